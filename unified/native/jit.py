@@ -113,7 +113,7 @@ def address_of(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def load_services(filename: str, imports: dict[str, int], **settings: int) -> dict[str, int]:
+def load_services(filename: str, imports: dict[str, int], **settings: object) -> dict[str, int]:
     """Load one of this package's files of IR for good. Gives each `unified_` function's address."""
     template = string.Template(Path(__file__).with_name(filename).read_text())
     text = template.substitute(settings)

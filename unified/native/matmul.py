@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 
+from unified.core.convert import ALIGNMENT
 from unified.core.dtypes import DType
 from unified.graph.ir import Node, Value
 from unified.native.elementwise import cast
@@ -30,6 +31,8 @@ from unified.native.tiles import tile_shape
 _SMALLEST_TILED = 512
 # A right operand is used where it lies if it is this small, or serves only this many rows.
 _LARGEST_UNPACKED_BYTES, _MOST_ROWS_UNPACKED = 32_768, 12
+# Terms this far apart evict each other, which is worth a copy if they serve this many columns.
+_ALIASING_BYTES, _FEWEST_COLUMNS_SPACED_OUT = 2048, 64
 # A small result with a long sum is summed in parts, which threads can share.
 _SHORTEST_SPLIT_SUM, _LARGEST_SPLIT_RESULT, _MOST_PARTS = 2048, 8192, 32
 
@@ -89,11 +92,27 @@ def _packed(
     return buffer.at(flat_offset([column, *outer, const(0)], shape))
 
 
+def _spaced_out(schedule: Schedule, left: Expr, summed: Sequence[Var]) -> Expr:
+    """The left operand, copied with gaps if its terms would all fall in a few sets of the cache."""
+    itemsize = left.dtype.itemsize
+    if not summed or any(_stride(left, each) * itemsize % _ALIASING_BYTES for each in summed):
+        return left
+    index = sorted(left.vars, key=lambda each: -abs(_stride(left, each)))
+    shape = (*(each.extent for each in index[:-1]), index[-1].extent + ALIGNMENT // itemsize)
+    if math.prod(shape) > 2 * left.data.size:  # The windows of a convolution overlap.
+        return left
+    buffer, offset = Buffer(left.dtype, math.prod(shape)), flat_offset(index, shape)
+    schedule.store(index, Store(buffer, offset, left))
+    return buffer.at(offset)
+
+
 def _tiled(
     schedule: Schedule, left: Expr, right: Expr, kept: Sequence[Var], summed: Sequence[Var]
 ) -> Expr:
     """`left` is strided, and the last of `kept` is an axis of `right` alone."""
     *outer, column = kept
+    if column.extent >= _FEWEST_COLUMNS_SPACED_OUT:
+        left = _spaced_out(schedule, left, summed)
     own = [each for each in outer if each not in right.vars]
     rows = _runs(own, left)[-1] if own else []
     batch = [each for each in outer if each not in rows]

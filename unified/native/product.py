@@ -11,7 +11,7 @@ from unified.native.code import Code, memory_type
 from unified.native.machine import Machine
 from unified.native.steps import Buffer, Step
 from unified.native.threads import task_count
-from unified.native.tiles import tile_function, tile_shape
+from unified.native.tiles import Walk, tile_function, tile_shape
 
 if TYPE_CHECKING:
     from unified.native.program import Program
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # This many terms of a panel stay in the first-level cache, and of this many tiles' rows in the
 # second.
 _BLOCK_DEPTH, _BLOCK_TILES = 256, 20
+_MOST_TERMS = 4
 
 
 class Axis(NamedTuple):
@@ -97,7 +98,7 @@ class _Plan:
                             code, panel, whole, whole + bool(rest), self._width, rest
                         ):
                             name = tile_function(
-                                code.module, self._machine, self._dtype, height, width
+                                code.module, self._machine, self._dtype, height, width, self._walk
                             )
                             code.do(f"call void {name}({arguments})")
 
@@ -107,12 +108,24 @@ class _Plan:
         depth = self._product.depth
         return [Axis(), *depth][-2:] if depth[-1].extent < _BLOCK_DEPTH else [Axis(), depth[-1]]
 
+    @property
+    def _walk(self) -> Walk:
+        steps = self._in_tile[1]
+        usual = (
+            ("%left_step", steps.left, 1),
+            ("%left_row", self._product.rows.left, 1),
+            ("%right_step", steps.right, self._width),
+        )
+        fixed = tuple((name, step) for name, step, common in usual if step == common)
+        return Walk(fixed, math.gcd(steps.extent, _MOST_TERMS))
+
     def _depth_blocks(self, code: Code) -> Iterator[tuple[list[tuple[str | int, Axis]], str, str]]:
         """For each block of terms: where it starts, the tile's counts, and whether it is later."""
         runs, steps = self._in_tile
         cut, across = (steps, 1) if runs == Axis() else (runs, steps.extent)
         outer = self._product.depth[: -1 if runs == Axis() else -2]
         size = math.ceil(cut.extent / math.ceil(cut.extent * across / _BLOCK_DEPTH))
+        size += -size % self._walk.terms if runs == Axis() else 0
         axes = [*outer, Axis(math.ceil(cut.extent / size), cut.left * size, cut.right * size)]
         with code.loop(math.prod(axis.extent for axis in axes)) as number:
             index = _unravelled(code, number, axes)

@@ -22,6 +22,20 @@ declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
 declare i32 @yield_core()
 
+; One short wait of many. Yielding is a system call, which would delay the answer to a quick one.
+define internal void @linger(i64 %looks) {
+entry:
+  $pause
+  %since = urem i64 %looks, $looks_between_yields
+  %due = icmp eq i64 %since, 0
+  br i1 %due, label %yield, label %done
+yield:
+  call i32 @yield_core()
+  br label %done
+done:
+  ret void
+}
+
 define internal void @run.tasks(i64 %own) noinline {
 entry:
   %job = load %Job, ptr @job
@@ -72,8 +86,8 @@ join:
   store atomic i64 0, ptr %state.at release, align 8
   br label %look
 wait:
-  call i32 @yield_core()
   %looks.next = add i64 %looks, 1
+  call void @linger(i64 %looks.next)
   %patient = icmp slt i64 %looks.next, $looks_before_sleep
   br i1 %patient, label %look, label %retire
 retire:
@@ -182,13 +196,15 @@ dismiss.next:
   %undismissed = icmp slt i64 %k, %threads
   br i1 %undismissed, label %dismiss, label %release
 dismiss:
+  %looks = phi i64 [1, %dismiss.next], [%looks.next, %wait]
   %seat.at = getelementptr %Seat, ptr @seats, i64 %k, i32 0
   %withdrawal = cmpxchg ptr %seat.at, i64 2, i64 0 acquire acquire
   %found = extractvalue { i64, i1 } %withdrawal, 0
   %working = icmp eq i64 %found, 3
   br i1 %working, label %wait, label %dismiss.next
 wait:
-  call i32 @yield_core()
+  call void @linger(i64 %looks)
+  %looks.next = add i64 %looks, 1
   br label %dismiss
 release:
   store atomic i64 0, ptr @taken release, align 8

@@ -6,11 +6,17 @@ import os
 
 from unified.core.config import config
 from unified.native import jit
+from unified.native.machine import host_machine
 
 #: No kernel has more tasks than this, so more threads would be idle.
 MOST_TASKS = 64
-# Each look yields the core, so this is a few hundred microseconds.
-_LOOKS_BEFORE_SLEEP = 1500
+# A look takes some tens of nanoseconds.
+_LOOKS_BETWEEN_YIELDS, _LOOKS_BEFORE_SLEEP = 256, 16_384
+# How each kind of processor is told that a loop is only waiting.
+_PAUSES = {
+    "x86_64": "call void @llvm.x86.sse2.pause()",
+    **dict.fromkeys(["aarch64", "arm64"], "call void @llvm.aarch64.isb(i32 15)"),
+}
 _LEAST_SHARED_CYCLES, _LEAST_TASK_CYCLES = 30_000, 10_000
 
 
@@ -37,6 +43,8 @@ def pool_services() -> dict[str, int]:
         "threads.ll",
         {"yield_core": jit.address_of(yield_core)},
         most_threads=MOST_TASKS,
+        pause=_PAUSES.get(host_machine().triple.partition("-")[0], ""),
+        looks_between_yields=_LOOKS_BETWEEN_YIELDS,
         looks_before_sleep=_LOOKS_BEFORE_SLEEP,
     )
     if hasattr(os, "register_at_fork"):

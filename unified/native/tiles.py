@@ -1,6 +1,7 @@
 """The innermost part of a matrix product: one tile of the result, summed in registers."""
 
 import math
+from typing import NamedTuple
 
 from unified.core.dtypes import DType
 from unified.native.code import Code, Module, memory_type, vector_of
@@ -24,6 +25,15 @@ def tile_shape(machine: Machine, dtype: DType, columns: int) -> tuple[int, int]:
     needed = math.ceil(columns / lanes)
     vectors = math.ceil(needed / math.ceil(needed / (registers // (_USUAL_ROWS + 1))))
     return min(registers // vectors - 1, _MOST_ROWS), vectors * lanes
+
+
+class Walk(NamedTuple):
+    """What is known of how a tile walks through its operands. Products alike in this share code."""
+
+    #: The parameters whose values are written into the code, which saves adding up addresses.
+    fixed: tuple[tuple[str, int], ...]
+    #: How many terms each turn of the loop adds. It divides the depth.
+    terms: int
 
 
 class _Part:
@@ -64,39 +74,47 @@ class _Part:
             )
 
 
-def tile_function(module: Module, machine: Machine, dtype: DType, rows: int, columns: int) -> str:
+def tile_function(
+    module: Module, machine: Machine, dtype: DType, rows: int, columns: int, walk: Walk
+) -> str:
     """The function that computes a tile of this size, or adds to it, from `runs * depth` terms."""
-    key = "tile", dtype, rows, columns
+    key = "tile", dtype, rows, columns, walk
     if key not in module.memo:
         code = Code(module)
-        _write_tile(code, machine, dtype, rows, columns)
+        _write_tile(code, machine, dtype, rows, columns, walk)
         module.memo[key] = module.define("tile", _PARAMETERS, code)
     return module.memo[key]
 
 
-def _write_tile(code: Code, machine: Machine, dtype: DType, rows: int, columns: int) -> None:
+def _write_tile(code: Code, machine: Machine, dtype: DType, rows: int, columns: int, walk: Walk) -> None:
     element, lanes = memory_type(dtype), machine.vector_bytes // dtype.itemsize
     parts = [
         _Part(code, machine, dtype, j, min(lanes, columns - j)) for j in range(0, columns, lanes)
     ]
     sums = [[code.variable(part.kind, "zeroinitializer") for part in parts] for _ in range(rows)]
 
+    fixed = dict(walk.fixed)
+
     def moved(pointer: str, count: str | int, step: str) -> str:
-        return code.offset(pointer, element, code.let(f"mul i64 {count}, {step}"))
+        return code.offset(pointer, element, code.let(f"mul i64 {count}, {fixed.get(step, step)}"))
+
+    def add_term(left_rows: list[str], right_row: str) -> None:
+        others = [part.load(right_row) for part in parts]
+        for left, slots in zip(left_rows, sums, strict=True):
+            factor = code.let(f"load {element}, ptr {left}")
+            for part, other, slot in zip(parts, others, slots, strict=True):
+                so_far = code.let(f"load {part.kind}, ptr {slot}")
+                operands = [code.splat(factor, element, part.width), other, so_far]
+                total = code.call_intrinsic("llvm.fmuladd", dtype, part.width, operands)
+                code.do(f"store {part.kind} {total}, ptr {slot}")
 
     with code.loop("%runs") as run:
         left, right = moved("%left", run, "%left_run"), moved("%right", run, "%right_run")
         starts = [moved(left, i, "%left_row") for i in range(rows)]
-        with code.loop("%depth") as k:
-            row = moved(right, k, "%right_step")
-            others = [part.load(row) for part in parts]
-            for start, slots in zip(starts, sums, strict=True):
-                factor = code.let(f"load {element}, ptr {moved(start, k, '%left_step')}")
-                for part, other, slot in zip(parts, others, slots, strict=True):
-                    so_far = code.let(f"load {part.kind}, ptr {slot}")
-                    operands = [code.splat(factor, element, part.width), other, so_far]
-                    total = code.call_intrinsic("llvm.fmuladd", dtype, part.width, operands)
-                    code.do(f"store {part.kind} {total}, ptr {slot}")
+        with code.loop("%depth", walk.terms) as first:
+            for term in range(walk.terms):
+                k = code.weighted_sum([(first, 1)], term)
+                add_term([moved(x, k, "%left_step") for x in starts], moved(right, k, "%right_step"))
     places = [
         (row, part, slot)
         for row, slots in zip(
