@@ -90,7 +90,7 @@ def _import_seconds(module: str) -> float:
     source = (
         f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
     )
-    return min(float(_python("-c", source)) for _ in range(9))
+    return float(_python("-c", source))
 
 
 def other_costs(rounds: int) -> None:
@@ -100,7 +100,8 @@ def other_costs(rounds: int) -> None:
     ours, autograd, torch = map(min, zip(*times, strict=True))
     _expect(ours < min(autograd, 1.6 * torch), "eager ops: too slow")
     rows = [["eager chain", _time(ours), f"autograd {_time(autograd)}, torch {_time(torch)}"]]
-    ours, numpy = map(_import_seconds, ("unified", "numpy"))
+    times = [[_import_seconds(module) for module in ("unified", "numpy")] for _ in range(15)]
+    ours, numpy = map(min, zip(*times, strict=True))
     _expect(ours <= 2 * numpy, "import: too slow")
     rows.append(["import", _time(ours), f"numpy {_time(numpy)}"])
     for name in _MEMORY_WORKLOADS:

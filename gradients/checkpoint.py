@@ -1,9 +1,8 @@
 """`checkpoint`: trading time for memory, by running a function again in the backward pass."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
-
-import attrs
 
 from unified.core import tree, watchers
 from unified.core.callbacks import name_of, reboxed, transformed
@@ -52,7 +51,7 @@ class _Rehearsal(NestedContext):
         pass
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(
+        return replace(
             super()._frame_over(outer), watchers=(self,), rehearsing=not outer.stages_loops
         )
 

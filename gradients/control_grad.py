@@ -1,9 +1,8 @@
 """Rules for branches and loops. A reverse rule runs each step again, from the carry before it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
-
-import attrs
 
 from unified.core.dtypes import bool_, int64, is_inexact
 from unified.core.opdef import OPS
@@ -41,7 +40,7 @@ def _added(totals: Derivatives, terms: Derivatives) -> Derivatives:
 @rule("Cond", kind=MaskedRule)
 def _cond(op: Op, *cotangents: Masked | None) -> Derivatives:
     predicate, *operands = op.inputs
-    inner = attrs.evolve(op, needs=op.needs[1:], wants_live=op.wants_live[1:])
+    inner = replace(op, needs=op.needs[1:], wants_live=op.wants_live[1:])
     gradients = branch(
         predicate,
         lambda: pull_back_graph(op.attrs["if_true"], inner, operands, cotangents),
@@ -74,7 +73,7 @@ def _for_one_step(op: Op, carried: int) -> Op:
                 reached.update(y for y in node.outputs if is_inexact(y.spec.dtype))
         grown = [needs[i] or body.outputs[i] in reached for i in range(carried)]
         if grown == needs[:carried]:
-            return attrs.evolve(op, needs=needs, wants_live=[*grown, *op.wants_live[carried:]])
+            return replace(op, needs=needs, wants_live=[*grown, *op.wants_live[carried:]])
         needs[:carried] = grown
 
 
@@ -206,7 +205,7 @@ def unwind_by_counting(*operands: Tensor, body: Graph, step_back: Graph) -> Sequ
 
 
 # It is given here, above the op's definition, as it runs steps again the way a reverse rule does.
-OPS["Unwind"] = attrs.evolve(OPS["Unwind"], decompose=unwind_by_counting)
+OPS["Unwind"] = replace(OPS["Unwind"], decompose=unwind_by_counting)
 
 
 @rule("Unwind", kind=MaskedRule)

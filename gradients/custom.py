@@ -8,9 +8,9 @@ right.
 
 import contextvars
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core import tree
@@ -39,7 +39,7 @@ HIGHEST_TRACED_ORDER = 4
 _order = contextvars.ContextVar("order", default=0)
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class _TracedBackward:
     graph: Graph
     structure: tree.Structure
@@ -151,7 +151,7 @@ def _trace_backward(
 
 def _run(call: _Call, inputs: Sequence[Tensor]) -> Any:
     frame = current_frame()
-    supplying = attrs.evolve(frame, derivatives_supplied=frame.derivatives_supplied + 1)
+    supplying = replace(frame, derivatives_supplied=frame.derivatives_supplied + 1)
     with supplying, in_scope(Scope(frame.scope)) as scope:
         arguments = boxes([x._handle for x in inputs])
         value, backward = call.forward(arguments)

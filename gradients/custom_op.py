@@ -4,9 +4,8 @@ It passes a function's outputs through, and sends their cotangents to a backward
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
-
-import attrs
 
 from unified.core import tree
 from unified.core.dims import Bindings
@@ -30,7 +29,7 @@ from unified.ops.batching.context import Lanes, batches, call_batched
 Gradients = Sequence[Tensor | None]
 
 
-@attrs.frozen(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Custom:
     """One call of a custom function.
 
@@ -75,7 +74,7 @@ class Custom:
             gradients: Gradients = call_with_sizes(flat, specs, bindings, *tree.leaves(given))
             return gradients
 
-        return attrs.evolve(self, backward=backward, again=None)
+        return replace(self, backward=backward, again=None)
 
 
 def _outputs(*operands: Any, custom: Custom) -> Sequence[Any]:
@@ -149,6 +148,6 @@ def _custom_lanes(op: OpDef, size: int, *operands: Lanes, custom: Custom) -> lis
             y.spread(size).value for y in call_batched(size, one_lane, as_lanes(tensors, inputs))
         ]
 
-    mapped = attrs.evolve(custom, backward=backward, again=custom.again and again)
+    mapped = replace(custom, backward=backward, again=custom.again and again)
     values = [*(y.spread(size).value for y in outputs), *(x.value for x in others)]
     return [Lanes(y) for y in apply_many("CustomGradient", *values, custom=mapped)]

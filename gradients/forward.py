@@ -2,9 +2,8 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
-
-import attrs
 
 from unified.core import watchers
 from unified.core.context import (
@@ -26,15 +25,15 @@ from unified.gradients.registry import GradientRegistry, is_not_differentiable
 from unified.gradients.rules import Derivatives, Op
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class _Tangents:
     """The tangents of the values that are still alive."""
 
     follows_variables: ClassVar[bool] = False
     base: AbstractContext
     #: An error stands for a tangent that no rule gives. It is raised if a result needs that.
-    known: weakref.WeakKeyDictionary[Handle, Masked | MissingRuleError] = attrs.Factory(
-        weakref.WeakKeyDictionary
+    known: weakref.WeakKeyDictionary[Handle, Masked | MissingRuleError] = field(
+        default_factory=weakref.WeakKeyDictionary
     )
 
     def tracks(self, handle: Handle) -> bool:
@@ -52,7 +51,7 @@ class _Tangents:
         return tangents
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _ForwardOperation(AbstractOperation):
     plain: AbstractOperation
     definition: OpDef
@@ -103,7 +102,7 @@ class _ForwardContext(WrappingContext):
 
     def _frame_over(self, outer: Frame) -> Frame:
         inside = (*self.outer.watchers, self._tangents)
-        return attrs.evolve(self.outer, context=self, watchers=inside)
+        return replace(self.outer, context=self, watchers=inside)
 
 
 def push_forward(

@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-
-import attrs
+from dataclasses import replace
 
 from unified.core.context import current_frame
 from unified.core.tensor import Tensor
@@ -21,7 +20,7 @@ from unified.graph.replay import call_graph
 
 def run_again(graph: Graph, *inputs: Tensor) -> list[Tensor]:
     """The outputs of a graph that has run before, and so has printed what it prints."""
-    with attrs.evolve(current_frame(), repeating=True):
+    with replace(current_frame(), repeating=True):
         return call_graph(graph, *inputs)
 
 

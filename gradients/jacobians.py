@@ -3,9 +3,8 @@
 import enum
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
-
-import attrs
 
 from unified.core import dims, tree
 from unified.core.callbacks import name_of, transformed
@@ -48,7 +47,7 @@ class _Repeatable:
     def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
         frame = current_frame()
         repeating, self._has_run = frame.repeating or self._has_run, True
-        with attrs.evolve(frame, repeating=repeating), in_scope(Scope(frame.scope)) as scope:
+        with replace(frame, repeating=repeating), in_scope(Scope(frame.scope)) as scope:
             outputs = [y.handle for y in self._function(*tensors)]
             if self._writes is None:
                 self._writes = scope.writes()

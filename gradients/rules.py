@@ -1,9 +1,8 @@
 """What a reverse rule is. Three kinds share one interface, which the backward pass calls."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
-
-import attrs
 
 from unified.core.dims import same
 from unified.core.dispatch import as_tensor, boxes
@@ -23,7 +22,7 @@ NO_INPUTS = slice(0)
 ALL_INPUTS = slice(None)
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class Op:
     """One use of an op, as its rule sees it."""
 
@@ -96,7 +95,7 @@ class Rule:
         if definition.linear and (definition.selects or definition.kind is not Kind.ELEMENTWISE):
             if not any(op.wants_live):
                 return _unmasked(gradients)
-            reached = self(attrs.evolve(op, needs=op.wants_live), as_weights(first))
+            reached = self(replace(op, needs=op.wants_live), as_weights(first))
             pairs = zip(gradients, reached, strict=True)
             return [
                 None if g is None else Masked(g, None if r is None else r != 0) for g, r in pairs

@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
-
-import attrs
 
 from unified.core import tree, watchers
 from unified.core.context import (
@@ -33,16 +32,16 @@ from unified.ops.complex_ops import conjugated, is_complex
 from unified.ops.creation import ones_like
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class _Log:
     """What a tape has seen. Kept apart from the tape so that nothing refers to itself."""
 
     follows_variables: ClassVar[bool] = True
     base: AbstractContext
-    tracked: set[Token | None] = attrs.Factory(set)
-    records: list[Record] = attrs.Factory(list)
+    tracked: set[Token | None] = field(default_factory=set)
+    records: list[Record] = field(default_factory=list)
     #: By the id of each watched box: the box, and the tokens whose gradients add up to its own.
-    sources: dict[int, tuple[Tensor, list[Token]]] = attrs.Factory(dict)
+    sources: dict[int, tuple[Tensor, list[Token]]] = field(default_factory=dict)
     spent: bool = False
 
     def tracks(self, handle: Handle) -> bool:
@@ -68,7 +67,7 @@ def _unread(rule: Rule | None, tracked: tuple[bool, ...]) -> tuple[Sequence[int]
     return [i for i, is_read in enumerate(inputs) if not is_read], outputs
 
 
-@attrs.define
+@dataclass(eq=False)
 class _RecordingOperation(AbstractOperation):
     outer: AbstractOperation
     log: _Log
@@ -122,7 +121,7 @@ class _TapeContext(WrappingContext):
         )
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(self.outer, context=self, watchers=(*self.outer.watchers, self._log))
+        return replace(self.outer, context=self, watchers=(*self.outer.watchers, self._log))
 
 
 def check_differentiable(tensor: Tensor, name: str) -> None:

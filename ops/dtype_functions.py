@@ -1,8 +1,8 @@
 """Questions about dtypes, and the Array API's inspection of this library."""
 
+from dataclasses import dataclass
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core.context import current_frame
@@ -45,7 +45,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         raise ArgumentError(f"isdtype: {error.args[0]}") from None
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class FloatInfo:
     """The limits of a floating dtype, as Python numbers."""
 
@@ -59,7 +59,7 @@ class FloatInfo:
     dtype: DType
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class IntegerInfo:
     """The limits of an integer dtype."""
 

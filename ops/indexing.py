@@ -1,8 +1,8 @@
 """NumPy's indexing, in terms of the ops in `index_ops`."""
 
+from dataclasses import dataclass
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core.convert import to_array
@@ -24,7 +24,7 @@ _WHOLE_AXIS = (None, None, None)
 _BASIC = (int, slice, type(None), type(Ellipsis))
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class _Index:
     """An index in two stages: a basic key, then positions along some axes of its result."""
 

@@ -1,9 +1,9 @@
 """`define_op`: any NumPy or SciPy function as an op."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core import opdef, tree
@@ -23,7 +23,7 @@ from unified.core.spec import HasSpec, TensorSpec
 from unified.core.tensor import Tensor
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class _UserOp:
     """The user's kernel and shape rule, held to each other."""
 

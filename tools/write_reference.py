@@ -15,7 +15,6 @@ from typing import Any
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-import attrs  # noqa: E402
 import numpy as np  # noqa: E402
 
 import unified as un  # noqa: E402
@@ -130,7 +129,7 @@ def call(name: str, function: Any) -> str:
 
 def fields(cls: type) -> dict[str, str]:
     """The attributes that a class declares, each with its `#:` comment."""
-    declared = attrs.fields_dict(cls) if attrs.has(cls) else inspect.get_annotations(cls)
+    declared = getattr(cls, "__dataclass_fields__", None) or inspect.get_annotations(cls)
     commented = _COMMENTED.findall(inspect.getsource(cls))
     return dict.fromkeys(declared, "") | {name: text.replace("#:", "") for text, name in commented}
 

@@ -3,9 +3,9 @@
 import enum
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-import attrs
 import numpy as np
 
 from unified.core.handles import Array
@@ -140,7 +140,7 @@ def _random_directions(subject: Subject, scales: Array, movable: Array) -> Itera
                 yield np.where(moved, sizes * random_weights(rng, scales.shape), 0.0)
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Comparison:
     """The findings for one subject and one way of differentiating it."""
 

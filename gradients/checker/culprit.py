@@ -2,8 +2,8 @@
 
 import collections
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-import attrs
 import numpy as np
 
 from unified.core import tree
@@ -96,7 +96,7 @@ def wrong_ops(
             yield Culprit(_name(step), step.origin, plain or found, fault)
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _Uncut(AbstractOperation):
     cut: AbstractOperation
     identity: AbstractOperation

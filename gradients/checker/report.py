@@ -3,9 +3,8 @@
 import html
 import math
 import textwrap
+from dataclasses import dataclass
 from typing import Literal
-
-import attrs
 
 from unified.core.origin import Origin
 
@@ -15,7 +14,7 @@ _COLOURS = {"pass": "#1a7f37", "fail": "#cf222e", "inconclusive": "#9a6700"}
 _LABEL_WIDTH = 11
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Mismatch:
     """A derivative that finite differences contradict."""
 
@@ -51,7 +50,7 @@ class Mismatch:
         ]
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Culprit:
     """The op or custom function whose derivative is wrong at the values that it saw."""
 
@@ -70,7 +69,7 @@ class Culprit:
         ]
 
 
-@attrs.frozen(repr=False)
+@dataclass(frozen=True, repr=False)
 class GradientReport:
     """The result of `un.check_gradients`. It is true only if `status` is "pass"."""
 

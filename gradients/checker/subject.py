@@ -4,9 +4,9 @@ import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 from unified.core.context import AbstractOperation, WrappingContext, current_frame, in_scope
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     origin: Origin | None
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _LoggedOperation(AbstractOperation):
     outer: AbstractOperation
     op: OpDef

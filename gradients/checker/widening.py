@@ -1,6 +1,6 @@
 """A context under which every floating op works in double precision."""
 
-import attrs
+from dataclasses import dataclass, replace
 
 from unified.core.context import AbstractOperation, Frame, WrappingContext
 from unified.core.dtypes import complex64, complex128, float16, float32, float64
@@ -10,7 +10,7 @@ from unified.core.opdef import Attrs, OpDef
 _WIDER = {float16: float64, float32: float64, complex64: complex128}
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _WideOperation(AbstractOperation):
     outer: AbstractOperation
     below: Frame
@@ -36,4 +36,4 @@ class WideningContext(WrappingContext):
         return _WideOperation(self.outer_operation(op, attrs), self.outer)
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(self.outer, context=self, inlining=True, widening=True, observer=None)
+        return replace(self.outer, context=self, inlining=True, widening=True, observer=None)

@@ -3,9 +3,8 @@
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
-
-import attrs
 
 from unified.core.context import current_frame
 from unified.core.dispatch import boxes
@@ -43,14 +42,15 @@ def _fingerprint(graph: Graph) -> Hashable:
     return *(x.spec for x in graph.parameters), *nodes, tuple(names[x] for x in graph.outputs)
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Equation:
     """The graph of the user's function. Those that compute the same are equal."""
 
-    graph: Graph = attrs.field(eq=False)
-    _key: Hashable = attrs.field(
-        init=False, default=attrs.Factory(lambda self: _fingerprint(self.graph), takes_self=True)
-    )
+    graph: Graph = field(compare=False)
+    _key: Hashable = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_key", _fingerprint(self.graph))
 
     def evaluate(self, *tensors: Tensor) -> Tensor:
         """The graph's one output."""

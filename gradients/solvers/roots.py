@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core import tree
@@ -24,7 +24,7 @@ from unified.ops.identity_ops import astype, stop_gradient
 from unified.ops.tree_ops import ravel
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class RootResult:
     """What `root` gives, under SciPy's names. Only `x` has derivatives."""
 
@@ -43,7 +43,7 @@ class RootResult:
 
 tree.register(
     RootResult,
-    lambda result: (attrs.astuple(result, recurse=False), None),
+    lambda result: ((result.x, result.fun, result.nit), None),
     lambda _, fields: RootResult(*fields),
 )
 

@@ -6,9 +6,8 @@ the op again, on the derivative of the method as it runs for one more order.
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
-
-import attrs
 
 from unified.core import tree
 from unified.core.caches import Cache
@@ -45,12 +44,12 @@ _compiled: Cache[Trace] = Cache(_MOST_TRACES_KEPT)
 _recorded: Cache[Trace] = Cache(_MOST_TRACES_KEPT)
 
 
-@attrs.frozen(repr=False)
+@dataclass(frozen=True, repr=False)
 class Method:
     """`run(orders, *operands)`, which reads no other tensors. Equal keys mean equal work."""
 
     name: str
-    run: Callable[..., Sequence[Tensor]] = attrs.field(eq=False)
+    run: Callable[..., Sequence[Tensor]] = field(compare=False)
     #: It also says how the method was made, which is what a file keeps of it: it is `Sized`,
     #: `Mapped`, `Derived`, a `problem.Posed`, or the graph of a subroutine.
     key: Hashable
@@ -63,7 +62,7 @@ class Method:
         def run(orders: Orders, *tensors: Tensor) -> Any:
             return call_with_sizes(lambda *xs: self.run(orders, *xs), operands, bindings, *tensors)
 
-        return attrs.evolve(self, run=run, key=Sized(self, (*bindings.items(),)))
+        return replace(self, run=run, key=Sized(self, (*bindings.items(),)))
 
 
 class Sized(NamedTuple):
@@ -103,7 +102,7 @@ def solve(method: Method, *operands: Tensor) -> list[Tensor]:
     repeating, specs = frame.repeating or bool(method.orders), [x._handle for x in operands]
 
     def run(*tensors: Tensor) -> Sequence[Tensor]:
-        with attrs.evolve(current_frame(), repeating=repeating):
+        with replace(current_frame(), repeating=repeating):
             return method.run(method.orders, *tensors)
 
     # A trace's errors name the line that it was made for.
@@ -194,5 +193,5 @@ def map_solver(op: OpDef, size: int, *operands: Lanes, method: Method, **_: Any)
         results = call_batched(size, lambda *xs: method.run(orders, *xs), lanes)
         return [y.spread(size).value for y in results]
 
-    mapped = attrs.evolve(method, run=run, key=Mapped(method, size, structure))
+    mapped = replace(method, run=run, key=Mapped(method, size, structure))
     return [Lanes(y) for y in solve(mapped, *leaves)]

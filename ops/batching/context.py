@@ -1,9 +1,8 @@
 """The context under which a handle may stand for one value in each of many lanes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
-
-import attrs
 
 from unified.core import tree
 from unified.core.context import AbstractOperation, Frame, WrappingContext, in_scope
@@ -26,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 FlatFunction: TypeAlias = Callable[..., Sequence[Tensor]]
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Lanes:
     """A value as seen from outside the `vmap`. If it is `batched`, its first axis is the lanes."""
 
@@ -74,7 +73,7 @@ def batches(*ops: str | Kind) -> Callable[[F], F]:
     return decorate
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Level:
     """One call of `vmap`."""
 
@@ -125,7 +124,7 @@ class BatchedHandle(AbstractTensorHandle):
         )
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _BatchedOperation(AbstractOperation):
     plain: AbstractOperation
     op: OpDef
@@ -163,7 +162,7 @@ class _BatchingContext(WrappingContext):
         )
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(self.outer, context=self, batching=True)
+        return replace(self.outer, context=self, batching=True)
 
 
 class _LaneScope(Scope):

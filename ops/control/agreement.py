@@ -1,9 +1,8 @@
 """Making two results fit one spec: those of two branches, or a carry before and after a step."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
-
-import attrs
 
 from unified.core import tree
 from unified.core.context import current_frame
@@ -39,7 +38,7 @@ def have_one_form(one: Any, other: Any) -> bool:
     )
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Strict:
     """Reconciles the user's values, of which only Python scalars adapt."""
 

@@ -1,9 +1,8 @@
 """Tracing a callback into a graph that reads nothing but its parameters."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
-
-import attrs
 
 from unified.core import tree
 from unified.core.context import Frame, current_frame
@@ -60,7 +59,7 @@ class NestedContext(GraphContext):
     """Records a subgraph, which is part of the computation around it and not one of its own."""
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(
+        return replace(
             super()._frame_over(outer),
             inlining=outer.inlining,
             widening=outer.widening,

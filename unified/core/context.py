@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
-
-import attrs
 
 from unified.core import caches
 from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
@@ -87,7 +86,7 @@ class AbstractContext(ABC):
 
     def _frame_over(self, outer: "Frame") -> "Frame":
         """The state that holds inside this context, when it is entered from `outer`."""
-        return attrs.evolve(outer, context=self)
+        return replace(outer, context=self)
 
     def __enter__(self) -> Self:
         self._frame_over(current_frame()).__enter__()
@@ -152,7 +151,7 @@ class WrappingContext(OpDefContext):
         return self.outer.context.create_operation(op.name, **attrs)
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _FunctionOperation(AbstractOperation):
     context: AbstractContext
     run: Callable[..., tuple[Handle, ...]]
@@ -174,7 +173,7 @@ class Observer(Protocol):
         """A traced function or a transform has given this container of tensors."""
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class Frame:
     """One entry of the context stack. A wrapping context inherits all but `context`."""
 
@@ -253,7 +252,7 @@ def note_results(results: T) -> T:
 def in_scope(scope: Scope) -> Iterator[Scope]:
     """Run the block in `scope`, and close the scope afterwards."""
     try:
-        with attrs.evolve(current_frame(), scope=scope):
+        with replace(current_frame(), scope=scope):
             yield scope
     finally:
         scope.close()

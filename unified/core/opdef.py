@@ -2,9 +2,8 @@
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
-
-import attrs
 
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
@@ -29,7 +28,7 @@ class Kind(enum.Enum):
     OTHER = enum.auto()
 
 
-@attrs.frozen(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class OpDef:
     """Everything about one op but its derivative.
 
@@ -44,7 +43,7 @@ class OpDef:
     #: The number of operands; None for any number.
     arity: int | None = 1
     #: Each attribute's default. None for a user's op, which takes any.
-    defaults: Attrs | None = attrs.field(factory=dict)
+    defaults: Attrs | None = field(default_factory=dict)
     kind: Kind = Kind.OTHER
     #: Whether it is linear in its floating operands, taken together.
     linear: bool = False

@@ -3,9 +3,9 @@
 import math
 import operator
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, cast
 
-import attrs
 import numpy as np
 
 from unified.core.dims import Dim, Size, bounds, same, symbol
@@ -44,7 +44,7 @@ def _declared_shape(shape: Any) -> Shape:
     return tuple([size if size is None else next(checked) for size in given])  # type: ignore[misc]
 
 
-@attrs.frozen(repr=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class TensorSpec:
     """A shape and a dtype.
 
@@ -53,9 +53,12 @@ class TensorSpec:
     A `weak` spec stands for a Python scalar, which takes the dtype of the array it meets.
     """
 
-    shape: Shape = attrs.field(converter=_declared_shape)
-    dtype: DType = attrs.field(default=float64, converter=as_dtype)
-    weak: bool = attrs.field(default=False, kw_only=True)
+    shape: Shape
+    dtype: DType
+    weak: bool
+
+    def __init__(self, shape: Any, dtype: Any = float64, *, weak: bool = False) -> None:
+        vars(self).update(shape=_declared_shape(shape), dtype=as_dtype(dtype), weak=weak)
 
     @property
     def ndim(self) -> int:

@@ -5,10 +5,9 @@ A `Structure` is hashable: None for a leaf, else `(type, extra, structures of th
 """
 
 import collections
+import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
-
-import attrs
 
 from unified.core.errors import ArgumentError, RegistrationError
 from unified.core.origin import is_our_module
@@ -72,11 +71,9 @@ def _discover(kind: Any) -> _Container | None:
     if is_our_module(kind.__module__):
         return None
     if hasattr(kind, "__dataclass_fields__"):
-        import dataclasses  # Slow to import, but loaded already by whoever made this class.
-
         return _record(kind, dataclasses.fields(kind))
-    if attrs.has(kind):
-        return _record(kind, attrs.fields(kind))
+    if hasattr(kind, "__attrs_attrs__"):
+        return _record(kind, kind.__attrs_attrs__)
     return None
 
 

@@ -6,9 +6,9 @@ though, and a write to the slice is applied to the parent too, as in NumPy.
 
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import attrs
 import numpy as np
 
 from unified.core.errors import ArgumentError, TracingError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from unified.core.tensor import Tensor
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class View:
     """How a tensor was cut from its parent."""
 

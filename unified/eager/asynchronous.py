@@ -6,9 +6,8 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
-
-import attrs
 
 from unified.core.context import AbstractOperation
 from unified.core.devices import ImmediateContext, mixed_devices
@@ -96,7 +95,7 @@ class _Worker:
             self._room.release()
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _AsyncOperation(AbstractOperation):
     eager: EagerContext
     op: OpDef

@@ -7,8 +7,7 @@ ever waits for another inside a kernel, and a failure cannot leave one hanging.
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-
-import attrs
+from dataclasses import replace
 
 from unified.core.dispatch import apply, boxes, execute, unbox
 from unified.core.handles import Handle
@@ -56,7 +55,7 @@ def _call(nodes: Sequence[Node], needed: set[Value], like: GraphFunction) -> Nod
     own = set(made)
     inputs, outputs = [x for x in read if x not in own], [x for x in made if x in needed]
     part = retraced(Graph(like.name, inputs, nodes, outputs), like.implementation)
-    return Node(attrs.evolve(OPS["Call"], unroll=None), {"function": part}, (*inputs,), (*outputs,))
+    return Node(replace(OPS["Call"], unroll=None), {"function": part}, (*inputs,), (*outputs,))
 
 
 def _in_parts(function: GraphFunction) -> Graph:
@@ -68,7 +67,7 @@ def _in_parts(function: GraphFunction) -> Graph:
     for collective, run in reversed([(key, list(run)) for key, run in runs]):
         nodes[:0] = run if collective else [_call(run, needed, function)]
         needed.update(value for node in run for value in node.inputs)
-    return attrs.evolve(graph, nodes=nodes)
+    return replace(graph, nodes=nodes)
 
 
 def run(

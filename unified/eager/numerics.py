@@ -8,9 +8,9 @@ import itertools
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core import tree
@@ -27,7 +27,7 @@ _MOST_FAULTS_TOLD_APART = 8
 _MOST_ELEMENTS_SHOWN = 12
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class _Fault:
     """An op that made values that are not finite."""
 
@@ -147,7 +147,7 @@ def _not_finite(
     return ~np.isfinite(results[place])
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _WatchedOperation(AbstractOperation):
     outer: AbstractOperation
     op: OpDef
@@ -169,7 +169,7 @@ class _NumericsContext(WrappingContext):
         return _WatchedOperation(self.outer_operation(op, attrs), op, attrs, self._ledger)
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(self.outer, context=self, inlining=True, observer=self._ledger)
+        return replace(self.outer, context=self, inlining=True, observer=self._ledger)
 
 
 @contextmanager

@@ -7,9 +7,9 @@ import math
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import attrs
 import numpy as np
 
 import unified
@@ -83,7 +83,7 @@ def _all_at_once(calls: Sequence[Callable[[], Any]]) -> list[Any]:
     return results
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _ParallelOperation(AbstractOperation):
     context: "ParallelContext"
     op: OpDef

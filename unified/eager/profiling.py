@@ -6,9 +6,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-import attrs
 
 from unified.core.context import AbstractOperation, Frame, WrappingContext, current_frame
 from unified.core.errors import TracingError
@@ -23,7 +22,7 @@ MOST_EVENTS = 200_000
 _ROWS_SHOWN = 20
 
 
-@attrs.define
+@dataclass
 class Row:
     """One op, fused kernel or function at one place in the program."""
 
@@ -35,7 +34,7 @@ class Row:
     seconds: float = 0.0
 
 
-@attrs.define
+@dataclass
 class _Open:
     key: object
     start: float
@@ -137,7 +136,7 @@ class Profile:
         return self._clocked[function.graph]
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _TimedOperation(AbstractOperation):
     outer: AbstractOperation
     name: str
@@ -165,7 +164,7 @@ class _ProfilingContext(WrappingContext):
         return _TimedOperation(self.outer_operation(op, attrs), name, self._profile)
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return attrs.evolve(self.outer, context=self)
+        return replace(self.outer, context=self)
 
 
 @contextmanager

@@ -4,9 +4,8 @@ import concurrent.futures
 import operator
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
-
-import attrs
 
 from unified.core.cancellation import check_cancelled
 from unified.core.context import AbstractOperation
@@ -41,7 +40,7 @@ class RemoteHandle(AbstractTensorHandle):
         return ArrayHandle(self.device._awaited(picked, picked.result)).numpy()
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _RemoteOperation(AbstractOperation):
     context: "RemoteContext"
     op: OpDef

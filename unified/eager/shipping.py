@@ -1,11 +1,11 @@
 """What travels to a worker, and what runs there."""
 
+import dataclasses
 import io
 import pickle
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import cloudpickle
 
 from unified.core.caches import cached_property
@@ -30,10 +30,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, OpDef):
-            fields = attrs.asdict(value, recurse=False)
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return (_users_op, (fields,)) if value.is_users else (find_op, (value.name,))
         if isinstance(value, Graph):
-            return Graph, attrs.astuple(remove_transparent_ops(value), recurse=False)
+            plain = remove_transparent_ops(value)
+            return Graph, (plain.name, plain.parameters, plain.nodes, plain.outputs)
         return super().reducer_override(value)
 
 

@@ -6,9 +6,9 @@ import time
 import types
 import warnings
 from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
-import attrs
 import numpy as np
 
 from unified.core import tree, watchers
@@ -49,7 +49,7 @@ class RetracingWarning(UserWarning):
     """A function is being traced again and again, which is slow."""
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class _Entry:
     trace: Trace
     guards: list[guards.Guard]
@@ -68,7 +68,7 @@ class _Entry:
             return self
         shapes = tuple([getattr(x, "shape", ()) for x in (*call.inputs, *self.trace.captured)])
         if (entry := self.sized.get(shapes)) is None:
-            traced = attrs.evolve(self.trace, function=self.trace.function._specialised(shapes))
+            traced = replace(self.trace, function=self.trace.function._specialised(shapes))
             entry = self.sized.put(shapes, _Entry(traced, self.guards, self.captured_ids, []))
         return entry
 

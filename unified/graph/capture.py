@@ -2,9 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
-
-import attrs
 
 from unified.core import tree
 from unified.core.context import current_frame
@@ -37,7 +36,7 @@ class _CaptureScope(Scope):
         return _add_parameter(self._context, box._handle)
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Trace:
     """A traced Python function.
 

@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
-
-import attrs
 
 from unified.core.config import config
 from unified.core.context import (
@@ -52,11 +51,11 @@ class TracingContext(AbstractContext):
         return Frame(self, self, self._scope, tracing=True)
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class _Recording:
     name: str
-    parameters: list[Value] = attrs.Factory(list)
-    nodes: list[Node] = attrs.Factory(list)
+    parameters: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
     finished: bool = False
     #: Gives a value early, where the graph is for one call whose arguments are known.
     peek: Callable[[Value], Array] | None = None
@@ -118,7 +117,7 @@ class GraphHandle(AbstractTensorHandle):
         )
 
 
-@attrs.frozen
+@dataclass(frozen=True, eq=False)
 class _GraphOperation(AbstractOperation):
     recording: _Recording
     op: OpDef
@@ -155,9 +154,7 @@ class GraphContext(OpDefContext, TracingContext):
         self._recording.check_open()
         spec = TensorSpec(shape, dtype, weak=weak)
         if any(type(size) is not int for size in spec.shape):
-            spec = attrs.evolve(
-                spec, shape=name_unknowns(spec.shape, self.symbols | symbols_in_use())
-            )
+            spec = replace(spec, shape=name_unknowns(spec.shape, self.symbols | symbols_in_use()))
             self.symbols |= symbols_in(spec.shape)
         value = Value(spec)
         self._recording.parameters.append(value)

@@ -2,9 +2,8 @@
 
 import collections
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
-
-import attrs
 
 from unified.core import tree
 from unified.core.context import note_results
@@ -54,7 +53,7 @@ def _cut(graph: Graph, given: Sequence[Value], wanted: Sequence[Value] | None) -
         if (set(node.outputs) - known) & needed or (wanted is None and node.stateful):
             needed.update(node.inputs)
             kept.append(
-                attrs.evolve(
+                replace(
                     node, outputs=tuple(Value(y.spec) if y in known else y for y in node.outputs)
                 )
             )

@@ -2,9 +2,8 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
-
-import attrs
 
 from unified.core.caches import cached_property
 from unified.core.dims import Dim
@@ -28,7 +27,7 @@ def _symbols_of(attribute: Any) -> frozenset[str]:
     return attribute.symbols if isinstance(attribute, Dim | Graph) else frozenset()
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class Value:
     """A parameter, a constant or a node's output. Values are compared by identity."""
 
@@ -42,7 +41,7 @@ class Value:
         return cls(spec_of(ArrayHandle(constant)), constant)
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Node:
     """One use of an op. An attribute may be a `Graph`, which reads nothing but its parameters."""
 
@@ -79,14 +78,18 @@ class Node:
         return can_raise is not None and can_raise(*[x.spec for x in self.inputs], **self.attrs)
 
 
-@attrs.frozen(eq=False, slots=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """A function from `parameters` to `outputs`. Nodes are in the order that they ran."""
 
     name: str
-    parameters: tuple[Value, ...] = attrs.field(converter=tuple[Value, ...])
-    nodes: tuple[Node, ...] = attrs.field(converter=tuple[Node, ...])
-    outputs: tuple[Value, ...] = attrs.field(converter=tuple[Value, ...])
+    parameters: Sequence[Value]
+    nodes: Sequence[Node]
+    outputs: Sequence[Value]
+
+    def __post_init__(self) -> None:
+        for part in ("parameters", "nodes", "outputs"):
+            vars(self)[part] = tuple(vars(self)[part])
 
     @cached_property
     def stateful(self) -> bool:

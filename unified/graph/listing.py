@@ -1,7 +1,7 @@
 """A graph as readable text."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def gradient_of(node: Node) -> str | None:
 def _lines(graph: Graph, title: str, numbers: Iterator[int]) -> Iterator[str]:
     names = {value: describe_constant(value) for value in graph.constants}
 
-    def declare(values: tuple[Value, ...]) -> str:
+    def declare(values: Sequence[Value]) -> str:
         names.update({value: f"v{next(numbers)}" for value in values})
         return ", ".join(f"{names[value]}: {value.spec}" for value in values)
 

@@ -1,9 +1,8 @@
 """Simplifying a graph. No pass changes a value, an error or the order of effects."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
-
-import attrs
 
 from unified.core.exact import exact_key
 from unified.core.kernels import run_kernel
@@ -16,14 +15,14 @@ Replacement: TypeAlias = tuple[Sequence[Node], Sequence[Value]]
 _SMALL_CONSTANT = 64
 
 
-def rewrite(graph: Graph, replace: Callable[[Node], Replacement | None]) -> Graph:
-    """Offer each node in turn, its inputs already rewritten, to `replace`. None keeps it."""
+def rewrite(graph: Graph, offer: Callable[[Node], Replacement | None]) -> Graph:
+    """Put `offer(node)` in each node's place, once its inputs are rewritten. None keeps it."""
     renamed: dict[Value, Value] = {}
     nodes: list[Node] = []
     for node in graph.nodes:
         if not renamed.keys().isdisjoint(node.inputs):
-            node = attrs.evolve(node, inputs=tuple([renamed.get(x, x) for x in node.inputs]))
-        if (replacement := replace(node)) is None:
+            node = replace(node, inputs=tuple([renamed.get(x, x) for x in node.inputs]))
+        if (replacement := offer(node)) is None:
             nodes.append(node)
         else:
             nodes += replacement[0]
@@ -39,7 +38,7 @@ def splice(graph: Graph, operands: tuple[Value, ...]) -> Replacement:
         outputs = tuple(Value(value.spec) for value in node.outputs)
         inputs = tuple(renamed.get(value, value) for value in node.inputs)
         renamed.update(zip(node.outputs, outputs, strict=True))
-        nodes.append(attrs.evolve(node, inputs=inputs, outputs=outputs))
+        nodes.append(replace(node, inputs=inputs, outputs=outputs))
     return nodes, [renamed.get(value, value) for value in graph.outputs]
 
 
@@ -95,7 +94,7 @@ def remove_dead_code(graph: Graph) -> Graph:
             node = node.op.prune(node, needed) if node.op.prune else node
             needed.update(node.inputs)
             kept.append(node)
-    return attrs.evolve(graph, nodes=kept[::-1])
+    return replace(graph, nodes=kept[::-1])
 
 
 PASSES = [remove_transparent_ops, fold_constants, merge_common_subexpressions, remove_dead_code]

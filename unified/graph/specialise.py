@@ -5,9 +5,8 @@ must agree are checked, and back ends see only graphs that are as sound as any o
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
-
-import attrs
 
 from unified.core import dims
 from unified.core.dims import Bindings, Dim
@@ -57,7 +56,7 @@ def _graph(graph: Graph, bindings: Bindings) -> Graph:
         [renamed.get(value, value) for value in values]
         for values in (graph.parameters, graph.outputs)
     )
-    return attrs.evolve(graph, parameters=parameters, nodes=nodes, outputs=outputs)
+    return replace(graph, parameters=parameters, nodes=nodes, outputs=outputs)
 
 
 def _node(node: Node, inputs: tuple[Value, ...], bindings: Bindings) -> Node:
@@ -71,7 +70,7 @@ def _node(node: Node, inputs: tuple[Value, ...], bindings: Bindings) -> Node:
             f"{node.op_type} gives {', '.join(map(str, inferred))}, but for unknown sizes its "
             f"shape rule gave {', '.join(str(value.spec) for value in node.outputs)}"
         )
-    return attrs.evolve(node, attrs=settings, inputs=inputs, outputs=tuple(map(Value, specs)))
+    return replace(node, attrs=settings, inputs=inputs, outputs=tuple(map(Value, specs)))
 
 
 def _spec(spec: TensorSpec, bindings: Bindings) -> TensorSpec:

@@ -2,9 +2,9 @@
 
 import collections
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import attrs
 import numpy as np
 
 from unified.core.caches import cached_property
@@ -56,7 +56,7 @@ class _Part:
             can_raise=lambda *specs: graph.has_effect,
             reusable=False,
         )
-        return Node(op, {}, graph.parameters, graph.outputs)
+        return Node(op, {}, tuple(graph.parameters), tuple(graph.outputs))
 
 
 def _stages(graph: Graph) -> list[tuple[bool, list[Node]]]:
@@ -111,7 +111,7 @@ class MlirExecutable(Executable):
             else:
                 self._parts.append(_Part(_cut_out(graph, group)))
                 nodes.append(self._parts[-1].as_node())
-        return attrs.evolve(graph, nodes=nodes)
+        return replace(graph, nodes=nodes)
 
     def source(self) -> str:
         """The StableHLO module of each part, with MLIR's separator between them."""

@@ -2,11 +2,9 @@
 
 import collections
 from collections.abc import Sequence
+from dataclasses import replace
 
-import attrs
-
-from unified.native.product import Product
-from unified.native.steps import Block, Buffer, Copy, Kernel, Step
+from unified.native.steps import Block, Buffer, Copy, Step
 
 
 def in_place(block: Block, carried: int = 0) -> Block:
@@ -33,7 +31,7 @@ def in_place(block: Block, carried: int = 0) -> Block:
     homes: dict[Buffer, Buffer] = {}
     for source, target in heirs.items():
         homes[target] = homes.get(source, source)
-    return attrs.evolve(block, homes=homes)
+    return replace(block, homes=homes)
 
 
 def hoisted(body: Block, fixed_count: int) -> tuple[Block, Block]:
@@ -48,7 +46,7 @@ def hoisted(body: Block, fixed_count: int) -> tuple[Block, Block]:
     inside: list[Step] = []
     for step in body.steps:
         movable = (
-            isinstance(step, Kernel | Product)
+            step.is_pure
             and all(x in invariant or x.constant is not None for x in step.reads())
             and not any(x in body.outputs for x in step.writes())
         )

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-import attrs
 
 from unified.graph.ir import Node, split
 from unified.native.blocks import hoisted, in_place
@@ -83,7 +82,7 @@ def _prepared(
     return in_place(rest, carried), [*given, *made]
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Nested(Step):
     """A node with subgraphs. See the ops' definitions for the order of the operands."""
 

@@ -2,9 +2,9 @@
 
 import ctypes
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import attrs
 import numpy as np
 
 from unified.core.errors import UnifiedError
@@ -24,7 +24,7 @@ def _view(address: int, spec: TensorSpec) -> Array:
     return np.frombuffer(memory, spec.dtype).reshape(spec.shape)
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class HostCall(Step):
     """Runs a node's NumPy kernel; with `only_if`, only when that flag is set."""
 

@@ -5,8 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-
-import attrs
+from dataclasses import dataclass, replace
 
 from unified.native.evaluator import stride
 from unified.native.expr import (
@@ -41,7 +40,7 @@ _ENOUGH_TASKS = 8
 _MOST_SPELT_OUT = 4
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Nest:
     """A kernel whose domain is in the order of its loops."""
 
@@ -62,7 +61,7 @@ def formulas_of(stores: Sequence[Store]) -> list[Expr]:
 def rewritten(stores: Sequence[Store], formulas: Sequence[Expr]) -> list[Store]:
     """The stores with other `formulas_of`."""
     pairs = zip(stores, formulas[::2], formulas[1::2], strict=True)
-    return [attrs.evolve(store, offset=offset, value=value) for store, offset, value in pairs]
+    return [replace(store, offset=offset, value=value) for store, offset, value in pairs]
 
 
 def _merge_loops(kernel: Kernel) -> Kernel:
@@ -206,8 +205,8 @@ def _with_stand_ins(nest: Nest) -> tuple[list[Kernel], Kernel, list[Kernel]]:
         if store.initial is not None and (per_task or is_awkward(store.offset)):
             index = (*per_task, *own_axes(store.offset))
             buffer, offset = _stand_in(store.buffer, index)
-            stores[i] = attrs.evolve(store, buffer=buffer, offset=offset)
-            after.append(Kernel(index, [attrs.evolve(store, value=buffer.at(offset))]))
+            stores[i] = replace(store, buffer=buffer, offset=offset)
+            after.append(Kernel(index, [replace(store, value=buffer.at(offset))]))
     return before, Kernel(kernel.domain, stores), after
 
 
@@ -267,11 +266,11 @@ def arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
     shared, tasks = _sharing(nest, _cycles(kernel, cost))
     if shared is not None:
         task = Var(max(index.axis for index in kernel.domain) + 1, tasks)
-        nest = attrs.evolve(nest, shared=shared, task=task)
+        nest = replace(nest, shared=shared, task=task)
     before, kernel, after = _with_stand_ins(nest)
     before += [_start(s, s.initial) for s in kernel.stores if s.initial and revisits(kernel, s)]
     for other in before:
         yield from arrange(other, machine)
-    yield attrs.evolve(nest, kernel=kernel)
+    yield replace(nest, kernel=kernel)
     for other in after:
         yield from arrange(other, machine)

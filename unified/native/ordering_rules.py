@@ -4,9 +4,9 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import attrs
 import numpy as np
 
 from unified.core.dtypes import float64, int64, uint64
@@ -27,7 +27,7 @@ _INT64 = np.iinfo(int64)
 _PAIR, _PAIR_BYTES = "<2 x i64>", 16
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Routine(Step):
     """A step that is one function of its operands, its result and its scratch memory."""
 
@@ -69,7 +69,7 @@ _ADVANCES: dict[str, Callable[..., Expr]] = {
 }
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Running(_Routine):
     """Runs along the middle of three axes, from the first row of the last operand."""
 
@@ -167,7 +167,7 @@ def _merge(code: Code, source: str, target: str, start: str, middle: str, end: s
         i64.store(i64("add", j, i64.pick(second, 1, 0)), right)
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _MergeSort(_Routine):
     """Sorts each row of keys from the bottom up, back and forth between two halves of scratch."""
 
@@ -213,7 +213,7 @@ def _argsort(lowering: Lowering, node: Node) -> Expr:
     return result.viewed_as(x.spec.shape)
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _BinarySearch(_Routine):
     """For each row of `length` sorted keys, finds the places of `count` others."""
 

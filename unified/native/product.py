@@ -3,9 +3,8 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
-
-import attrs
 
 from unified.native.code import Code, memory_type
 from unified.native.machine import Machine
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 # second.
 _BLOCK_DEPTH, _BLOCK_TILES = 256, 20
 _MOST_TERMS = 4
+# Tiles that do this much of a product get code that suits its strides, which is slower to compile.
+_LEAST_HOT_SHARE, _LEAST_HOT_CYCLES = 0.25, 100_000
 
 
 class Axis(NamedTuple):
@@ -31,7 +32,7 @@ class Axis(NamedTuple):
     result: int = 0
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Product(Step):
     """For each point of `batch`, `result = left @ right`, summed over all the axes in `depth`.
 
@@ -45,6 +46,7 @@ class Product(Step):
     depth: Sequence[Axis]
     panels: Axis
     columns: int
+    is_pure = True
 
     def reads(self) -> Collection[Buffer]:
         """The operands."""
@@ -60,14 +62,15 @@ class Product(Step):
         terms = result.size * math.prod(axis.extent for axis in self.depth)
         cycles = terms * result.dtype.itemsize / min(machine.vector_bytes, 4 * self.columns) / 2
         program.work += int(cycles)
-        plan = _Plan(self, machine, task_count(cycles))
+        plan = _Plan(self, machine, cycles)
         program.call("product", self.buffers, plan.write, tasks=plan.tasks)
 
 
 class _Plan:
     """Cuts a product into units: one panel, for one block of rows, at one point of the batch."""
 
-    def __init__(self, product: Product, machine: Machine, tasks: int) -> None:
+    def __init__(self, product: Product, machine: Machine, cycles: float) -> None:
+        self._cycles, tasks = cycles, task_count(cycles)
         self._product, self._machine, self._dtype = product, machine, product.buffers[2].dtype
         most_rows, self._width = tile_shape(machine, self._dtype, product.columns)
         self._tiles = math.ceil(product.rows.extent / most_rows)
@@ -92,15 +95,19 @@ class _Plan:
                     row = code.weighted_sum([(tile, rows), (extra, 1)])
                     place = [*zip(index, axes, strict=True), *inner, (row, product.rows)]
                     arguments = f"{counts}, i1 {adds}, {self._operands(code, pointers, place)}"
-                    whole, rest = divmod(product.columns, self._width)
-                    for height in _either(code, tile, taller, self._tiles, rows + 1, rows):
-                        for width in _either(
-                            code, panel, whole, whole + bool(rest), self._width, rest
-                        ):
-                            name = tile_function(
-                                code.module, self._machine, self._dtype, height, width, self._walk
-                            )
-                            code.do(f"call void {name}({arguments})")
+                    for height, share in _either(code, tile, taller, self._tiles, rows + 1, rows):
+                        self._call_tile(code, panel, height, share, arguments)
+
+    def _call_tile(
+        self, code: Code, panel: str | int, height: int, share: float, arguments: str
+    ) -> None:
+        """Compute one tile. Those of its height are this share of them all."""
+        whole, rest = divmod(self._product.columns, self._width)
+        for width, part in _either(code, panel, whole, whole + bool(rest), self._width, rest):
+            is_hot = share * part >= max(_LEAST_HOT_SHARE, _LEAST_HOT_CYCLES / self._cycles)
+            walk = self._walk if is_hot else Walk()
+            name = tile_function(code.module, self._machine, self._dtype, height, width, walk)
+            code.do(f"call void {name}({arguments})")
 
     @property
     def _in_tile(self) -> Sequence[Axis]:
@@ -166,10 +173,13 @@ def _unravelled(code: Code, number: str | int, axes: Sequence[Axis]) -> list[str
 
 def _either(
     code: Code, index: str | int, bound: int, count: int, below: int, otherwise: int
-) -> Iterator[int]:
-    """Code for an index in `range(count)`: with one size below `bound`, and another from there."""
-    for size, test, occurs in ((below, "ult", bound > 0), (otherwise, "uge", bound < count)):
-        if occurs:
+) -> Iterator[tuple[int, float]]:
+    """Code for an index in `range(count)`: with one size below `bound`, and another from there.
+
+    Gives each size, and the share of the range that has it.
+    """
+    for size, test, cases in ((below, "ult", bound), (otherwise, "uge", count - bound)):
+        if cases:
             holds = code.let(f"icmp {test} i64 {index}, {bound}")
             with code.when(holds) if 0 < bound < count else nullcontext():
-                yield size
+                yield size, cases / count

@@ -1,9 +1,8 @@
 """A step that calls LAPACK or BLAS on each matrix of a stack."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-import attrs
 
 from unified.core.dtypes import float64
 from unified.native.code import Code, literal, memory_type
@@ -33,7 +32,7 @@ def call(code: Code, name: str, *arguments: str | bytes | float) -> None:
     code.do(f"call void {routine}({', '.join(f'ptr {pointer(each)}' for each in arguments)})")
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class EachMatrix(Step):
     """Runs some code on each of the `count` equal parts of its buffers.
 

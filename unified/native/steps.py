@@ -3,9 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
-
-import attrs
 
 from unified.core.dtypes import DType
 from unified.core.handles import Array
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from unified.native.program import Program
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class Buffer:
     """Contiguous memory. Where it lies is decided when the program is written."""
 
@@ -46,7 +45,7 @@ class Buffer:
         return self.at(flat_offset(indices(shape), shape))
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Store:
     """`buffer[offset] = value` at each point of a kernel's domain.
 
@@ -63,6 +62,9 @@ class Store:
 
 class Step(ABC):
     """One piece of work."""
+
+    #: Whether it only computes, and never fails, so that it may run ahead of a loop it is in.
+    is_pure = False
 
     @abstractmethod
     def reads(self) -> Collection[Buffer]:
@@ -81,12 +83,13 @@ class Step(ABC):
         """Write its code."""
 
 
-@attrs.define(eq=False)
+@dataclass(eq=False)
 class Kernel(Step):
     """A nest of loops over `domain`, outermost first, that makes several stores."""
 
     domain: tuple[Var, ...]
     stores: list[Store]
+    is_pure = True
 
     @property
     def size(self) -> int:
@@ -117,7 +120,7 @@ class Kernel(Step):
         program.call_kernel(self)
 
 
-@attrs.frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Copy(Step):
     """Copies a buffer, unless nothing reads the source again and the two can be one."""
 
@@ -140,7 +143,7 @@ class Copy(Step):
             program.work += self.source.size
 
 
-@attrs.frozen
+@dataclass(frozen=True)
 class Block:
     """The steps of one graph. Each output has a buffer of its own, which a step fills."""
 
@@ -148,4 +151,4 @@ class Block:
     steps: Sequence[Step]
     outputs: Sequence[Buffer]
     #: For the target of each `Copy` that needs no memory of its own, the first to hold that memory.
-    homes: Mapping[Buffer, Buffer] = attrs.Factory(dict)
+    homes: Mapping[Buffer, Buffer] = field(default_factory=dict)

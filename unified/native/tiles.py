@@ -31,9 +31,9 @@ class Walk(NamedTuple):
     """What is known of how a tile walks through its operands. Products alike in this share code."""
 
     #: The parameters whose values are written into the code, which saves adding up addresses.
-    fixed: tuple[tuple[str, int], ...]
+    fixed: tuple[tuple[str, int], ...] = ()
     #: How many terms each turn of the loop adds. It divides the depth.
-    terms: int
+    terms: int = 1
 
 
 class _Part:
@@ -86,7 +86,9 @@ def tile_function(
     return module.memo[key]
 
 
-def _write_tile(code: Code, machine: Machine, dtype: DType, rows: int, columns: int, walk: Walk) -> None:
+def _write_tile(
+    code: Code, machine: Machine, dtype: DType, rows: int, columns: int, walk: Walk
+) -> None:
     element, lanes = memory_type(dtype), machine.vector_bytes // dtype.itemsize
     parts = [
         _Part(code, machine, dtype, j, min(lanes, columns - j)) for j in range(0, columns, lanes)
@@ -114,7 +116,9 @@ def _write_tile(code: Code, machine: Machine, dtype: DType, rows: int, columns: 
         with code.loop("%depth", walk.terms) as first:
             for term in range(walk.terms):
                 k = code.weighted_sum([(first, 1)], term)
-                add_term([moved(x, k, "%left_step") for x in starts], moved(right, k, "%right_step"))
+                add_term(
+                    [moved(x, k, "%left_step") for x in starts], moved(right, k, "%right_step")
+                )
     places = [
         (row, part, slot)
         for row, slots in zip(
