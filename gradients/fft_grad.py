@@ -39,7 +39,7 @@ def _the_op_itself(op: Op, vector: Masked) -> Derivatives:
 @rule("Rfft", NO_INPUTS, kind=MaskedRule)
 def _rfft(op: Op, g: Masked) -> Derivatives:
     (x,), axis, norm = op.inputs, op.attrs["axis"], OPPOSITE[op.attrs["norm"]]
-    terms = conj(g.value) / _occurrences(x, axis)
+    terms = conj(g.value) * (1 / _occurrences(x, axis))
     return _by_rows(op, apply("Irfft", terms, axis=axis, norm=norm, n=x.shape[axis]), g)
 
 

@@ -14,8 +14,7 @@ from unified.core.lazy import load_everything
 from unified.core.opdef import OPS
 
 load_everything()
-# Ops that tests define are not the library's.
-BUILT_IN = sorted(name for name in OPS if not name.startswith("Test"))
+BUILT_IN = sorted(name for name, op in OPS.items() if not op.is_users)
 SPECIAL_VALUES = [np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0]
 
 

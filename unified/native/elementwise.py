@@ -68,7 +68,7 @@ def minimum(x: Expr, y: Expr) -> Expr:
 
 
 def _abs(x: Expr) -> Expr:
-    return intrinsic("fabs", x) if x.dtype.kind == "f" else select(x < 0, -x, x)
+    return floats.fabs(x) if x.dtype.kind == "f" else select(x < 0, -x, x)
 
 
 def _sign(x: Expr) -> Expr:
@@ -87,12 +87,12 @@ def _divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
             select(
                 y.equals(0) | _abs(x).equals(math.inf) | _abs(y).equals(math.inf),
                 x / y,
-                select(quotient.equals(0), intrinsic("copysign", x.like(0), x / y), nearest),
+                select(quotient.equals(0), floats.copysign(x.like(0), x / y), nearest),
             ),
             select(
                 wraps,
                 remainder + y,
-                select(remainder.equals(0), intrinsic("copysign", remainder, y), remainder),
+                select(remainder.equals(0), floats.copysign(remainder, y), remainder),
             ),
         )
     # The processor traps on a division by 0, and on the lowest integer divided by -1.
@@ -128,22 +128,15 @@ def _nextafter(x: Expr, y: Expr) -> Expr:
     # Floats of one sign are in the same order as their bits.
     bits = floats.bits(x)
     moved = floats.from_bits(select((x < y) ^ (x < 0), bits + 1, bits - 1), x.dtype)
-    least = intrinsic("copysign", x.like(float(np.finfo(x.dtype).smallest_subnormal)), y)
+    least = floats.copysign(x.like(float(np.finfo(x.dtype).smallest_subnormal)), y)
     unmoved = select(x.differs(x), x, y)
     return select((x < y) | (x > y), select(x.equals(0), least, moved), unmoved)
 
 
-def _multiplied_out(x: Expr, exponent: int) -> Expr:
-    if exponent == 0:
-        return x.like(1)
-    half = _multiplied_out(x, exponent // 2)
-    return half * half * x if exponent % 2 else half * half
-
-
 def _by_root_and_products(x: Expr, y: Expr) -> Expr:
     whole, half = divmod(abs(y.data.item()), 1)
-    product = _multiplied_out(x, int(whole)) * (floats.sqrt(x) if half else 1)
-    size, tiny = intrinsic("fabs", product), float(np.finfo(x.dtype).tiny)
+    product = floats.whole_power(x, int(whole)) * (floats.sqrt(x) if half else 1)
+    size, tiny = floats.fabs(product), float(np.finfo(x.dtype).tiny)
     is_normal = (size >= tiny) & (size <= 1 / tiny)
     return rarely(
         ~is_normal, vector_powers.pow, (x, y), product if y.data > 0 else x.like(1) / product
@@ -156,9 +149,9 @@ def power(x: Expr, y: Expr) -> Expr:
     if x.dtype.kind != "f":
         if exponent is None or exponent < 0:
             return _math(vector_powers.integer_pow)(x, y)
-        return _multiplied_out(x, exponent)
+        return floats.whole_power(x, exponent)
     if exponent in range(_LARGEST_MULTIPLIED_POWER + 1):
-        return _multiplied_out(x, int(exponent))  # type: ignore[arg-type]
+        return floats.whole_power(x, int(exponent))  # type: ignore[arg-type]
     if exponent == -1:
         return x.like(1) / x
     if exponent == 0.5:

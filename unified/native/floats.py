@@ -71,6 +71,14 @@ def _horner(x: Expr, coefficients: Sequence[float]) -> Expr:
     return result
 
 
+def whole_power(x: Expr, exponent: int) -> Expr:
+    """`x ** exponent` by repeated squaring, for an exponent that is not negative."""
+    if exponent == 0:
+        return x.like(1)
+    half = whole_power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
 def at_most(x: Expr, high: float) -> Expr:
     """`x`, or `high` if that is less; NaN stays."""
     return select(x > high, high, x)

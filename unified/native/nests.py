@@ -36,6 +36,9 @@ _SMALLEST_REARRANGED = 1024
 # Folds run inside the vector loop, in registers, if they are this short or that loop is.
 _SHORT_FOLD, _FEW_VECTORS = 64, 4
 _ENOUGH_TASKS = 8
+# Columns this long do not stay in the first-level cache. They are read so many side by side.
+_SHORTEST_BANDED, _WIDEST_BAND = 128, 16
+_LINE_BYTES = 64
 # So few elements are quicker one by one than shuffled in and out of a vector.
 _MOST_SPELT_OUT = 4
 
@@ -151,6 +154,39 @@ def _ordered(kernel: Kernel, along: Var, lanes: int) -> tuple[Var, ...]:
     return (*(index for index in others if index not in inner), along, *inner)
 
 
+def _in_bands(kernel: Kernel, along: Var) -> Kernel:
+    """If the vector loop reads down the columns of a wide matrix, it takes several at a time.
+
+    Otherwise each line of the cache would be gone before the next column came to use it.
+    """
+    if kernel.domain[-1] != along or along.extent < _SHORTEST_BANDED:
+        return kernel
+    places = [(x.args[0], x.dtype) for x in kernel.nodes() if x.op == "load"]
+    places += [(store.offset, store.buffer.dtype) for store in kernel.stores]
+    far = [
+        offset
+        for offset, dtype in places
+        if abs(stride(offset, along) or 0) * dtype.itemsize >= _LINE_BYTES
+        and not _is_reused(kernel, offset)
+    ]
+    if any(s.initial is None and (s.combine or not is_static(s.offset)) for s in kernel.stores):
+        return kernel
+    for index in kernel.domain[:-1]:
+        width = max(n for n in range(1, _WIDEST_BAND + 1) if index.extent % n == 0)
+        # A fold over the vector loop has to finish before its place moves on.
+        blocked = any(index in s.offset.vars and along not in s.offset.vars for s in kernel.stores)
+        if width > 1 and not blocked and any(stride(x, index) in (1, -1) for x in far):
+            band = index_along(index.axis, index.extent // width)
+            column = Var(max(each.axis for each in kernel.domain) + 1, width)
+            moved: dict[Expr, Expr] = {index: affine([(band, width), (column, 1)])}
+            outer = [band if each == index else each for each in kernel.domain]
+            return Kernel(
+                (*(each for each in outer if isinstance(each, Var)), column),
+                rewritten(kernel.stores, substitute(formulas_of(kernel.stores), moved)),
+            )
+    return kernel
+
+
 def _cycles(kernel: Kernel, cost: float) -> float:
     """A rough time: for the arithmetic, and for moving the buffers through the caches."""
     buffers = {*kernel.reads(), *kernel.writes()}
@@ -262,10 +298,12 @@ def arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
     along = min(costs, key=costs.__getitem__)
     if (cost := costs[along]) == math.inf:
         along, lanes, cost = kernel.domain[-1], 1, sum(x.own_cost for x in kernel.nodes())
-    nest = Nest(Kernel(_ordered(kernel, along, lanes), kernel.stores), along, lanes)
+    nest = Nest(
+        _in_bands(Kernel(_ordered(kernel, along, lanes), kernel.stores), along), along, lanes
+    )
     shared, tasks = _sharing(nest, _cycles(kernel, cost))
     if shared is not None:
-        task = Var(max(index.axis for index in kernel.domain) + 1, tasks)
+        task = Var(max(index.axis for index in nest.kernel.domain) + 1, tasks)
         nest = replace(nest, shared=shared, task=task)
     before, kernel, after = _with_stand_ins(nest)
     before += [_start(s, s.initial) for s in kernel.stores if s.initial and revisits(kernel, s)]

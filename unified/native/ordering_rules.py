@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,12 +11,13 @@ import numpy as np
 from unified.core.dtypes import float64, int64, uint64
 from unified.core.shapes import normalize_axis
 from unified.graph.ir import Node, Value
-from unified.native.code import Code
+from unified.native.code import Code, register_type
 from unified.native.elementwise import cast
 from unified.native.evaluator import Evaluator
 from unified.native.expr import Expr, Var, affine, const, select
 from unified.native.lowering import Lowering, lowers
 from unified.native.steps import Buffer, Step
+from unified.native.threads import task_count
 
 if TYPE_CHECKING:
     from unified.native.program import Program
@@ -25,14 +25,17 @@ if TYPE_CHECKING:
 _INT64 = np.iinfo(int64)
 # What is being sorted: a key, and the position that it came from.
 _PAIR, _PAIR_BYTES = "<2 x i64>", 16
+# Each task of a sort has scratch memory of its own.
+_MOST_TASKS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class _Routine(Step):
-    """A step that is one function of its operands, its result and its scratch memory."""
+    """A step that works on each of some rows alone, so that threads can share those."""
 
     operands: Sequence[Buffer]
     result: Buffer
+    rows: int
 
     def reads(self) -> Collection[Buffer]:
         return self.operands
@@ -40,25 +43,27 @@ class _Routine(Step):
     def writes(self) -> Collection[Buffer]:
         return [self.result]
 
-    def scratch_sizes(self) -> Sequence[int]:
-        return ()
+    def scratch_bytes(self) -> int | None:
+        return None
 
     def work_per_element(self) -> int:
-        return 2
+        return 4
 
     @abstractmethod
-    def write(self, code: Code, program: "Program", *pointers: str) -> None:
-        """Write the function's body."""
+    def write(self, code: Code, program: "Program", row: str | int, *pointers: str) -> None:
+        """Write the work on one row, given the operands, the result and any scratch memory."""
 
     def emit(self, program: "Program") -> None:
-        with ExitStack() as stack:
-            given = program.pointers([*self.operands, self.result])
-            given += [stack.enter_context(program.temporary(n)) for n in self.scratch_sizes()]
-            body, names = Code(program.module), [f"%buffer{i}" for i in range(len(given))]
-            self.write(body, program, *names)
-            name = program.module.define("ordered", [f"ptr noalias {x}" for x in names], body)
-            program.code.do(f"call void {name}({', '.join(f'ptr {x}' for x in given)})")
-        program.work += self.result.size * self.work_per_element()
+        work = self.result.size * self.work_per_element()
+        tasks = min(task_count(work), self.rows, _MOST_TASKS)
+        program.work += work
+
+        def write(code: Code, pointers: Sequence[str]) -> None:
+            with code.share(self.rows, "%task", tasks) as row:
+                self.write(code, program, row, *pointers)
+
+        buffers = [*self.operands, self.result]
+        program.call("ordered", buffers, write, tasks=tasks, scratch_bytes=self.scratch_bytes())
 
 
 # From the result so far and the operands' next elements, the next result.
@@ -71,36 +76,46 @@ _ADVANCES: dict[str, Callable[..., Expr]] = {
 
 @dataclass(frozen=True, eq=False)
 class _Running(_Routine):
-    """Runs along the middle of three axes, from the first row of the last operand."""
+    """In each row, runs along the first of two axes, from the first values of the last operand."""
 
-    shape: tuple[int, int, int]
+    length: int
+    inner: int
     advance: Callable[..., Expr]
 
-    def write(self, code: Code, program: "Program", *pointers: str) -> None:
-        outer, length, inner = self.shape
+    def write(self, code: Code, program: "Program", row: str | int, *pointers: str) -> None:
+        length, inner = self.length, self.inner
         (*factors, terms), result = self.operands, self.result
-        i, j, k = Var(2, outer), Var(1, length), Var(0, inner)
+        i, j, k = Var(2, self.rows), Var(1, length), Var(0, inner)
         lanes = program.machine.vector_bytes // max(4, result.dtype.itemsize)
 
-        def place(row: Expr, rows: int = length, ahead: int = 0) -> Expr:
-            return affine([(i, rows * inner), (row, inner), (k, 1)], ahead * inner)
+        def place(step: Expr, steps: int = length, ahead: int = 0) -> Expr:
+            return affine([(i, steps * inner), (step, inner), (k, 1)], ahead * inner)
 
-        def write_row(here: Evaluator, offset: Expr, value: Expr) -> None:
+        # A total that fits a register stays there, as reading it back would slow every step.
+        kind = register_type(result.dtype, inner)
+        slot = code.allocate(kind) if inner <= lanes else None
+
+        def write_step(here: Evaluator, offset: Expr, formula: Callable[[Evaluator], Expr]) -> None:
             for start, width in code.blocks(inner, lanes):
-                here.inside(k, start, width).store(result, offset, value)
+                value = formula(inside := here.inside(k, start, width))
+                inside.store(result, offset, value)
+                if slot:
+                    code.do(f"store {kind} {inside.value(value)}, ptr {slot}")
 
-        following = self.advance(
-            result.at(place(j)),
-            *[each.at(place(j, length - 1)) for each in factors],
-            terms.at(place(j, ahead=1)),
-        )
+        def following(here: Evaluator) -> Expr:
+            so_far = result.at(place(j))
+            return self.advance(
+                here.given(code.let(f"load {kind}, ptr {slot}"), so_far) if slot else so_far,
+                *[each.at(place(j, length - 1)) for each in factors],
+                terms.at(place(j, ahead=1)),
+            )
+
         top = Evaluator(code, dict(zip([*self.operands, result], pointers, strict=True)))
-        with code.loop(outer) as position:
-            here = top.inside(i, position)
-            write_row(here, place(const(0)), terms.at(place(const(0))))
-            if length > 1:
-                with code.loop(length - 1) as row:
-                    write_row(here.inside(j, row), place(j, ahead=1), following)
+        here = top.inside(i, row)
+        write_step(here, place(const(0)), lambda _: terms.at(place(const(0))))
+        if length > 1:
+            with code.loop(length - 1) as step:
+                write_step(here.inside(j, step), place(j, ahead=1), following)
 
 
 @lowers(*_ADVANCES)
@@ -109,7 +124,7 @@ def _running(lowering: Lowering, node: Node) -> Expr:
     axis = normalize_axis(node.attrs["axis"], len(shape))
     folded = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
     operands = [lowering.buffer(value) for value in node.inputs]
-    lowering.schedule.append(_Running(operands, result, folded, _ADVANCES[node.op_type]))
+    lowering.schedule.append(_Running(operands, result, *folded, _ADVANCES[node.op_type]))
     return result.viewed_as(shape)
 
 
@@ -173,35 +188,34 @@ class _MergeSort(_Routine):
 
     length: int
 
-    def scratch_sizes(self) -> Sequence[int]:
-        return [2 * self.length * _PAIR_BYTES]
+    def scratch_bytes(self) -> int:
+        return 2 * self.length * _PAIR_BYTES
 
     def work_per_element(self) -> int:
-        return 4 * self.length.bit_length()
+        return 8 * self.length.bit_length()
 
-    def write(self, code: Code, program: "Program", *pointers: str) -> None:
+    def write(self, code: Code, program: "Program", row: str | int, *pointers: str) -> None:
         (keys, order, scratch), length, i64 = pointers, self.length, _Integers(code)
-        passes = (length - 1).bit_length()
+        passes, first = (length - 1).bit_length(), code.weighted_sum([(row, length)])
 
         def half(number: str | int) -> str:
             return code.offset(scratch, f"[{length} x {_PAIR}]", i64("and", number, 1))
 
-        with code.loop(self.result.size, length) as row:
-            with code.loop(length) as i:
-                pair = code.offset(scratch, _PAIR, i)
-                i64.store(i64.load(keys, i64("add", row, i)), pair)
-                i64.store(i, pair, 1)
-            with code.loop(passes) as number:
-                source, target = half(number), half(i64("add", number, 1))
-                width, level = i64("shl", 1, number), i64("add", number, 1)
-                with code.loop(i64("add", i64("lshr", length - 1, level), 1)) as merged:
-                    start = i64("shl", merged, level)
-                    middle = i64.least(i64("add", start, width), length)
-                    end = i64.least(i64("add", middle, width), length)
-                    _merge(code, source, target, start, middle, end)
-            positions = code.offset(half(passes), "i64", 1)
-            with code.loop(length) as i:
-                i64.store(i64.load(positions, i, _PAIR), order, i64("add", row, i))
+        with code.loop(length) as i:
+            pair = code.offset(scratch, _PAIR, i)
+            i64.store(i64.load(keys, i64("add", first, i)), pair)
+            i64.store(i, pair, 1)
+        with code.loop(passes) as number:
+            source, target = half(number), half(i64("add", number, 1))
+            width, level = i64("shl", 1, number), i64("add", number, 1)
+            with code.loop(i64("add", i64("lshr", length - 1, level), 1)) as merged:
+                start = i64("shl", merged, level)
+                middle = i64.least(i64("add", start, width), length)
+                end = i64.least(i64("add", middle, width), length)
+                _merge(code, source, target, start, middle, end)
+        positions = code.offset(half(passes), "i64", 1)
+        with code.loop(length) as i:
+            i64.store(i64.load(positions, i, _PAIR), order, i64("add", first, i))
 
 
 @lowers("ArgSort")
@@ -209,13 +223,14 @@ def _argsort(lowering: Lowering, node: Node) -> Expr:
     (x,), result = node.inputs, Buffer.to_hold(node.outputs[0])
     if x.spec.shape[-1] == 1:
         return const(0)
-    lowering.schedule.append(_MergeSort([_keys(lowering, x)], result, x.spec.shape[-1]))
+    rows, length = math.prod(x.spec.shape[:-1]), x.spec.shape[-1]
+    lowering.schedule.append(_MergeSort([_keys(lowering, x)], result, rows, length))
     return result.viewed_as(x.spec.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class _BinarySearch(_Routine):
-    """For each row of `length` sorted keys, finds the places of `count` others."""
+    """Finds the place of each key among `length` sorted ones, which serve `count` keys in turn."""
 
     length: int
     count: int
@@ -224,23 +239,19 @@ class _BinarySearch(_Routine):
     def work_per_element(self) -> int:
         return 2 * self.length.bit_length()
 
-    def write(self, code: Code, program: "Program", *pointers: str) -> None:
-        (rows, values, places), i64 = pointers, _Integers(code)
+    def write(self, code: Code, program: "Program", row: str | int, *pointers: str) -> None:
+        (lists, values, places), i64 = pointers, _Integers(code)
         comes_before = "icmp sle" if self.right else "icmp slt"
-        with code.loop(self.result.size // self.count) as row, code.loop(self.count) as i:
-            keys = code.offset(rows, f"[{self.length} x i64]", row)
-            index = code.weighted_sum([(row, self.count), (i, 1)])
-            key, steps = i64.load(values, index), self.length.bit_length()
-            # The place is found bit by bit, from the highest.
-            found = code.variable("i64", "0")
-            with code.loop(steps) as step:
-                so_far = i64.load(found)
-                trial = i64.least(
-                    i64("add", so_far, i64("lshr", 1 << steps - 1, step)), self.length
-                )
-                passed = i64(comes_before, i64.load(keys, i64("sub", trial, 1)), key)
-                i64.store(i64.pick(passed, trial, so_far), found)
-            i64.store(i64.load(found), places, index)
+        keys = code.offset(lists, f"[{self.length} x i64]", i64("udiv", row, self.count))
+        key, steps = i64.load(values, row), self.length.bit_length()
+        # The place is found bit by bit, from the highest.
+        found = code.variable("i64", "0")
+        with code.loop(steps) as step:
+            so_far = i64.load(found)
+            trial = i64.least(i64("add", so_far, i64("lshr", 1 << steps - 1, step)), self.length)
+            passed = i64(comes_before, i64.load(keys, i64("sub", trial, 1)), key)
+            i64.store(i64.pick(passed, trial, so_far), found)
+        i64.store(i64.load(found), places, row)
 
 
 @lowers("SearchSorted")
@@ -250,5 +261,7 @@ def _searchsorted(lowering: Lowering, node: Node) -> Expr:
     if not length:
         return const(0)
     keys = [_keys(lowering, rows), _keys(lowering, values)]
-    lowering.schedule.append(_BinarySearch(keys, result, length, count, node.attrs["right"]))
+    lowering.schedule.append(
+        _BinarySearch(keys, result, result.size, length, count, node.attrs["right"])
+    )
     return result.viewed_as(values.spec.shape)

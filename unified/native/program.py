@@ -144,33 +144,44 @@ class Program:
         *,
         tasks: int = 1,
         inline: bool = False,
+        scratch_bytes: int | None = None,
     ) -> None:
         """Call a new function of these buffers. `write(code, pointers)` writes its body.
 
-        With several `tasks`, threads call it once for each value of `%task`.
+        With several `tasks`, threads call it once for each value of `%task`. With `scratch_bytes`,
+        the last pointer is to that much memory of the task's own.
         """
-        code, body = self.code, Code(self.module)
-        names = [f"%buffer{i}" for i in range(len(buffers))]
-        write(body, names)
-        parameters = [f"ptr noalias {name}" for name in names] + ["i64 %task"] * (tasks > 1)
-        name = self.module.define(role, parameters, body, inline=inline or tasks > 1)
-        if tasks == 1:
-            code.do(f"call void {name}({', '.join(f'ptr {x}' for x in self.pointers(buffers))})")
-            return
-        self.is_threaded, task = True, Code(self.module)
-        loaded = [f"ptr {_listed(task, '%table', i)}, " for i in range(len(buffers))]
-        task.do(f"call void {name}({''.join(loaded)}i64 %task)")
+        body, given = Code(self.module), self.pointers(buffers)
+        each = (scratch_bytes or 0) + -(scratch_bytes or 0) % ALIGNMENT
+        with ExitStack() as stack:
+            if scratch_bytes is not None:
+                given.append(stack.enter_context(self.temporary(each * tasks)))
+            names = [f"%buffer{i}" for i in range(len(given))]
+            parameters = [f"ptr noalias {name}" for name in names] + ["i64 %task"] * (tasks > 1)
+            if each and tasks > 1:
+                names[-1] = body.offset(names[-1], f"[{each} x i8]", "%task")
+            write(body, names)
+            name = self.module.define(role, parameters, body, inline=inline or tasks > 1)
+            if tasks == 1:
+                self.code.do(f"call void {name}({', '.join(f'ptr {x}' for x in given)})")
+            else:
+                self._share(name, given, tasks)
+
+    def _share(self, function: str, pointers: Sequence[str], tasks: int) -> None:
+        self.is_threaded, code, task = True, self.code, Code(self.module)
+        loaded = [f"ptr {_listed(task, '%table', i)}, " for i in range(len(pointers))]
+        task.do(f"call void {function}({''.join(loaded)}i64 %task)")
         entry = self.module.define("task", ["ptr %table", "i64 %task"], task)
         threads = code.let(f"load i64, ptr {_listed(code, '%buffers', 0)}")
         self.module.declare("declare void @unified_share(ptr, ptr, i64, i64)")
         code.do(
-            f"call void @unified_share(ptr {entry}, ptr {self._table(buffers)}, i64 {tasks}, "
+            f"call void @unified_share(ptr {entry}, ptr {self._table(pointers)}, i64 {tasks}, "
             f"i64 {threads})"
         )
 
-    def _table(self, buffers: Sequence[Buffer]) -> str:
-        table = self.code.allocate(f"[{len(buffers)} x ptr]")
-        for i, pointer in enumerate(self.pointers(buffers)):
+    def _table(self, pointers: Sequence[str]) -> str:
+        table = self.code.allocate(f"[{len(pointers)} x ptr]")
+        for i, pointer in enumerate(pointers):
             self.code.do(f"store ptr {pointer}, ptr {self.code.offset(table, 'ptr', i)}")
         return table
 
@@ -243,7 +254,7 @@ class Program:
         self, function: Callable[[Sequence[int]], None], buffers: Sequence[Buffer]
     ) -> None:
         """Call a Python function with the addresses of these buffers."""
-        code, addresses = self.code, self._table(buffers)
+        code, addresses = self.code, self._table(self.pointers(buffers))
         self.module.declare("declare i32 @unified_host(ptr, i64, ptr)")
         self.fail_unless_zero(
             code.let(

@@ -58,22 +58,22 @@ class EachMatrix(Step):
 
     def emit(self, program: "Program") -> None:
         """Write the loop over the stack as a function, and call that."""
-        code, buffers = Code(program.module), [*self.read, *self.updated, *self.written]
-        names = [f"%buffer{i}" for i in range(len(buffers))]
-        with code.loop(self.count) as position:
-            parts = [
-                code.offset(
-                    name,
-                    memory_type(buffer.dtype),
-                    code.weighted_sum([(position, buffer.size // self.count)]),
-                )
-                for name, buffer in zip(names, buffers, strict=True)
-            ]
-            self.write(code, *parts, *["%work"] * bool(self.workspace))
-        parameters = [f"ptr {name}" for name in (*names, "%work")]
-        function = program.module.define("matrices", parameters, code)
-        with program.temporary(self.workspace * float64.itemsize) as work:
-            pointers = ", ".join(f"ptr {each}" for each in (*program.pointers(buffers), work))
-            program.code.do(f"call void {function}({pointers})")
+        buffers = [*self.read, *self.updated, *self.written]
         largest = max(buffer.size for buffer in buffers) // self.count
         program.work += self.count * (100 + int(largest**1.5))
+
+        def write(code: Code, pointers: Sequence[str]) -> None:
+            # Threads would be slower here: each call of OpenBLAS takes a lock for its memory.
+            with code.loop(self.count) as position:
+                parts = [
+                    code.offset(
+                        pointer,
+                        memory_type(buffer.dtype),
+                        code.weighted_sum([(position, buffer.size // self.count)]),
+                    )
+                    for pointer, buffer in zip(pointers, buffers, strict=False)
+                ]
+                self.write(code, *parts, *pointers[len(buffers) :])
+
+        scratch_bytes = self.workspace * float64.itemsize or None
+        program.call("matrices", buffers, write, scratch_bytes=scratch_bytes)

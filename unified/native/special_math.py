@@ -4,7 +4,7 @@ import math
 
 from unified.core.dtypes import float32, float64
 from unified.native.expr import Expr, intrinsic, select
-from unified.native.floats import multiply_add, polynomial
+from unified.native.floats import copysign, fabs, multiply_add, polynomial, whole_power
 from unified.native.vector_math import exp, log, log1p
 
 # For a centre `c`, `(x + c) * erfcx(x)` is smooth in `t = (x - c) / (x + c)` for all `x >= 0`.
@@ -41,7 +41,7 @@ def _erfcx(size: Expr) -> Expr:
 
 
 def _erfc_of_size(x: Expr) -> Expr:
-    return _erfcx(intrinsic("fabs", x)) * exp(-(x * x))
+    return _erfcx(fabs(x)) * exp(-(x * x))
 
 
 def erf(x: Expr) -> Expr:
@@ -50,8 +50,8 @@ def erf(x: Expr) -> Expr:
         2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1))
         for k in range(_ERF_TERMS[x.dtype])
     ]
-    far = intrinsic("copysign", x.like(1) - _erfc_of_size(x), x)
-    return select(intrinsic("fabs", x) < _ERF_TAYLOR_BELOW, x * polynomial(x * x, taylor), far)
+    far = copysign(x.like(1) - _erfc_of_size(x), x)
+    return select(fabs(x) < _ERF_TAYLOR_BELOW, x * polynomial(x * x, taylor), far)
 
 
 def erfc(x: Expr) -> Expr:
@@ -62,7 +62,7 @@ def erfc(x: Expr) -> Expr:
 
 def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
     """Two factors of `ndtr(-abs(x))`. The second is `exp(-x**2 / 2)`."""
-    scaled = _erfcx(intrinsic("fabs", x) * math.sqrt(0.5)) * 0.5
+    scaled = _erfcx(fabs(x) * math.sqrt(0.5)) * 0.5
     return select(x.equals(0), 0.5, scaled), exp(x.like(-0.5) * (x * x))
 
 
@@ -86,21 +86,14 @@ def log_ndtr_slope(x: Expr) -> Expr:
     return density / select(x < 0, scaled, x.like(1) - scaled * bell)
 
 
-def _whole_power(x: Expr, exponent: int) -> Expr:
-    if exponent == 1:
-        return x
-    half = _whole_power(x, exponent // 2)
-    return half * half * x if exponent % 2 else half * half
-
-
 def _zeta(s: int, x: Expr) -> Expr:
     """The sum of `(x + k) ** -s` over all `k >= 0`, for `x >= 0`, by Euler and Maclaurin."""
     inverse = x.like(1) / (x + _ZETA_TERMS)
     weights = [b * math.comb(s + 2 * j, s - 1) / (2 * j + 2) for j, b in enumerate(_BERNOULLI)]
     series = multiply_add(inverse, polynomial(inverse * inverse, weights), 0.5)
-    total = _whole_power(inverse, s - 1) * multiply_add(inverse, series, 1 / (s - 1))
+    total = whole_power(inverse, s - 1) * multiply_add(inverse, series, 1 / (s - 1))
     for k in reversed(range(_ZETA_TERMS)):
-        total = total + _whole_power(x.like(1) / (x + k), s)
+        total = total + whole_power(x.like(1) / (x + k), s)
     return total
 
 

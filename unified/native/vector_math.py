@@ -109,10 +109,11 @@ def cosh(x: Expr) -> Expr:
 
 def tanh(x: Expr) -> Expr:
     """The hyperbolic tangent."""
-    n, p = _reduce(at_most(fabs(x), 20) * 2)
+    # Its slope takes `exp(-2 * abs(x))`, so in one kernel LLVM computes this part just once.
+    n, p = _reduce(within_range_of_exp(fabs(x) * -2, x.dtype))
     scale = power_of_two(n, x.dtype)
-    grown = multiply_add(p, scale, scale - 1)
-    return copysign(grown / (grown + 2), x)
+    shrunk = multiply_add(p, scale, scale - 1)
+    return copysign(select(fabs(x) > 20, 1, shrunk / (shrunk + 2)), x)
 
 
 def _small_log1p(f: Expr) -> Expr:
