@@ -8,6 +8,7 @@ import pytest
 from helpers import assert_equal, run
 
 import unified as un
+from records.kinds import added_at, assigned
 
 X = np.arange(60.0).reshape(3, 4, 5)
 INDICES = [
@@ -76,18 +77,6 @@ def random_cases(seeds):
         rng = random.Random(seed)
         shape = [rng.choice([1, 2, 3, 3, 4, 4]) for _ in range(rng.randrange(5))]
         yield np.arange(np.prod(shape), dtype=float).reshape(shape), random_index(rng, shape)
-
-
-def assigned(x, index, values):
-    x = x.copy()
-    x[index] = values
-    return x
-
-
-def added_at(x, index, values):
-    x = x.copy()
-    np.add.at(x, index, values)
-    return x
 
 
 def uses(x, index, add):

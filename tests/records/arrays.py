@@ -3,7 +3,7 @@
 import numpy as np
 
 import unified as un
-from records.kinds import FLOATS, POSITIVE, Record, op
+from records.kinds import FLOATS, POSITIVE, Record, added_at, op
 
 # What only moves elements behaves alike for all dtypes, so a few serve.
 FEW = ("float64", "int8")
@@ -77,12 +77,6 @@ def recurrence(factors, terms):
     for factor, term in zip(factors, terms[1:], strict=True):
         rows.append(term + factor * rows[-1])
     return np.stack(rows)
-
-
-def added_at(x, index, values):
-    x = x.copy()
-    np.add.at(x, index, values)
-    return x
 
 
 def scattered(add):

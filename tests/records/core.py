@@ -11,6 +11,8 @@ from records.kinds import (
     NUMBERS,
     POSITIVE,
     Record,
+    added_at,
+    assigned,
     binary,
     extreme,
     math,
@@ -18,18 +20,6 @@ from records.kinds import (
     reduction,
     unary,
 )
-
-
-def assigned(x, index, values):
-    x = x.copy()
-    x[index] = values
-    return x
-
-
-def added_at(x, index, values):
-    x = x.copy()
-    np.add.at(x, index, values)
-    return x
 
 
 def assign_to_variable(x, y):

@@ -54,6 +54,18 @@ def op(name, **attributes):
     return call
 
 
+def assigned(x, index, values):
+    x = x.copy()
+    x[index] = values
+    return x
+
+
+def added_at(x, index, values):
+    x = x.copy()
+    np.add.at(x, index, values)
+    return x
+
+
 def unary(call, reference, **options):
     bad = [(TypeError, lambda: call("text")), *options.pop("bad", [])]
     return Record(call, reference, [[()], [(37,)], [(2, 0)], [(2, 1, 3)]], bad, **options)
