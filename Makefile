@@ -9,7 +9,7 @@ demo: $(VENV)/.has-examples
 
 # Each worker has one core, so LAPACK's own threads would only wait for each other.
 test: $(VENV)/.has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
 
 # So many random programs, different on every run.
 PROGRAMS ?= 20000

@@ -1,7 +1,6 @@
 """NumPy's indexing, in terms of the ops in `index_ops`."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +23,7 @@ _WHOLE_AXIS = (None, None, None)
 _BASIC = (int, slice, type(None), type(Ellipsis))
 
 
-@dataclass(frozen=True)
-class _Index:
+class _Index(NamedTuple):
     """An index in two stages: a basic key, then positions along some axes of its result."""
 
     key: Key
@@ -122,6 +120,8 @@ def _true_positions(mask: Tensor) -> list[Tensor]:
 
 def _parse(index: Any, shape: Shape) -> _Index:
     entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+    if len(entries) <= len(shape) and {*map(type, entries)} <= {int, tuple}:  # The commonest kind.
+        return _Index((*entries, *[_WHOLE_AXIS] * (len(shape) - len(entries))), {}, 0)
     spare = len(shape) - sum(map(_axes_used, entries))
     ellipses = sum(entry is Ellipsis for entry in entries)
     if spare < 0:
@@ -214,7 +214,7 @@ def get_item(x: Tensor, index: Any) -> Tensor:
     parsed = _parse(index, x.shape)
     result: Tensor = _take(x, parsed)
     # A scalar tensor as an index stands for a Python integer, as when it is a traced loop counter.
-    if (result.shape or _has_ellipsis(index)) and not parsed.picked_shape:
+    if (result.shape or _has_ellipsis(index)) and not (parsed.positions and parsed.picked_shape):
         as_view(
             result,
             x,

@@ -77,8 +77,9 @@ _our_signature = functools.cache(inspect.signature)
 
 
 @functools.cache
-def _renames(theirs: inspect.Signature, ours: inspect.Signature) -> dict[str, str]:
+def _renames(function: Callable[..., Any], counterpart: Callable[..., Any]) -> dict[str, str]:
     """Our name for each of their parameters: the same one, or else the one in the same place."""
+    theirs, ours = inspect.signature(function), _our_signature(counterpart)
     positional = [p for p in ours.parameters.values() if p.kind <= _Parameter.VAR_POSITIONAL]
     placed = [p.name for p in theirs.parameters.values() if p.kind < _Parameter.KEYWORD_ONLY]
     by_place = {
@@ -121,6 +122,8 @@ def _call_alike(
     function: Callable[..., Any], ours: Callable[..., Any], name: str, args: Any, kwargs: Any
 ) -> Any:
     """Call `ours` with arguments that were meant for NumPy's `function`."""
+    if len(args) == 1 and not kwargs:
+        return ours(*args)
     theirs, signature = _signature(function), _our_signature(ours)
     if theirs is None or any(
         p.kind is _Parameter.VAR_POSITIONAL for p in signature.parameters.values()
@@ -132,7 +135,7 @@ def _call_alike(
     given = theirs.bind(*args, **kwargs).arguments
     given.update(given.pop("kwargs", {}))
     given = _without_defaults(given, _defaults(function))
-    renames, out = _renames(theirs, signature), given.pop("out", None)
+    renames, out = _renames(function, ours), given.pop("out", None)
     bound = signature.bind_partial()
     bound.arguments.update({renames.get(key, key): value for key, value in given.items()})
     _check_options(bound.arguments, ours, name)

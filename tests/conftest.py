@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 
@@ -31,6 +32,11 @@ def pytest_collection_modifyitems(items):
     for item, (start, reason) in itertools.product(items, FAIL_UNDER_MLIR.items()):
         if item.name.startswith(start):
             item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+
+
+def pytest_collection_finish():
+    """Each full collection would walk all the test items and all the imported libraries."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["eager", *TRACED])

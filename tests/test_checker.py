@@ -151,6 +151,14 @@ def test_a_report_in_a_notebook_keeps_the_users_text_as_text():
     assert "<b>" not in report._repr_html_()
 
 
+def test_forward_mode_is_held_to_the_differences_already_taken():
+    def evaluations(**options):
+        return un.assert_gradients(un.sin, np.arange(3.0), order=2, **options).evaluations
+
+    # One forward pass for each element and order.
+    assert evaluations(forward=True) - evaluations() == 6
+
+
 @pytest.mark.parametrize(("size", "factor"), [(1_000_000, 1), (50_000, 1.01)])
 def test_many_parameters_take_tens_of_evaluations(size, factor):
     w = np.random.default_rng(0).normal(size=size)

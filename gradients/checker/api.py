@@ -40,7 +40,7 @@ class _Stage(NamedTuple):
 
     def compare(self, subject: Subject, **options: int) -> Comparison:
         for _ in range(self.order - 1):
-            subject = Subject(subject.gradient_function, subject.inputs, subject.names)
+            subject = subject.derivative
         comparison = self._compare_at(subject, **options)
         for smaller in subject.smaller_outputs() if self.order == 1 else ():
             if not comparison.having(Outcome.WRONG) and (

@@ -1,6 +1,7 @@
 """The function under test, as one number that depends on one float64 vector."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -118,6 +119,7 @@ class Subject:
         self.ends = np.cumsum([0, *map(math.prod, self._shapes)])
         self.point = _flattened(inputs)
         self.evaluations = 0
+        self._known: dict[bytes, tuple[float, float]] = {}
         #: Filled by `gradient`.
         self.steps: list[Step] = []
         self._results = self._run(self.point)
@@ -184,10 +186,14 @@ class Subject:
 
     def evaluate(self, point: Array) -> tuple[float, float]:
         """The weighted sum at another point, and the sum of its terms' magnitudes."""
-        try:
-            return self._weigh(self._run(point))
-        except (ArithmeticError, ValueError):
-            return math.nan, math.nan  # It ran at the point itself, so this is outside its domain.
+        # Forward and reverse mode are held to the same differences.
+        if (key := hashlib.sha256(point.data).digest()) not in self._known:
+            try:
+                self._known[key] = self._weigh(self._run(point))
+            except (ArithmeticError, ValueError):
+                # It ran at the point itself, so this is outside its domain.
+                self._known[key] = math.nan, math.nan
+        return self._known[key]
 
     def seeds(self) -> Derivatives:
         """The cotangents that differentiate the weighted sum."""
@@ -198,9 +204,14 @@ class Subject:
             for y, w, counted in zip(self._results, self._weights, self._counted, strict=True)
         ]
 
-    def gradient_function(self, *tensors: Tensor) -> list[Tensor]:
-        """The gradient of the weighted sum, which can be checked in its turn."""
-        return or_zeros(Pullback(self.function, tensors)(self.seeds()), tensors)
+    @functools.cached_property
+    def derivative(self) -> "Subject":
+        """The gradient of the weighted sum, as a function to check in its turn."""
+
+        def gradient(*tensors: Tensor) -> list[Tensor]:
+            return or_zeros(Pullback(self.function, tensors)(self.seeds()), tensors)
+
+        return Subject(gradient, self.inputs, self.names)
 
     @functools.cached_property
     def gradient(self) -> Array:
