@@ -130,7 +130,7 @@ def test_a_symmetric_function_of_sorted_ties_has_its_true_hessian(mode):
 )
 def test_native_code_does_not_grow_with_the_size(function):
     compiled = un.function(function, implementation="native")
-    small, large = (compiled.trace(un.TensorSpec((n,))).source() for n in (1000, 100_000))
+    small, large = (compiled.trace(un.TensorSpec((n,))).source() for n in (10**5, 10**7))
     assert large.count("\n") < 1.5 * small.count("\n")
 
 
