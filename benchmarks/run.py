@@ -71,14 +71,14 @@ def compare(names: Sequence[str], libraries: Sequence[str], rounds: int) -> dict
         _expect(all(_agree(each, prints[0]) for each in prints), f"{name}: results differ")
         peers = [seconds for library, seconds in steady.items() if library != "unified"]
         ratios[name], target = min(peers, default=0) / steady["unified"], WORKLOADS[name][1]
-        _expect(ratios[name] >= target, f"{name}: under {target}x")
+        _expect(ratios[name] >= (target or 0), f"{name}: under {target}x")
         _expect(first["unified"] <= first.get("jax", 1e9), f"{name}: first call slower than JAX's")
         rows.append(
             [
                 name,
                 *(_time(steady[each]) if each in steady else "" for each in libraries),
                 f"{ratios[name]:.2f}x",
-                f"{target}x",
+                f"{target}x" if target else "",
                 " / ".join(_time(first[each]) for each in ("unified", "jax") if each in first),
             ]
         )
@@ -122,8 +122,8 @@ def draw(ratios: dict[str, float], path: str) -> None:
     axes = figure.subplots()
     bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1)
     axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios.values()], padding=3)
-    axes.set(xscale="log", xlabel="speed-up over the fastest of JAX and PyTorch", xlim=(0.5, 20))
-    axes.set_xticks([0.5, 1, 2, 4, 8, 16], ["0.5x", "1x", "2x", "4x", "8x", "16x"])
+    axes.set(xscale="log", xlabel="speed-up over the fastest of JAX and PyTorch", xlim=(0.25, 20))
+    axes.set_xticks([0.25, 0.5, 1, 2, 4, 8, 16], ["0.25x", "0.5x", "1x", "2x", "4x", "8x", "16x"])
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()

@@ -208,6 +208,25 @@ def gaussian_process(lib):
     return loss, np.full(4, 0.7), *_normal((200, 4), (200, 1)), np.eye(200)
 
 
+def transposed(lib):
+    return lambda x: lib.xp.sum(lib.xp.sin(x) * x.T), *_normal((1024, 1024), dtype=np.float32)
+
+
+def random_walks(lib):
+    return lambda steps: lib.xp.sum(lib.xp.cumsum(steps, 1) ** 2), *_normal((300, 2000))
+
+
+def spectrum(lib):
+    def loss(signals, wanted):
+        return lib.xp.sum((lib.xp.abs(lib.xp.fft.rfft(signals)) - wanted) ** 2)
+
+    return loss, *_normal((64, 1024), 513)
+
+
+def eigenvalues(lib):
+    return lambda a: lib.xp.sum(lib.xp.linalg.eigvalsh(a + a.T) ** 3), *_normal((100, 100))
+
+
 #: Each workload, and the speed-up over the fastest peer that it is meant to reach.
 WORKLOADS = {
     "rosenbrock-10": (partial(rosenbrock, size=10), 2),
@@ -223,7 +242,10 @@ WORKLOADS = {
         make.__name__.replace("_", "-"): (make, 1)
         for make in (
             *(stencil, pairwise, embedding, springs, recurrent, kalman, waves),
-            *(odd_layers, big_product, gaussian_process),
+            *(odd_layers, big_product, gaussian_process, transposed, random_walks),
         )
     },
+    # Known losses, which docs/performance.md explains.
+    "spectrum": (spectrum, None),
+    "eigenvalues": (eigenvalues, None),
 }

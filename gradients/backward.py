@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from unified.core.dims import same
 from unified.core.dispatch import apply, box
@@ -13,6 +14,7 @@ from unified.core.origin import Origin, attributed_to
 from unified.core.scope import Scope
 from unified.core.shapes import broadcasts_to
 from unified.core.spec import HasSpec, Shape
+from unified.core.tensor import Tensor
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.registry import GradientRegistry
 from unified.gradients.rules import Derivatives, Op, Partials, Rule
@@ -22,7 +24,8 @@ from unified.graph.sizes import agree
 _tuple = tuple.__new__
 
 
-class Use(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Use:
     """What all the records of one operation share."""
 
     definition: OpDef
@@ -73,6 +76,10 @@ def _fitted(gradient: Masked, record: Record, position: int) -> Masked:
     return project(gradient, values[position])
 
 
+def _boxed(values: Sequence[Handle], positions: Iterable[int], scope: Scope) -> list[Tensor]:
+    return [box(values[i], scope) for i in positions]
+
+
 class _Pass:
     """One backward pass."""
 
@@ -112,37 +119,38 @@ class _Pass:
     def step(self, record: Record) -> None:
         """Pass the cotangents of a record's outputs on to its inputs."""
         use, values, tokens, made, origin = record
-        pending, cotangents = self.pending, []
-        for token in made:
-            cotangents.append(
-                pending.get(token) if token in self._sources else pending.pop(token, None)
-            )
-        rule, g = use.rule, cotangents[0]
+        rule, g = use.rule, self._take(made[0])
         if (
             type(rule) is not Partials
             or g is None
-            or g.live is not None
             or origin
             or use.definition.selects
+            or g.live is not None
         ):
-            if any(cotangents):
+            if any(cotangents := [g, *map(self._take, made[1:])]):
                 self._apply_rule(record, cotangents)
             return
         # Most eager ops are elementwise and meet no mask, so they need none of the general way.
+        value = g.value
         for position, partial, reads in rule.partials:
             if tokens[position] in self._reached:
-                arguments = [g.value]
-                for i in reads:
-                    arguments.append(box(values[i], use.scope))
-                gradient = partial(*arguments)
+                if len(reads) == 1:
+                    gradient = partial(value, box(values[reads[0]], use.scope))
+                elif reads:
+                    gradient = partial(value, *_boxed(values, reads, use.scope))
+                else:
+                    gradient = partial(value)
                 self._add(
-                    g if gradient is g.value else _tuple(Masked, (gradient, None)), record, position
+                    g if gradient is value else _tuple(Masked, (gradient, None)), record, position
                 )
+
+    def _take(self, token: Token | None) -> Masked | None:
+        return self.pending.get(token) if token in self._sources else self.pending.pop(token, None)
 
     def _apply_rule(self, record: Record, cotangents: Derivatives) -> None:
         use, values, tokens, _, origin = record
         name, pending = use.definition.name, self.pending
-        tensors = [box(handle, use.scope) for handle in values]
+        tensors = _boxed(values, range(len(values)), use.scope)
         op = Op(
             use.definition,
             use.attrs,

@@ -32,7 +32,7 @@ class Masked(NamedTuple):
 def add_masked(one: Masked, other: Masked) -> Masked:
     """The sum, which is live wherever either term is."""
     live = None if one.live is None or other.live is None else one.live | other.live
-    return Masked(apply("Add", one.value, other.value), live)
+    return tuple.__new__(Masked, (apply("Add", one.value, other.value), live))  # Quicker.
 
 
 def zero_dead(value: Tensor, live: Tensor | None) -> Masked:

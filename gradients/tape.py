@@ -59,31 +59,39 @@ class _Log:
 
 
 @functools.lru_cache(maxsize=1024)
-def _unread(rule: Rule | None, tracked: tuple[bool, ...]) -> tuple[Sequence[int], bool]:
-    """The positions of the inputs that the rule does not read, and whether it reads outputs."""
+def _unread(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool]:
+    """The positions of the inputs that the rule does not read, and whether it reads outputs.
+
+    After its leading 1, `tracked` has a binary digit for each input.
+    """
     if rule is None:
         return (), True
-    inputs, outputs = rule.reads(tracked)
+    inputs, outputs = rule.reads([digit == "1" for digit in f"{tracked:b}"[1:]])
     return [i for i, is_read in enumerate(inputs) if not is_read], outputs
 
 
-@dataclass(eq=False)
 class _RecordingOperation(AbstractOperation):
-    outer: AbstractOperation
-    log: _Log
-    use: Use
-    #: Whether to note the user's line, which is too slow for plain eager ops.
-    locates: bool
+    __slots__ = ("_locates", "_log", "_outer", "_unread", "_use")
+
+    def __init__(self, outer: AbstractOperation, log: _Log, use: Use, locates: bool) -> None:
+        """If it `locates`, it notes the user's line, which is too slow for plain eager ops."""
+        self._outer, self._log, self._use, self._locates = outer, log, use, locates
+        self._unread: dict[int, tuple[Sequence[int], bool]] = {}
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
-        outputs, log = self.outer.execute(*handles), self.log
-        tokens, flags = [], []
+        if len(handles) == 2:  # Python runs a call without a star much sooner.
+            outputs = self._outer.execute(handles[0], handles[1])
+        else:
+            outputs = self._outer.execute(*handles)
+        tracked, tokens, flags = self._log.tracked, [], 1
         for handle in handles:
             tokens.append(token := handle.token)
-            flags.append(token in log.tracked)
-        if True not in flags:
+            flags += flags + 1 if token in tracked else flags
+        if flags == 1 << len(handles):
             return outputs
-        unread, keeps_outputs = _unread(self.use.rule, tuple(flags))
+        if flags not in self._unread:
+            self._unread[flags] = _unread(self._use.rule, flags)
+        unread, keeps_outputs = self._unread[flags]
         values, made = [*handles], []
         for i in unread:
             if values[i].shape:  # A scalar takes no more room than its token.
@@ -91,14 +99,13 @@ class _RecordingOperation(AbstractOperation):
         for output in outputs:
             token = None
             if output.dtype.kind in "fc":  # This is `log.track`, without the cost of a call.
-                log.tracked.add(token := output.token or Token(output))
+                tracked.add(token := output.token or Token(output))
                 output.token = token
             made.append(token)
             values.append(output if keeps_outputs else token or output)
         if any(made):
-            log.records.append(
-                (self.use, values, tokens, made, user_line() if self.locates else None)
-            )
+            line = user_line() if self._locates else None
+            self._log.records.append((self._use, values, tokens, made, line))
         return outputs
 
 

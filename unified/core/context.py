@@ -173,7 +173,7 @@ class Observer(Protocol):
         """A traced function or a transform has given this container of tensors."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Frame:
     """One entry of the context stack. A wrapping context inherits all but `context`."""
 

@@ -16,7 +16,7 @@ from unified.core.tensor import Tensor
 #: A tensor, a NumPy array, a Python or NumPy scalar, or a nested list of these.
 TensorLike: TypeAlias = Any
 
-_new = object.__new__
+_new, _top = object.__new__, stack.get
 
 
 def box(handle: Handle, scope: Scope) -> Tensor:
@@ -74,7 +74,7 @@ def as_tensor(value: TensorLike) -> Tensor:
 def apply(op_type: str, /, *operands: TensorLike, **attrs: Any) -> Tensor:
     """Run an op that has one output under the current context."""
     # Every eager op comes through here, so `unbox` and `box` are spelt out, in a plain loop.
-    frame = stack.get()[0]
+    frame = _top()[0]
     scope, handles = frame.scope, []
     for x in operands:
         handles.append(x._handle if type(x) is Tensor and x._scope is scope else unbox(x))
