@@ -71,14 +71,14 @@ def compare(names: Sequence[str], libraries: Sequence[str], rounds: int) -> dict
         _expect(all(_agree(each, prints[0]) for each in prints), f"{name}: results differ")
         peers = [seconds for library, seconds in steady.items() if library != "unified"]
         ratios[name], target = min(peers, default=0) / steady["unified"], WORKLOADS[name][1]
-        _expect(ratios[name] >= (target or 0), f"{name}: under {target}x")
+        _expect(ratios[name] >= target, f"{name}: under {target}x")
         _expect(first["unified"] <= first.get("jax", 1e9), f"{name}: first call slower than JAX's")
         rows.append(
             [
                 name,
                 *(_time(steady[each]) if each in steady else "" for each in libraries),
                 f"{ratios[name]:.2f}x",
-                f"{target}x" if target else "",
+                f"{target}x",
                 " / ".join(_time(first[each]) for each in ("unified", "jax") if each in first),
             ]
         )

@@ -243,9 +243,7 @@ WORKLOADS = {
         for make in (
             *(stencil, pairwise, embedding, springs, recurrent, kalman, waves),
             *(odd_layers, big_product, gaussian_process, transposed, random_walks),
+            *(spectrum, eigenvalues),
         )
     },
-    # Known losses, which docs/performance.md explains.
-    "spectrum": (spectrum, None),
-    "eigenvalues": (eigenvalues, None),
 }

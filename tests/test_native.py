@@ -78,6 +78,30 @@ def test_padded_gradients_of_a_stencil():
     assert_equal(native(un.grad(energy))(u), un.grad(energy)(u).numpy())
 
 
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "bool"])
+def test_long_columns_are_read_in_bands(monkeypatch, vector_bytes, dtype):
+    machine = host_machine()._replace(vector_bytes=vector_bytes)
+    monkeypatch.setattr(executable, "host_machine", lambda: machine)
+
+    def uses(x):
+        y = x[:, 1:].T
+        return y + x[0, 1:, None], y[:, ::-1].max(0), np.pad(y, 1)[:-2] * x[0, 1:, None]
+
+    arrays = [RNG.integers(0, 3, s).astype(dtype) for s in [(141, 81), (260, 69), (130, 71)]]
+    assert_equal(native(lambda xs: [uses(x) for x in xs])(arrays), [uses(x) for x in arrays])
+
+
+def test_values_and_their_gradient_share_one_factorisation():
+    a = RNG.normal(size=(5, 5))
+    for values, routine in ((un.linalg.eigvalsh, "dsyevd"), (un.linalg.svdvals, "dgesdd")):
+        both = native(un.value_and_grad(lambda a, values=values: un.sum(values(a + a.T) ** 2)))
+        assert_close(both(a), (np.sum((a + a.T) ** 2), 4 * (a + a.T)), rtol=1e-12, atol=1e-13)
+        assert (
+            both.trace(a).source().count(f'call void @"scipy.linalg.cython_lapack:{routine}') == 1
+        )
+
+
 def test_a_long_chain_compiles():
     def chain(x):
         for _ in range(1500):

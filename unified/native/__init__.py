@@ -7,7 +7,8 @@ structures, and then `executable`, which takes a graph through these in order:
   elementwise ops cost nothing until something needs their result in memory.
 - `schedule` stores such values in buffers, and merges stores into kernels (`steps`).
 - `program` writes the LLVM IR (`code`) that runs the steps, with buffers laid out by `memory`.
-  For a kernel, `nests` arranges the loops, `loops` writes them, and `evaluator` their body.
+  For a kernel, `nests` arranges the loops, `loops` and `bands` write them, and `evaluator` their
+  body.
 - `jit` compiles the text or finds it in `disk_cache`, and `runtime` makes it callable.
 
 The rest is for looking up:

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Sequence
-from dataclasses import replace
 
 from unified.native.steps import Block, Buffer, Copy, Step
 
@@ -31,7 +30,7 @@ def in_place(block: Block, carried: int = 0) -> Block:
     homes: dict[Buffer, Buffer] = {}
     for source, target in heirs.items():
         homes[target] = homes.get(source, source)
-    return replace(block, homes=homes)
+    return block._replace(homes=homes)
 
 
 def hoisted(body: Block, fixed_count: int) -> tuple[Block, Block]:

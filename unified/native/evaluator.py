@@ -20,7 +20,7 @@ class Evaluator:
     """
 
     def __init__(self, code: Code, pointers: Mapping[Buffer, str]) -> None:
-        self.code, self._pointers = code, pointers
+        self.code, self._pointers = code, dict(pointers)
         self.along: Var | None = None
         self.width = 1
         self._bound: dict[Expr, str | int] = {}
@@ -46,6 +46,18 @@ class Evaluator:
         formula = Expr("register", like.dtype, [self.along] if self.along else [])
         self._known[formula] = register
         return formula
+
+    def address(self, load: Expr) -> str:
+        """Where the first lane of a load lies, if its offset is a sum of loop indices."""
+        start = self._first_lane(load.args[0])
+        return self.code.offset(self._pointers[load.data], memory_type(load.dtype), start)
+
+    def window(self, buffer: Buffer, pointer: str) -> Buffer:
+        """The buffer, placed so that the index of the first lane is at `pointer`."""
+        assert self.along is not None
+        back = self.code.weighted_sum([(self._bound[self.along], -1)])
+        self._pointers[buffer] = self.code.offset(pointer, memory_type(buffer.dtype), back)
+        return buffer
 
     def prepare(self, roots: Iterable[Expr]) -> None:
         """Evaluate now whatever depends only on the indices of the loops so far."""

@@ -1,7 +1,6 @@
 """A graph, compiled."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ class NativeExecutable(Executable):
         # Large outputs are passed in, after the parameters; the entry point makes the others.
         large = [i for i, y in enumerate(block.outputs) if y.nbytes >= LEAST_RECYCLED_BYTES]
         small = [i for i in range(len(outputs)) if i not in large]
-        block = replace(block, outputs=[block.outputs[i] for i in (*large, *small)])
+        block = block._replace(outputs=[block.outputs[i] for i in (*large, *small)])
         program = Program(block, host_machine(), clock)
         self._text = program.text()
         self.host_ops = frozenset(program.host_ops)

@@ -8,7 +8,7 @@ from unified.graph.ir import Node
 from unified.native.code import Code
 from unified.native.elementwise import FORMULAS, NoFormulaError, cast
 from unified.native.expr import Expr, const, select
-from unified.native.lowering import Lowering, lowers
+from unified.native.lowering import Lowering, Rule, lowers
 from unified.native.routines import EachMatrix, call
 from unified.native.solves import anywhere, by_columns, from_columns, in_triangle, stack_size
 from unified.native.steps import Buffer
@@ -51,7 +51,23 @@ class _Factorisation:
         return found
 
 
+def _once(factorise: Callable[[Lowering, Node], list[Expr]]) -> Rule:
+    """The gradient of a matrix's values needs its vectors, and one factorisation gives both."""
+
+    def rule(lowering: Lowering, node: Node) -> list[Expr]:
+        fuller = (
+            x for x in lowering.users[node.inputs[0]] if x.op is node.op and x.attrs["vectors"]
+        )
+        source = node if node.attrs["vectors"] else next(fuller, node)
+        if source not in lowering.shared:
+            lowering.shared[source] = factorise(lowering, source)
+        return list(lowering.shared[source][: len(node.outputs)])
+
+    return rule
+
+
 @lowers("Eigh")
+@_once
 def _eigh(lowering: Lowering, node: Node) -> list[Expr]:
     job, shape = _Factorisation(lowering, node), node.inputs[0].spec.shape
     n, vectors = shape[-1], node.attrs["vectors"]
@@ -68,6 +84,7 @@ def _eigh(lowering: Lowering, node: Node) -> list[Expr]:
 
 
 @lowers("Svd")
+@_once
 def _svd(lowering: Lowering, node: Node) -> list[Expr]:
     job, (m, n) = _Factorisation(lowering, node), node.inputs[0].spec.shape[-2:]
     k, vectors, full = min(m, n), node.attrs["vectors"], node.attrs["full"]

@@ -83,11 +83,12 @@ def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
         target = _target_machine(machine, effort)
         module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
-        with (
-            llvm.create_pipeline_tuning_options() as options,
-            llvm.create_pass_builder(target, options) as builder,
-        ):
-            _passes().run(module, builder)
+        if effort:
+            with (
+                llvm.create_pipeline_tuning_options() as options,
+                llvm.create_pass_builder(target, options) as builder,
+            ):
+                _passes().run(module, builder)
         return bytes(target.emit_object(module))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from unified.core.dtypes import float32, float64
+from unified.native.bands import with_blocks_turned
 from unified.native.code import Code, literal, register_type
 from unified.native.elementwise import cast
 from unified.native.evaluator import Evaluator
@@ -76,7 +77,7 @@ class _Writer:
             for local, part in self._parts:
                 for position, width in self._blocks(index, extent_of(local), self._width):
                     inside = here.inside(local if isinstance(local, Var) else None, position, width)
-                    self.write(inside, depth + 1, part)
+                    self.write(inside, depth + 1, self._for_inner_loop(inside, depth + 1, part))
         for i, store in starting:
             accumulator = self._accumulators[i]
             total = self._code.let(f"load {accumulator.kind}, ptr {accumulator.slot}")
@@ -84,6 +85,13 @@ class _Writer:
             self._put(
                 here, i, store, cast(here.given(total, accumulator.start), store.buffer.dtype)
             )
+
+    def _for_inner_loop(self, here: Evaluator, depth: int, stores: list[Store]) -> list[Store]:
+        """If one loop is left inside the vector loop, it may read across a band."""
+        if depth != len(self._loops) - 1:
+            return stores
+        formulas = with_blocks_turned(here, formulas_of(stores), self._loops[-1], self._nest.lanes)
+        return rewritten(stores, formulas)
 
     def _blocks(self, index: Var, total: int, size: int) -> Iterator[tuple[str | int, int]]:
         """`Code.blocks`, but of the shared loop only this task's. The last has the remainder."""

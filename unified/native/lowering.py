@@ -3,8 +3,8 @@
 import collections
 import math
 import sys
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -85,7 +85,13 @@ class Lowering:
         self._formulas = {
             x: b.viewed_as(x.spec.shape) for x, b in zip(graph.parameters, parameters, strict=True)
         }
-        self._users = collections.Counter(x for node in graph.nodes for x in set(node.inputs))
+        #: The nodes that take each value.
+        self.users: dict[Value, list[Node]] = collections.defaultdict(list)
+        for node in graph.nodes:
+            for value in set(node.inputs):
+                self.users[value].append(node)
+        #: Work that the rules of several nodes share, under keys of their choosing.
+        self.shared: dict[Hashable, Any] = {}
         self._outputs = set(graph.outputs)
         #: The values that some node gives again with a part changed, in place if it can.
         self.updated = {n.inputs[0] for n in graph.nodes if n.op_type in ("SetSlice", "Scatter")}
@@ -132,7 +138,7 @@ class Lowering:
         if value in self._outputs:
             self.buffer(value)
         else:
-            self.cheap(value, _SHARED_ABOVE if self._users[value] > 1 else _ALWAYS_ABOVE)
+            self.cheap(value, _SHARED_ABOVE if len(self.users[value]) > 1 else _ALWAYS_ABOVE)
 
     def formula(self, value: Value) -> Expr:
         """The value's element at `indices(value.spec.shape)`."""

@@ -5,8 +5,9 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from unified.native.bands import LONG_COLUMN, SMALLEST_BLOCK
 from unified.native.evaluator import stride
 from unified.native.expr import (
     Expr,
@@ -36,15 +37,13 @@ _SMALLEST_REARRANGED = 1024
 # Folds run inside the vector loop, in registers, if they are this short or that loop is.
 _SHORT_FOLD, _FEW_VECTORS = 64, 4
 _ENOUGH_TASKS = 8
-# Columns this long do not stay in the first-level cache. They are read so many side by side.
-_SHORTEST_BANDED, _WIDEST_BAND = 128, 16
-_LINE_BYTES = 64
+# Columns are read up to so many side by side.
+_WIDEST_BAND, _LINE_BYTES = 16, 64
 # So few elements are quicker one by one than shuffled in and out of a vector.
 _MOST_SPELT_OUT = 4
 
 
-@dataclass(frozen=True)
-class Nest:
+class Nest(NamedTuple):
     """A kernel whose domain is in the order of its loops."""
 
     kernel: Kernel
@@ -64,7 +63,7 @@ def formulas_of(stores: Sequence[Store]) -> list[Expr]:
 def rewritten(stores: Sequence[Store], formulas: Sequence[Expr]) -> list[Store]:
     """The stores with other `formulas_of`."""
     pairs = zip(stores, formulas[::2], formulas[1::2], strict=True)
-    return [replace(store, offset=offset, value=value) for store, offset, value in pairs]
+    return [store._replace(offset=offset, value=value) for store, offset, value in pairs]
 
 
 def _merge_loops(kernel: Kernel) -> Kernel:
@@ -155,34 +154,36 @@ def _ordered(kernel: Kernel, along: Var, lanes: int) -> tuple[Var, ...]:
 
 
 def _in_bands(kernel: Kernel, along: Var) -> Kernel:
-    """If the vector loop reads down the columns of a wide matrix, it takes several at a time.
+    """If the vector loop walks down the columns of a matrix, it takes several at a time.
 
-    Otherwise each line of the cache would be gone before the next column came to use it.
+    Each line of the cache is then fetched once, and `bands` can turn whole blocks round.
     """
-    if kernel.domain[-1] != along or along.extent < _SHORTEST_BANDED:
+    stores = kernel.stores
+    is_ordered = any(s.initial is None and (s.combine or not is_static(s.offset)) for s in stores)
+    if kernel.domain[-1] != along or kernel.size < _SMALLEST_REARRANGED or is_ordered:
         return kernel
     places = [(x.args[0], x.dtype) for x in kernel.nodes() if x.op == "load"]
-    places += [(store.offset, store.buffer.dtype) for store in kernel.stores]
+    places += [(store.offset, store.buffer.dtype) for store in stores]
     far = [
         offset
         for offset, dtype in places
         if abs(stride(offset, along) or 0) * dtype.itemsize >= _LINE_BYTES
         and not _is_reused(kernel, offset)
     ]
-    if any(s.initial is None and (s.combine or not is_static(s.offset)) for s in kernel.stores):
-        return kernel
     for index in kernel.domain[:-1]:
-        width = max(n for n in range(1, _WIDEST_BAND + 1) if index.extent % n == 0)
+        width = math.gcd(index.extent, _WIDEST_BAND)
+        if width < SMALLEST_BLOCK and along.extent >= LONG_COLUMN:
+            width = max(n for n in range(1, _WIDEST_BAND + 1) if index.extent % n == 0)
         # A fold over the vector loop has to finish before its place moves on.
-        blocked = any(index in s.offset.vars and along not in s.offset.vars for s in kernel.stores)
-        if width > 1 and not blocked and any(stride(x, index) in (1, -1) for x in far):
+        blocked = any(index in s.offset.vars and along not in s.offset.vars for s in stores)
+        if width >= SMALLEST_BLOCK and not blocked and any(stride(x, index) == 1 for x in far):
             band = index_along(index.axis, index.extent // width)
             column = Var(max(each.axis for each in kernel.domain) + 1, width)
             moved: dict[Expr, Expr] = {index: affine([(band, width), (column, 1)])}
             outer = [band if each == index else each for each in kernel.domain]
             return Kernel(
                 (*(each for each in outer if isinstance(each, Var)), column),
-                rewritten(kernel.stores, substitute(formulas_of(kernel.stores), moved)),
+                rewritten(stores, substitute(formulas_of(stores), moved)),
             )
     return kernel
 
@@ -241,8 +242,8 @@ def _with_stand_ins(nest: Nest) -> tuple[list[Kernel], Kernel, list[Kernel]]:
         if store.initial is not None and (per_task or is_awkward(store.offset)):
             index = (*per_task, *own_axes(store.offset))
             buffer, offset = _stand_in(store.buffer, index)
-            stores[i] = replace(store, buffer=buffer, offset=offset)
-            after.append(Kernel(index, [replace(store, value=buffer.at(offset))]))
+            stores[i] = store._replace(buffer=buffer, offset=offset)
+            after.append(Kernel(index, [store._replace(value=buffer.at(offset))]))
     return before, Kernel(kernel.domain, stores), after
 
 
@@ -304,11 +305,11 @@ def arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
     shared, tasks = _sharing(nest, _cycles(kernel, cost))
     if shared is not None:
         task = Var(max(index.axis for index in nest.kernel.domain) + 1, tasks)
-        nest = replace(nest, shared=shared, task=task)
+        nest = nest._replace(shared=shared, task=task)
     before, kernel, after = _with_stand_ins(nest)
     before += [_start(s, s.initial) for s in kernel.stores if s.initial and revisits(kernel, s)]
     for other in before:
         yield from arrange(other, machine)
-    yield replace(nest, kernel=kernel)
+    yield nest._replace(kernel=kernel)
     for other in after:
         yield from arrange(other, machine)

@@ -118,12 +118,8 @@ class _Plan:
     @property
     def _walk(self) -> Walk:
         steps = self._in_tile[1]
-        usual = (
-            ("%left_step", steps.left, 1),
-            ("%left_row", self._product.rows.left, 1),
-            ("%right_step", steps.right, self._width),
-        )
-        fixed = tuple((name, step) for name, step, common in usual if step == common)
+        strides = {"%left_step": steps.left, "%left_row": self._product.rows.left}
+        fixed = tuple((name, 1) for name, stride in strides.items() if stride == 1)
         return Walk(fixed, math.gcd(steps.extent, _MOST_TERMS))
 
     def _depth_blocks(self, code: Code) -> Iterator[tuple[list[tuple[str | int, Axis]], str, str]]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from unified.core.spec import Shape
 from unified.graph.ir import Node
@@ -65,7 +64,7 @@ class Schedule:
         offset, value = substitute(
             [store.offset, store.value], dict(zip(variables, domain, strict=True))
         )
-        store = replace(store, offset=offset, value=value)
+        store = store._replace(offset=offset, value=value)
         if not is_static(offset) or (overwrites and not offset.vars.issuperset(domain)):
             # It may write one place several times, and that order would constrain other stores.
             self.append(Kernel(domain, [store]))
@@ -104,7 +103,7 @@ class Schedule:
                     return False
                 forwarded[load] = source.value
         (value,) = transform([store.value], lambda node, _: forwarded.get(node))
-        kernel.stores.append(replace(store, value=value))
+        kernel.stores.append(store._replace(value=value))
         folded_in = (node for load in forwarded for node in load.data.sources)
         store.buffer.sources = [*dict.fromkeys([*folded_in, *self.sources])][-2 * MOST_SOURCES :]
         self._open[domain] = kernel, position, cost

@@ -6,7 +6,6 @@ place. The routines are those that the ops' kernels call, so the two find the sa
 
 import math
 import operator
-import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -102,21 +101,20 @@ class _LU(NamedTuple):
     status: Buffer
 
 
-# A solve, its gradient and a determinant of one matrix share one factorisation.
-_FACTORISED: weakref.WeakKeyDictionary[Lowering, dict[Value, _LU]] = weakref.WeakKeyDictionary()
-
-
 def _lu(lowering: Lowering, a: Value) -> _LU:
-    known, count, n = _FACTORISED.setdefault(lowering, {}), stack_size(a), a.spec.shape[-1]
+    """A solve, its gradient and a determinant of one matrix share one factorisation."""
+    count, n = stack_size(a), a.spec.shape[-1]
 
     def write(code: Code, factors: str, swaps: str, status: str) -> None:
         call(code, "dgetrf", n, n, factors, n, swaps, status)
 
-    if a not in known:
-        lu = known[a] = _LU(by_columns(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
+    lu: _LU | None = lowering.shared.get(("LU", a))
+    if lu is None:
+        lu = _LU(by_columns(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
+        lowering.shared["LU", a] = lu
         if a.spec.size:
             lowering.schedule.append(EachMatrix(write, count, updated=lu[:1], written=lu[1:]))
-    return known[a]
+    return lu
 
 
 @lowers("Solve")

@@ -3,8 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 from unified.core.dtypes import DType
 from unified.core.handles import Array
@@ -45,8 +46,7 @@ class Buffer:
         return self.at(flat_offset(indices(shape), shape))
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(NamedTuple):
     """`buffer[offset] = value` at each point of a kernel's domain.
 
     With `combine`, the values that share an offset are folded together, starting from `initial`,
@@ -143,12 +143,11 @@ class Copy(Step):
             program.work += self.source.size
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """The steps of one graph. Each output has a buffer of its own, which a step fills."""
 
     parameters: Sequence[Buffer]
     steps: Sequence[Step]
     outputs: Sequence[Buffer]
     #: For the target of each `Copy` that needs no memory of its own, the first to hold that memory.
-    homes: Mapping[Buffer, Buffer] = field(default_factory=dict)
+    homes: Mapping[Buffer, Buffer] = MappingProxyType({})
