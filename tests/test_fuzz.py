@@ -40,7 +40,7 @@ ROUNDED_TERMS = {
 
 # What to try for each size at which the compiler changes its ways.
 THRESHOLDS = {
-    "threads._LEAST_SHARED_CYCLES": [2, 40, 60_000],
+    "threads._LEAST_SHARED_CYCLES": [2, 40, 45_000],
     "threads._LEAST_TASK_CYCLES": [0.25, 2],
     "nests._SMALLEST_REARRANGED": [1, 16],
     "nests._LEAST_REUSE": [2, 3],

@@ -17,7 +17,7 @@ _PAUSES = {
     "x86_64": "call void @llvm.x86.sse2.pause()",
     **dict.fromkeys(["aarch64", "arm64"], "call void @llvm.aarch64.isb(i32 15)"),
 }
-_LEAST_SHARED_CYCLES, _LEAST_TASK_CYCLES = 60_000, 10_000
+_LEAST_SHARED_CYCLES, _LEAST_TASK_CYCLES = 45_000, 10_000
 
 
 def task_count(cycles: float) -> int:
