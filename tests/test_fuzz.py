@@ -5,7 +5,6 @@ import io
 import math
 import os
 import re
-import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -219,12 +218,11 @@ def retuned(random):
     threads = random.choice([3, 2, 1])
     with pytest.MonkeyPatch.context() as patch:
         for path, options in THRESHOLDS.items():
-            home, name = f"unified.native.{path}".rsplit(".", 1)
-            value = random.choice(options)
+            name, value = path.partition(".")[2], random.choice(options)
             # Other modules import the public ones by name.
             for module in ["control", "program", "schedule", "executable"] * (name[0] != "_"):
                 patch.setattr(f"unified.native.{module}.{name}", value, raising=False)
-            patch.setattr(sys.modules[home], name, value)
+            patch.setattr(f"unified.native.{path}", value)
         for module in ("executable", "matmul"):
             patch.setattr(f"unified.native.{module}.host_machine", lambda: machine)
         patch.setattr(executable, "allowed_threads", lambda: threads)

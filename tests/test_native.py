@@ -90,6 +90,8 @@ def test_long_columns_are_read_in_bands(monkeypatch, vector_bytes, dtype):
 
     arrays = [RNG.integers(0, 3, s).astype(dtype) for s in [(141, 81), (260, 69), (130, 71)]]
     assert_equal(native(lambda xs: [uses(x) for x in xs])(arrays), [uses(x) for x in arrays])
+    for only_copied in (arrays[0][:, 1:] + 1j, arrays[0][:, 1:].astype(np.float16)):
+        assert_equal(native(lambda x: x.T)(only_copied), only_copied.T)
 
 
 def test_values_and_their_gradient_share_one_factorisation():

@@ -20,15 +20,11 @@ def _transposed(code: Code, rows: list[str], kind: str) -> list[str]:
     """As many vectors as each has lanes, transposed by swapping ever smaller corners."""
     size = len(rows)
     for half in (size >> shift for shift in range(1, size.bit_length())):
-
-        def shuffled(i: int, half: int = half, rows: list[str] = rows) -> str:
-            picks = [(j & ~half | i & half) + size * bool(j & half) for j in range(size)]
-            mask = f"<{size} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
-            return code.let(
-                f"shufflevector {kind} {rows[i & ~half]}, {kind} {rows[i | half]}, {mask}"
-            )
-
-        rows = list(map(shuffled, range(size)))
+        pairs = [f"{kind} {rows[i & ~half]}, {kind} {rows[i | half]}" for i in range(size)]
+        rows = []
+        for i, pair in enumerate(pairs):
+            picks = (f"i32 {(j & ~half | i & half) + size * bool(j & half)}" for j in range(size))
+            rows.append(code.let(f"shufflevector {pair}, <{size} x i32> <{', '.join(picks)}>"))
     return rows
 
 
