@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz bench docs lint clean
+.PHONY: demo test fuzz bench generated lint clean
 
 demo: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
@@ -20,8 +20,9 @@ fuzz: $(VENV)/.has-test
 bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/run.py $(OPTIONS)
 
-docs: $(VENV)/.has-test
+generated: $(VENV)/.has-test
 	$(BIN)/python tools/write_reference.py
+	$(BIN)/python tools/write_fixture.py
 
 # mypy cannot follow ops/ and gradients/ into the package, so it reads a tree of links.
 lint: $(VENV)/.has-lint

@@ -27,6 +27,15 @@ def positions_of(argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
+def not_a_field(path: str) -> ArgumentError:
+    """The error for an attribute that may have been computed from the fields beside it."""
+    return ArgumentError(
+        f"cannot differentiate with respect to {path}, which is not a field of its class: if it "
+        "was computed from the fields, their gradients would miss that. Make it a property, or, if "
+        "it is a parameter of its own, declare it as a field"
+    )
+
+
 class Chosen:
     """The arguments that `argnums` names, as a flat list of floating tensors.
 
@@ -47,7 +56,10 @@ class Chosen:
         self._leaves, self._structure = tree.flatten(tuple([args[i] for i in self._positions]))
         self._places = [i for i in range(len(self._leaves)) if only is None or only[i]]
         self.tensors: list[Tensor] = []
+        undeclared = tree.undeclared(self._structure)
         for i, place in enumerate(self._places):
+            if undeclared[place]:
+                raise not_a_field(self.paths()[i])
             try:
                 self.tensors.append(as_tensor(self._leaves[place]))
             except DTypeError as error:

@@ -137,6 +137,8 @@ def check_differentiable(tensor: Tensor, name: str) -> None:
         raise DTypeError(
             f"cannot differentiate with respect to {name}, which has dtype {tensor.dtype}; "
             "use floats, such as 3.0 in place of 3"
+            + ', or declare a fixed field with metadata={"static": True}'
+            * ("." in name)
         )
 
 

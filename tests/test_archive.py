@@ -294,7 +294,9 @@ except un.errors.UnknownNameError as error:
 """
     assert "call un.define_op('TestSavedScale', ...) before loading" in run_python(program)
     apply = un.define_op("TestSavedApply", lambda x, f: f(x), lambda x, f: x)
-    with pytest.raises(FileFormatError, match="the op TestSavedApply: a ufunc is not plain data"):
+    with pytest.raises(
+        FileFormatError, match="the op TestSavedApply: this ufunc is not plain data"
+    ):
         saved(traced(lambda x: apply(x, f=np.sin), X))
 
 
@@ -421,7 +423,7 @@ def test_saving_again_keeps_links_and_permissions(tmp_path):
 
 
 def test_every_op_is_in_a_fixture():
-    assert ops_in_no_fixture() == [], "run python tools/write_fixture.py"
+    assert ops_in_no_fixture() == [], "run `make generated`"
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("ops-*")), ids=lambda path: path.name)

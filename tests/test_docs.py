@@ -23,7 +23,7 @@ def test_the_reference_is_current():
     """As the page is one file for all versions of Python, this also holds them to the same text."""
     # In a new process, as other tests add to the library's tables.
     written = run_python(f"import runpy; print(runpy.run_path({str(TOOL)!r})['reference']())")
-    assert text_of(REFERENCE).splitlines() == written.splitlines(), "run `make docs`"
+    assert text_of(REFERENCE).splitlines() == written.splitlines(), "run `make generated`"
 
 
 def test_an_entry_has_nothing_that_differs_between_versions_of_python():

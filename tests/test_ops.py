@@ -1,5 +1,6 @@
 """What must hold of every op, driven by its record."""
 
+import contextlib
 import itertools
 import os
 
@@ -11,7 +12,8 @@ import unified as un
 from records import RECORDS
 from records.kinds import COMPLEX
 from unified.core.lazy import load_everything
-from unified.core.opdef import OPS
+from unified.core.opdef import OPS, Kind
+from unified.gradients.rules import Partials
 
 load_everything()
 BUILT_IN = sorted(name for name, op in OPS.items() if not op.is_users)
@@ -77,7 +79,10 @@ def test_has_a_record_that_runs_it(name):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_has_a_rule_or_is_marked_not_differentiable(name):
-    assert callable(un.GradientRegistry.default().lookup(name))
+    rule = un.GradientRegistry.default().lookup(name)
+    assert callable(rule)
+    if isinstance(rule, Partials):  # Or else an element that was not selected could add NaN.
+        assert OPS[name].kind is Kind.ELEMENTWISE, "define it with define_elementwise"
 
 
 @each_op
@@ -179,7 +184,8 @@ def loss_through(record):
     return loss
 
 
-DIFFERENTIABLE = [name for name, record in RECORDS.items() if differentiable_samples(record)]
+with contextlib.redirect_stdout(None):  # One record prints.
+    DIFFERENTIABLE = [name for name, record in RECORDS.items() if differentiable_samples(record)]
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -232,4 +238,4 @@ def test_native_code_needs_no_numpy_kernel(name):
     dtype = record.dtypes[0]
     traced = un.function(record.call, implementation="native")
     host_ops = traced.trace(*operands(record, record.shapes[0], dtype)).host_ops
-    assert host_ops == record.host_ops
+    assert host_ops == record.host_ops, "give the op a decompose, or the record its host_ops"

@@ -1,5 +1,8 @@
 """Nested containers."""
 
+import dataclasses
+import functools
+
 import numpy as np
 import pytest
 from helpers import assert_equal, f32
@@ -38,3 +41,45 @@ def test_ravel_goes_there_and_back():
     assert unravel(vector)["w"].dtype == un.float32
     with pytest.raises(ValueError, match="3 elements"):
         unravel(np.ones(4))
+
+
+@dataclasses.dataclass
+class Cached:
+    w: object
+
+    @functools.cached_property
+    def squares(self):
+        return self.w**2
+
+
+def test_a_cached_property_is_worked_out_again(mode):
+    params = Cached(np.array([1.0, 2.0]))
+    assert params.squares.tolist() == [1, 4]
+    assert len(un.tree.leaves(params)) == 1
+    assert_equal(un.function(un.grad(lambda p: un.sum(p.squares)))(params).w, [2, 4])
+
+
+@dataclasses.dataclass
+class Derived:
+    log_scale: float
+
+    def __post_init__(self):
+        self.scale = np.exp(self.log_scale)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f, p: un.grad(f)(p),
+        lambda f, p: un.jvp(f, (p,), (p,)),
+        un.check_gradients,
+        un.optimize.minimize,
+    ],
+)
+def test_an_attribute_that_is_no_field_is_not_differentiated(transform):
+    with pytest.raises(ValueError, match=r"\['model'\]\.scale, which is not a field"):
+        transform(lambda p: (p["model"].scale - 3) ** 2, {"model": Derived(0.0)})
+
+
+def test_an_attribute_that_is_no_field_can_be_passed_along(mode):
+    assert_equal(un.function(un.grad(lambda x, p: x * p.scale))(5.0, Derived(0.0)), 1)

@@ -29,8 +29,8 @@ PAGE = ROOT / "docs" / "reference.md"
 INTRODUCTION = """\
 # Reference
 
-Every public name, after `import unified as un`. All other names are internal. `make docs` writes
-this page from the docstrings."""
+Every public name, after `import unified as un`. All other names are internal. `make generated`
+writes this page from the docstrings."""
 
 #: The array functions of `un`, under these headings. Its other functions come before them.
 TOPICS = {

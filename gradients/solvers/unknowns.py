@@ -8,6 +8,7 @@ from unified.core.dtypes import float64, is_inexact
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import broadcasts_to
 from unified.core.tensor import Tensor
+from unified.gradients.arguments import not_a_field
 from unified.ops.array_ops import broadcast_to
 from unified.ops.checks import require
 from unified.ops.creation import asarray
@@ -53,6 +54,8 @@ class Unknowns:
         leaves, self.structure = tree.flatten(asarray(value) if _is_array_literal(value) else value)
         if not leaves:
             raise ArgumentError(f"{name} should hold some numbers, but is {value!r}")
+        if any(undeclared := tree.undeclared(self.structure)):
+            raise not_a_field(tree.paths(self.structure, name)[undeclared.index(True)])
         self.name, self.leaves = name, list(map(_floating, leaves))
         self.vector, self.unravel = ravel(tree.unflatten(self.structure, self.leaves))
 

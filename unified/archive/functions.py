@@ -98,7 +98,10 @@ class Saver:
         if isinstance(value, GraphFunction):
             return ["function", self._function(value)]
         if callable(value):
-            raise FileFormatError("a file holds no code; save un.function(f).trace(*args), not f")
+            raise FileFormatError(
+                f"a file holds no code, such as {getattr(value, '__name__', 'this function')}; "
+                "leave it out, or save un.function(f).trace(*args) in place of f"
+            )
         return refuse(value)
 
     def _tensor(self, tensor: Tensor) -> int:

@@ -35,8 +35,8 @@ _TOO_DEEP = f"containers are nested more than {limits.DEEPEST_CONTAINERS} deep"
 def refuse(value: Any) -> NoReturn:
     """Raise the error for a value that is not on the list."""
     raise FileFormatError(
-        f"a {type(value).__name__} is not plain data: a file holds numbers, strings, arrays, "
-        "dtypes and containers of them, and no code"
+        f"this {type(value).__name__} is not plain data: a file holds numbers, strings, arrays, "
+        "dtypes and containers of them, and no code" + "; save its .state" * hasattr(value, "state")
     )
 
 

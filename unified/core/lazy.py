@@ -32,7 +32,7 @@ def attributes(
         module = load(f"{package}.{homes.get(name, name)}")
         return namespace.setdefault(name, getattr(module, name) if name in homes else module)
 
-    return get, lambda: sorted({*namespace, *submodules, *homes})
+    return get, lambda: [*namespace["__all__"], *(x for x in (*namespace, *homes) if x[:2] == "__")]
 
 
 def load_everything() -> None:

@@ -68,7 +68,10 @@ class TensorSpec:
     @property
     def size(self) -> int:
         """The number of elements."""
-        return math.prod(self.shape)
+        try:
+            return math.prod(self.shape)
+        except TypeError:
+            raise ShapeError(f"{self!r} has no size yet; name its unknown sizes, as 'n'") from None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorSpec):

@@ -6,6 +6,7 @@ A `Structure` is hashable: None for a leaf, else `(type, extra, structures of th
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +24,8 @@ class _Container(NamedTuple):
     #: From `extra`, each child's key; None where children are known by position.
     keys: Callable[[Any], Sequence[Any]] | None = None
     key_format: str = "[{!r}]"
+    #: For a record, its fields. It may have other attributes too.
+    declared: Sequence[str] | None = None
 
 
 def _split_mapping(mapping: dict[Any, Any]) -> tuple[Iterable[Any], Any]:
@@ -41,12 +44,20 @@ def _mapping(kind: type) -> _Container:
 
 
 def _record(kind: type, fields: Sequence[Any]) -> _Container:
-    """A dataclass or attrs class. A field with `metadata={"static": True}` is no child."""
+    """A dataclass or attrs class. A field with `metadata={"static": True}` is no child.
+
+    Nor is a cached property, which a rebuilt record works out again from its own children.
+    """
     declared = [field.name for field in fields]
     static = {field.name for field in fields if field.metadata.get("static")}
 
     def split(record: Any) -> tuple[Iterable[Any], Hashable]:
-        names = dict.fromkeys([*declared, *getattr(record, "__dict__", ())])
+        others = (
+            name
+            for name in getattr(record, "__dict__", ())
+            if not isinstance(getattr(kind, name, None), functools.cached_property)
+        )
+        names = dict.fromkeys([*declared, *others])
         present = {name: getattr(record, name) for name in names if hasattr(record, name)}
         fixed = tuple((name, Exact(present.pop(name))) for name in sorted(static & present.keys()))
         return present.values(), (tuple(present), fixed)
@@ -62,7 +73,7 @@ def _record(kind: type, fields: Sequence[Any]) -> _Container:
 
     from unified.core.exact import Exact  # It takes containers apart in its turn.
 
-    return _Container(split, join, lambda extra: extra[0], ".{}")
+    return _Container(split, join, lambda extra: extra[0], ".{}", declared)
 
 
 def _discover(kind: Any) -> _Container | None:
@@ -177,6 +188,19 @@ def paths(structure: Structure, root: str = "") -> list[str]:
     ]
 
 
+def undeclared(structure: Structure) -> list[bool]:
+    """For each leaf, whether it lies in an attribute of a record that is none of its fields."""
+    if structure is None:
+        return [False]
+    kind, extra, children = structure
+    container, flags = _CONTAINERS[kind], []
+    assert container is not None
+    for i, child in enumerate(children):
+        is_extra = container.declared is not None and extra[0][i] not in container.declared  # type: ignore[index]
+        flags += [is_extra or flag for flag in undeclared(child)]
+    return flags
+
+
 def argument_paths(args: Sequence[Any]) -> list[str]:
     """A name for each leaf of some positional arguments, such as `argument 0['w']`."""
     return [path for i, arg in enumerate(args) for path in paths(flatten(arg)[1], f"argument {i}")]
@@ -230,7 +254,7 @@ def _summary(kind: type, labels: list[str]) -> str:
 
 
 def leaves(tree: Any) -> list[Any]:
-    """The leaves of a nested container, in order."""
+    """The leaves of a nested container, in order. A dict's keys are not sorted."""
     return flatten(tree)[0]
 
 
