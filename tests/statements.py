@@ -185,6 +185,9 @@ def updating_loop(w):
         square = f"un.astype({w.fitted((shape[-1],) * 2)}, {dtype})"
         left = w.random.choice(["a", "b", "k"])
         moves.insert(w.random.randint(0, len(moves)), f"a = un.tanh({left} @ {square} / 9) + a / 2")
+    for operand in [k] if exact else [k, square]:
+        if not w.can_be_traced(operand):  # Eager would not meet the error in a loop of no steps.
+            return operand, False
     body = "\n".join(["a, b = carry", *fixed, "y = i", *moves, "return (a, b), y"])
     order = w.numbers.integers(0, shape[0], w.random.choice([1, 2, 3, 3, 0])).tolist()
     loops = [
