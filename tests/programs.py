@@ -81,7 +81,12 @@ class Writer:
         try:
             eval(expression, self.values)
         except un.errors.UnifiedError as error:
-            return str(error).startswith("index ")
+            if not str(error).startswith("index "):
+                return False
+            try:  # An index that is out of range may hide a later fault in the shapes.
+                un.function(lambda: eval(expression, self.values)).trace()
+            except un.errors.UnifiedError:
+                return False
         return True
 
     def input(self):

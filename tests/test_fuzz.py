@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from programs import Writer
 
 import unified as un
+from unified.gradients import backward
+from unified.gradients.masks import add_masked
 from unified.native import executable
 from unified.native.machine import host_machine
 
@@ -86,6 +88,12 @@ class Jitter(un.EagerContext):
             shaken = handle.numpy() * (1 + sizes * np.finfo(handle.dtype).eps)
             return un.asarray(shaken.astype(handle.dtype)).handle
 
+    def add_cotangents(self, one, other):
+        """Those of one value are a sum too, which a traced loop or branch groups otherwise."""
+        if un.current_context() is self:  # Under a transform, shaking would cut its derivatives.
+            one = one._replace(value=un.Tensor(self.shake(one.value.handle)))
+        return add_masked(one, other)
+
 
 class JitteredOperation(un.AbstractOperation):
     def __init__(self, operation, op_type, context):
@@ -126,7 +134,8 @@ def assert_modes_agree(function, inputs, exact=()):
 
     @functools.cache
     def shaken(seed):
-        with Jitter(seed):
+        with Jitter(seed) as jitter, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(backward, "add_masked", jitter.add_cotangents)
             return outcome(function, inputs, run_eagerly=True)
 
     for implementation in IMPLEMENTATIONS:
