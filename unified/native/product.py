@@ -119,8 +119,8 @@ class _Plan:
     def _walk(self) -> Walk:
         steps = self._in_tile[1]
         strides = {"%left_step": steps.left, "%left_row": self._product.rows.left}
-        fixed = tuple((name, 1) for name, stride in strides.items() if stride == 1)
-        return Walk(fixed, math.gcd(steps.extent, _MOST_TERMS))
+        unit_strides = tuple(name for name, stride in strides.items() if stride == 1)
+        return Walk(unit_strides, math.gcd(steps.extent, _MOST_TERMS))
 
     def _depth_blocks(self, code: Code) -> Iterator[tuple[list[tuple[str | int, Axis]], str, str]]:
         """For each block of terms: where it starts, the tile's counts, and whether it is later."""

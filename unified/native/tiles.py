@@ -30,8 +30,8 @@ def tile_shape(machine: Machine, dtype: DType, columns: int) -> tuple[int, int]:
 class Walk(NamedTuple):
     """What is known of how a tile walks through its operands. Products alike in this share code."""
 
-    #: The parameters whose values are written into the code, which saves adding up addresses.
-    fixed: tuple[tuple[str, int], ...] = ()
+    #: The parameters that are known to be 1, which saves adding up addresses.
+    unit_strides: tuple[str, ...] = ()
     #: How many terms each turn of the loop adds. It divides the depth.
     terms: int = 1
 
@@ -95,10 +95,9 @@ def _write_tile(
     ]
     sums = [[code.variable(part.kind, "zeroinitializer") for part in parts] for _ in range(rows)]
 
-    fixed = dict(walk.fixed)
-
     def moved(pointer: str, count: str | int, step: str) -> str:
-        return code.offset(pointer, element, code.let(f"mul i64 {count}, {fixed.get(step, step)}"))
+        stride = 1 if step in walk.unit_strides else step
+        return code.offset(pointer, element, code.let(f"mul i64 {count}, {stride}"))
 
     def add_term(left_rows: list[str], right_row: str) -> None:
         others = [part.load(right_row) for part in parts]
