@@ -43,6 +43,9 @@ class _Atom(NamedTuple):
     low: float = 0
     high: float = math.inf
 
+    def __hash__(self) -> int:
+        return hash(self.text)  # Its operands would refuse, if `pickle` asked from a user's line.
+
 
 _Product: TypeAlias = tuple[_Atom, ...]
 
