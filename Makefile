@@ -14,7 +14,7 @@ test: $(VENV)/.has-test
 # So many random programs, different on every run.
 PROGRAMS ?= 20000
 fuzz: $(VENV)/.has-test
-	OPENBLAS_NUM_THREADS=1 FUZZ_PROGRAMS=$(PROGRAMS) $(BIN)/python -m pytest -n auto tests/test_fuzz.py
+	OPENBLAS_NUM_THREADS=1 FUZZ_PROGRAMS=$(PROGRAMS) $(BIN)/python -m pytest -n auto tests/fuzz
 
 # For instance: make bench OPTIONS="--only mixture --peers jax"
 bench: $(VENV)/.has-bench

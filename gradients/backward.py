@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from attrs import mutable
+
 from unified.core.dims import same
-from unified.core.dispatch import apply, box
 from unified.core.errors import GradientError, TracingError
 from unified.core.handles import Handle, Token
 from unified.core.opdef import Attrs, OpDef, shown_name
@@ -15,16 +15,17 @@ from unified.core.scope import Scope
 from unified.core.shapes import broadcasts_to
 from unified.core.spec import HasSpec, Shape
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, box
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.registry import GradientRegistry
-from unified.gradients.rules import Derivatives, Op, Partials, Rule
-from unified.graph.sizes import agree
+from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule
+from unified.graph.sizes import require_equal
 
 # Makes a named tuple in half the time that its class takes.
 _tuple = tuple.__new__
 
 
-@dataclass(eq=False, slots=True)
+@mutable(eq=False)
 class Use:
     """What all the records of one operation share."""
 
@@ -59,7 +60,9 @@ def can_project(shape: Shape, expected: Shape, outputs: Iterable[HasSpec]) -> bo
     """Whether a rule may give a gradient of this shape for an input of the `expected` one."""
     if broadcasts_to(expected, shape) and any(same(shape, y.shape) for y in outputs):
         return True
-    return agree(shape, expected, f"a gradient of shape {shape} should have shape {expected}")
+    return require_equal(
+        shape, expected, f"a gradient of shape {shape} should have shape {expected}"
+    )
 
 
 def _fitted(gradient: Masked, record: Record, position: int) -> Masked:

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unified.core.dims import same
-from unified.core.dispatch import apply
 from unified.core.dtypes import float32
 from unified.core.shapes import reduced_shape
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
-from unified.ops import reduction_ops
-from unified.ops.creation import full
+from unified.core.tensor.dispatch import apply
+from unified.ops.basic.creation import full
+from unified.ops.reductions import reduce
 
 
 class Masked(NamedTuple):
@@ -50,7 +50,7 @@ def any_live(derivatives: Sequence[Masked | None], *, elementwise: bool = False)
     for derivative in filter(None, derivatives):
         if derivative.live is None:
             return None
-        lives.append(derivative.live if elementwise else reduction_ops.any(derivative.live))
+        lives.append(derivative.live if elementwise else reduce.any(derivative.live))
     return functools.reduce(operator.or_, lives) if lives else None
 
 

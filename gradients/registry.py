@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from unified.core import opdef
-from unified.core.caches import clear_caches
 from unified.core.errors import ArgumentError, MissingRuleError, RegistrationError
-from unified.core.lazy import load_everything
-from unified.gradients.rules import ALL_INPUTS, NOT_DIFFERENTIABLE, Partials, Rule
+from unified.core.process.caches import clear_caches
+from unified.core.process.lazy import load_everything
+from unified.gradients.reverse_rules import ALL_INPUTS, NOT_DIFFERENTIABLE, Partials, Rule
 
 F = TypeVar("F", bound=Callable[..., Any])
 

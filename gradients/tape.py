@@ -2,46 +2,42 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
+from attrs import field, mutable
+
 from unified.core import tree, watchers
-from unified.core.context import (
-    AbstractContext,
-    AbstractOperation,
-    Frame,
-    WrappingContext,
-    current_frame,
-    note_results,
-)
-from unified.core.dispatch import apply, as_tensor, execute
+from unified.core.context import AbstractContext, AbstractOperation, Frame, current_frame
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from unified.core.handles import Handle, Token
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import user_line
+from unified.core.scope import Box
 from unified.core.spec import spec_of
 from unified.core.tensor import Tensor
-from unified.core.variable import Variable
+from unified.core.tensor.dispatch import apply, as_tensor, execute
+from unified.core.tensor.variable import Variable
+from unified.core.wrapping import WrappingContext, inspector, note_results
 from unified.gradients.backward import Record, Use, backpropagate, project
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.registry import GradientRegistry
-from unified.gradients.rules import NOT_DIFFERENTIABLE, Derivatives, Rule
-from unified.graph.sizes import agree
-from unified.ops.complex_ops import conjugated, is_complex
-from unified.ops.creation import ones_like
+from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rule
+from unified.graph.sizes import require_equal
+from unified.ops.basic.creation import ones_like
+from unified.ops.math.complex_parts import conjugated, is_complex
 
 
-@dataclass(eq=False)
+@mutable(eq=False)
 class _Log:
     """What a tape has seen. Kept apart from the tape so that nothing refers to itself."""
 
     follows_variables: ClassVar[bool] = True
     base: AbstractContext
-    tracked: set[Token | None] = field(default_factory=set)
-    records: list[Record] = field(default_factory=list)
+    tracked: set[Token | None] = field(factory=set)
+    records: list[Record] = field(factory=list)
     #: By the id of each watched box: the box, and the tokens whose gradients add up to its own.
-    sources: dict[int, tuple[Tensor, list[Token]]] = field(default_factory=dict)
+    sources: dict[int, tuple[Box, list[Token]]] = field(factory=dict)
     spent: bool = False
 
     def tracks(self, handle: Handle) -> bool:
@@ -52,7 +48,7 @@ class _Log:
         self.tracked.add(token)
         return token
 
-    def variable_read(self, variable: Tensor, handle: Handle) -> None:
+    def variable_read(self, variable: Box, handle: Handle) -> None:
         # A tracked reading follows an assignment, and its gradient flows on to an earlier one.
         if not self.spent and not self.tracks(handle):
             self.sources.setdefault(id(variable), (variable, []))[1].append(self.track(handle))
@@ -122,13 +118,13 @@ class _TapeContext(WrappingContext):
         may_fail = (
             rule is None or not op.reusable or (op.can_raise is not None and not is_arithmetic)
         )
-        locates = may_fail or self.outer.tracing or self.outer.inlining
+        locates = may_fail or self.outer.tracing or inspector(self.outer) is not None
         return _RecordingOperation(
             outer, self._log, Use(op, attrs, rule, self.outer.scope), locates
         )
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return replace(self.outer, context=self, watchers=(*self.outer.watchers, self._log))
+        return self.outer.wrapped_by(self, self._log)
 
 
 def check_differentiable(tensor: Tensor, name: str) -> None:
@@ -145,7 +141,7 @@ def check_differentiable(tensor: Tensor, name: str) -> None:
 def as_derivative(value: Any, like: Tensor, name: str) -> Tensor:
     """The user's cotangent or tangent for `like`, checked, and in its dtype."""
     tensor = as_tensor(value)
-    if not agree(tensor.shape, like.shape):
+    if not require_equal(tensor.shape, like.shape):
         raise ShapeError(f"{name} should have shape {like.shape}, but has shape {tensor.shape}")
     if is_complex(tensor) and not is_complex(like):
         raise DTypeError(f"{name} should be real, as its value is, but has dtype {tensor.dtype}")

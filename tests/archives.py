@@ -9,8 +9,8 @@ from helpers import ROOT
 
 import unified as un
 from records.core import QUEUE_OPS
-from unified.core.lazy import load_everything
 from unified.core.opdef import OPS
+from unified.core.process.lazy import load_everything
 
 FIXTURES = ROOT / "tests" / "fixtures"
 HEADER = struct.Struct("<12sIQQ")

@@ -15,10 +15,10 @@ def main() -> None:
     """Write the file, and say what it has."""
     import numpy as np
     from archives import FIXTURES, ops_in, ops_in_no_fixture, saved
-    from test_ops import samples
 
     import unified as un
     from records import RECORDS
+    from records.sampling import samples
 
     cases = {}
     for name in ops_in_no_fixture():

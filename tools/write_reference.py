@@ -3,6 +3,7 @@
 Annotations are left out, and docstrings are wrapped anew, so every Python gives the same text.
 """
 
+import ast
 import inspect
 import re
 import sys
@@ -18,12 +19,10 @@ sys.path.insert(0, str(ROOT))
 import numpy as np  # noqa: E402
 
 import unified as un  # noqa: E402
-from unified.eager.profiling import Profile  # noqa: E402
-from unified.function.api import Function  # noqa: E402
-from unified.gradients.checker.report import Culprit, Mismatch  # noqa: E402
-from unified.gradients.solvers.roots import RootResult  # noqa: E402
+from unified import types  # noqa: E402
 from unified.namespace import arrays, elementwise  # noqa: E402
-from unified.ops.dtype_functions import FloatInfo, IntegerInfo  # noqa: E402
+from unified.ops.interop import dlpack, dtype_functions  # noqa: E402
+from unified.ops.linalg import contractions, einsum, matmul  # noqa: E402
 
 PAGE = ROOT / "docs" / "reference.md"
 INTRODUCTION = """\
@@ -32,25 +31,34 @@ INTRODUCTION = """\
 Every public name, after `import unified as un`. All other names are internal. `make generated`
 writes this page from the docstrings."""
 
+
+def names_in(module: ModuleType) -> list[str]:
+    """What one of the lists in `unified.namespace` has."""
+    return [name for name in vars(module) if not name.startswith("_")]
+
+
+def defined_in(*modules: ModuleType) -> list[str]:
+    """The functions of `un` that these modules define."""
+    functions = {name: x for name in un.__all__ if inspect.isfunction(x := getattr(un, name))}
+    return [name for name, x in functions.items() if any(x.__globals__ is vars(m) for m in modules)]
+
+
 #: The array functions of `un`, under these headings. Its other functions come before them.
 TOPICS = {
-    "Arrays": arrays.__all__,
-    "Elementwise": elementwise.__all__,
-    "Products": [
-        *("cross", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace"),
-        *("vdot", "vecdot"),
-    ],
-    "Dtypes and DLPack": ["can_cast", "finfo", "from_dlpack", "iinfo", "isdtype", "result_type"],
+    "Arrays": names_in(arrays),
+    "Elementwise": names_in(elementwise),
+    "Products": defined_in(contractions, einsum, matmul),
+    "Dtypes and DLPack": defined_in(dtype_functions, dlpack),
 }
 #: Classes that have no public name, by what gives one.
 RESULTS = {
-    "un.function": Function,
-    "un.profile": Profile,
-    "un.optimize.root": RootResult,
-    "un.finfo": FloatInfo,
-    "un.iinfo": IntegerInfo,
-    "GradientReport.mismatch": Mismatch,
-    "GradientReport.culprit": Culprit,
+    "un.function": types.Function,
+    "un.profile": types.Profile,
+    "un.optimize.root": types.RootResult,
+    "un.finfo": types.FloatInfo,
+    "un.iinfo": types.IntegerInfo,
+    "GradientReport.mismatch": types.Mismatch,
+    "GradientReport.culprit": types.Culprit,
 }
 #: Members that have no underscore because other layers use them, but are not for users.
 INTERNAL = {"build_operation", "check_operands", "misplaced", "symbols", "token"}
@@ -127,10 +135,21 @@ def call(name: str, function: Any) -> str:
     return f"{name}{inspect.Signature(parameters)}"
 
 
+def source_of(cls: type) -> str:
+    """The definition of a class. Its `__module__` is its public address, which has no source."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("unified.") and vars(module).get(cls.__name__) is cls:
+            source = inspect.getsource(module)
+            for node in ast.parse(source).body:
+                if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
+                    return ast.get_source_segment(source, node)
+    raise LookupError(f"no module defines {cls.__name__}")
+
+
 def fields(cls: type) -> dict[str, str]:
     """The attributes that a class declares, each with its `#:` comment."""
     declared = getattr(cls, "__dataclass_fields__", None) or inspect.get_annotations(cls)
-    commented = _COMMENTED.findall(inspect.getsource(cls))
+    commented = _COMMENTED.findall(source_of(cls))
     return dict.fromkeys(declared, "") | {name: text.replace("#:", "") for text, name in commented}
 
 

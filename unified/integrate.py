@@ -1,5 +1,6 @@
 """Differential equations."""
 
-from unified.gradients.solvers.ode import odeint
+from unified.core.process.namespaces import publish as _publish
+from unified.solvers.integrate.ode import odeint as odeint
 
-__all__ = ["odeint"]
+_publish(__name__)

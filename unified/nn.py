@@ -1,41 +1,43 @@
 """Functions for neural networks. Channels come last."""
 
-import unified.gradients.convolve_grad
-import unified.gradients.nn_grad
-import unified.gradients.special_grad
-from unified.ops.activations import elu, gelu, leaky_relu, selu, silu, softsign
-from unified.ops.convolution import avg_pool1d, avg_pool2d, conv1d, conv2d, max_pool1d, max_pool2d
-from unified.ops.layers import dropout, layer_norm, one_hot, softmax_cross_entropy
-from unified.ops.math_ops import tanh
-from unified.ops.nn_ops import bias_add, log_softmax, relu, softmax, sparse_softmax_cross_entropy
-from unified.ops.special.logistic import expit, log_expit, softplus
+from unified.core.process.namespaces import publish as _publish
+from unified.gradients.rules import (
+    convolve_grad as _convolve_grad,  # noqa: F401
+    nn_grad as _nn_grad,  # noqa: F401
+)
+from unified.ops.math.arithmetic import tanh as tanh
+from unified.ops.nn.activations import (
+    elu as elu,
+    gelu as gelu,
+    leaky_relu as leaky_relu,
+    selu as selu,
+    silu as silu,
+    softsign as softsign,
+)
+from unified.ops.nn.layers import (
+    dropout as dropout,
+    layer_norm as layer_norm,
+    one_hot as one_hot,
+    softmax_cross_entropy as softmax_cross_entropy,
+)
+from unified.ops.nn.primitives import (
+    bias_add as bias_add,
+    log_softmax as log_softmax,
+    relu as relu,
+    softmax as softmax,
+    sparse_softmax_cross_entropy as sparse_softmax_cross_entropy,
+)
+from unified.ops.nn.windows import (
+    avg_pool1d as avg_pool1d,
+    avg_pool2d as avg_pool2d,
+    conv1d as conv1d,
+    conv2d as conv2d,
+    max_pool1d as max_pool1d,
+    max_pool2d as max_pool2d,
+)
+from unified.ops.special.logistic import softplus as softplus
+from unified.special import expit as _expit, log_expit as _log_expit
 
-sigmoid, log_sigmoid = expit, log_expit
+sigmoid, log_sigmoid = _expit, _log_expit
 
-__all__ = [
-    "avg_pool1d",
-    "avg_pool2d",
-    "bias_add",
-    "conv1d",
-    "conv2d",
-    "dropout",
-    "elu",
-    "gelu",
-    "layer_norm",
-    "leaky_relu",
-    "log_sigmoid",
-    "log_softmax",
-    "max_pool1d",
-    "max_pool2d",
-    "one_hot",
-    "relu",
-    "selu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softmax_cross_entropy",
-    "softplus",
-    "softsign",
-    "sparse_softmax_cross_entropy",
-    "tanh",
-]
+_publish(__name__)

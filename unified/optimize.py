@@ -1,7 +1,12 @@
 """Optimisers, fitting and roots."""
 
-from unified.gradients.solvers.descent import SGD, Adam, clip_by_global_norm
-from unified.gradients.solvers.fitting import least_squares, minimize
-from unified.gradients.solvers.roots import brentq, root
+from unified.core.process.namespaces import publish as _publish
+from unified.solvers.optimize.descent import (
+    SGD as SGD,
+    Adam as Adam,
+    clip_by_global_norm as clip_by_global_norm,
+)
+from unified.solvers.optimize.fitting import least_squares as least_squares, minimize as minimize
+from unified.solvers.optimize.roots import brentq as brentq, root as root
 
-__all__ = ["SGD", "Adam", "brentq", "clip_by_global_norm", "least_squares", "minimize", "root"]
+_publish(__name__)

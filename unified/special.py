@@ -3,39 +3,37 @@
 With `SCIPY_ARRAY_API=1`, SciPy's own elementwise functions call these when they are given tensors.
 """
 
-import unified.gradients.special_grad
-from unified.ops.special.bessel import i0, i1
-from unified.ops.special.entropy import entr, rel_entr, xlog1py, xlogy
-from unified.ops.special.exponentials import log_softmax, logsumexp, softmax
-from unified.ops.special.gamma import betaln, digamma, gamma, gammaln, polygamma
-from unified.ops.special.logistic import expit, log_expit, logit
-from unified.ops.special.normal import erf, erfc, erfinv, log_ndtr, ndtr, ndtri
+from unified.core.process.namespaces import publish as _publish
+from unified.gradients.rules import special_grad as _special_grad  # noqa: F401
+from unified.ops.special.bessel import i0 as i0, i1 as i1
+from unified.ops.special.entropy import (
+    entr as entr,
+    rel_entr as rel_entr,
+    xlog1py as xlog1py,
+    xlogy as xlogy,
+)
+from unified.ops.special.exponentials import (
+    log_softmax as log_softmax,
+    logsumexp as logsumexp,
+    softmax as softmax,
+)
+from unified.ops.special.gamma import (
+    betaln as betaln,
+    digamma as digamma,
+    gamma as gamma,
+    gammaln as gammaln,
+    polygamma as polygamma,
+)
+from unified.ops.special.logistic import expit as expit, log_expit as log_expit, logit as logit
+from unified.ops.special.normal import (
+    erf as erf,
+    erfc as erfc,
+    erfinv as erfinv,
+    log_ndtr as log_ndtr,
+    ndtr as ndtr,
+    ndtri as ndtri,
+)
 
 psi = digamma
 
-__all__ = [
-    "betaln",
-    "digamma",
-    "entr",
-    "erf",
-    "erfc",
-    "erfinv",
-    "expit",
-    "gamma",
-    "gammaln",
-    "i0",
-    "i1",
-    "log_expit",
-    "log_ndtr",
-    "log_softmax",
-    "logit",
-    "logsumexp",
-    "ndtr",
-    "ndtri",
-    "polygamma",
-    "psi",
-    "rel_entr",
-    "softmax",
-    "xlog1py",
-    "xlogy",
-]
+_publish(__name__)

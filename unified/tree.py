@@ -1,6 +1,7 @@
 """Nested containers: lists, tuples, dicts, named tuples, dataclasses and attrs classes."""
 
-from unified.core.tree import leaves, map, register
-from unified.ops.tree_ops import ravel
+from unified.core.process.namespaces import publish as _publish
+from unified.core.tree import leaves as leaves, map as map, register as register
+from unified.ops.array.flattening import ravel as ravel
 
-__all__ = ["leaves", "map", "ravel", "register"]
+_publish(__name__)

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unified.core import tree
-from unified.core.callbacks import name_of
 from unified.core.context import current_frame, in_scope
 from unified.core.errors import ArgumentError, check_callable
 from unified.core.scope import Scope
 from unified.core.tensor import Tensor
-from unified.core.variable import Variable
-from unified.gradients.arguments import Argnums, Chosen
+from unified.core.tensor.callbacks import name_of
+from unified.core.tensor.variable import Variable
 from unified.gradients.checker import culprit
 from unified.gradients.checker.comparison import Comparison, Outcome
 from unified.gradients.checker.differences import along_one, best_slope, nudged, step_sizes
 from unified.gradients.checker.report import Culprit, GradientReport
 from unified.gradients.checker.subject import Subject
-from unified.gradients.transforms import Flattened
+from unified.gradients.transforms.arguments import Argnums, Chosen
+from unified.gradients.transforms.reverse import Flattened
 
 _MOST_PLACES_LISTED = 3
 # An op on its own is checked along random directions sooner, as there may be many ops.

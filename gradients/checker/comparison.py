@@ -3,10 +3,10 @@
 import enum
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from attrs import frozen
 
 from unified.core.handles import Array
 from unified.gradients.checker.differences import (
@@ -140,7 +140,7 @@ def _random_directions(subject: Subject, scales: Array, movable: Array) -> Itera
                 yield np.where(moved, sizes * random_weights(rng, scales.shape), 0.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     """The findings for one subject and one way of differentiating it."""
 

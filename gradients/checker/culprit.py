@@ -2,17 +2,18 @@
 
 import collections
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from attrs import frozen
 
 from unified.core import tree
-from unified.core.context import AbstractOperation, WrappingContext
-from unified.core.dispatch import apply_many, as_tensor, boxes
+from unified.core.context import AbstractOperation
 from unified.core.handles import Handle
 from unified.core.opdef import Attrs, OpDef, shown_name
 from unified.core.origin import Origin, user_line
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply_many, as_tensor, boxes
+from unified.core.wrapping import WrappingContext
 from unified.gradients.checker.comparison import Comparison
 from unified.gradients.checker.report import Culprit, Mismatch
 from unified.gradients.checker.subject import Step, Subject
@@ -96,7 +97,7 @@ def wrong_ops(
             yield Culprit(_name(step), step.origin, plain or found, fault)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Uncut(AbstractOperation):
     cut: AbstractOperation
     identity: AbstractOperation

@@ -18,6 +18,8 @@ _LABEL_WIDTH = 11
 class Mismatch:
     """A derivative that finite differences contradict."""
 
+    __module__ = "unified.types"
+
     argument: str
     #: Its index, or None if none could be singled out; the values are then along a direction.
     element: tuple[int, ...] | None
@@ -54,6 +56,8 @@ class Mismatch:
 class Culprit:
     """The op or custom function whose derivative is wrong at the values that it saw."""
 
+    __module__ = "unified.types"
+
     name: str
     origin: Origin | None
     mismatch: Mismatch | None
@@ -72,6 +76,8 @@ class Culprit:
 @dataclass(frozen=True, repr=False)
 class GradientReport:
     """The result of `un.check_gradients`. It is true only if `status` is "pass"."""
+
+    __module__ = "unified"  # A pickle may be made of one before anything asks for this name.
 
     #: "pass", "fail" or "inconclusive".
     status: Status

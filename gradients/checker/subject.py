@@ -5,12 +5,12 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from attrs import frozen
 
-from unified.core.context import AbstractOperation, WrappingContext, current_frame, in_scope
+from unified.core.context import AbstractOperation, current_frame, in_scope
 from unified.core.errors import DTypeError
 from unified.core.handles import Array, Handle
 from unified.core.kernels import quiet
@@ -18,14 +18,16 @@ from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin, user_line
 from unified.core.scope import Scope
 from unified.core.tensor import Tensor
+from unified.core.watchers import CustomGradientContext
+from unified.core.wrapping import WrappingContext
 from unified.gradients.checker.widening import WideningContext
-from unified.gradients.forward import push_forward
+from unified.gradients.engine.forward import push_forward
+from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked
-from unified.gradients.pullback import Pullback
-from unified.gradients.rules import Derivatives
-from unified.gradients.transforms import or_zeros
+from unified.gradients.reverse_rules import Derivatives
+from unified.gradients.transforms.reverse import or_zeros
+from unified.ops.basic.creation import to_tensor
 from unified.ops.batching.context import FlatFunction
-from unified.ops.creation import asarray
 
 # Relative to the largest output: those this much smaller are checked again on their own, down to
 # the size at which they may be nothing but rounding.
@@ -42,7 +44,7 @@ class Step(NamedTuple):
     origin: Origin | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _LoggedOperation(AbstractOperation):
     outer: AbstractOperation
     op: OpDef
@@ -53,7 +55,7 @@ class _LoggedOperation(AbstractOperation):
         tape = self.logger.outer.watchers[-1]
         differentiated = [tape.tracks(handle) for handle in handles]
         # Inside a custom function, the ops' own rules play no part.
-        if any(differentiated) and not current_frame().derivatives_supplied:
+        if any(differentiated) and not current_frame().innermost(CustomGradientContext):
             self.logger.steps.append(
                 Step(self.op, self.attrs, handles, differentiated, user_line())
             )
@@ -88,7 +90,7 @@ def _flattened(arrays: Iterable[Array]) -> Array:
 
 
 def _live(parts: Array, like: Array) -> Tensor:
-    return asarray(_as_complex(parts, like) != 0)
+    return to_tensor(_as_complex(parts, like) != 0)
 
 
 @contextmanager
@@ -168,7 +170,7 @@ class Subject:
 
     def tensors(self, vector: Array) -> list[Tensor]:
         """A vector like the point, as one tensor for each input."""
-        return [asarray(part) for part in self.arrays(vector)]
+        return [to_tensor(part) for part in self.arrays(vector)]
 
     def _run(self, point: Array) -> list[Array]:
         self.evaluations += 1
@@ -198,7 +200,9 @@ class Subject:
     def seeds(self) -> Derivatives:
         """The cotangents that differentiate the weighted sum."""
         return [
-            Masked(asarray(_as_complex(w, y).conj()), None if counted.all() else _live(counted, y))
+            Masked(
+                to_tensor(_as_complex(w, y).conj()), None if counted.all() else _live(counted, y)
+            )
             if y.dtype.kind in "fc"
             else None
             for y, w, counted in zip(self._results, self._weights, self._counted, strict=True)
@@ -235,7 +239,7 @@ class Subject:
     def forward_slope(self, direction: Array) -> float:
         """The derivative along `direction`, by forward mode."""
         self.evaluations += 1
-        seeds = [Masked(asarray(part), asarray(part != 0)) for part in self.arrays(direction)]
+        seeds = [Masked(to_tensor(part), to_tensor(part != 0)) for part in self.arrays(direction)]
         with trial():
             outputs, tangents = push_forward(self.function, self.tensors(self.point), seeds)
             return self._weigh([t.numpy() for t in or_zeros(tangents, outputs)])[0]

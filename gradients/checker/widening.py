@@ -1,19 +1,22 @@
-"""A context under which every floating op works in double precision."""
+"""A context under which everything is computed as accurately as finite differences need."""
 
-from dataclasses import dataclass, replace
+from attrs import frozen
 
-from unified.core.context import AbstractOperation, Frame, WrappingContext
-from unified.core.dtypes import complex64, complex128, float16, float32, float64
-from unified.core.handles import Handle
+from unified.core.context import AbstractContext, AbstractOperation
+from unified.core.dtypes import DType, complex64, complex128, float16, float32, float64
+from unified.core.handles import ArrayHandle, Handle
 from unified.core.opdef import Attrs, OpDef
+from unified.core.wrapping import InspectingContext
 
 _WIDER = {float16: float64, float32: float64, complex64: complex128}
+# Finite differences magnify a solver's error, which changes with the steps that it chooses.
+_LOOSEST_TOLERANCE = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _WideOperation(AbstractOperation):
     outer: AbstractOperation
-    below: Frame
+    below: AbstractContext
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         return self.outer.execute(*map(self._widened, handles))
@@ -21,19 +24,30 @@ class _WideOperation(AbstractOperation):
     def _widened(self, handle: Handle) -> Handle:
         if handle.dtype not in _WIDER:
             return handle
-        return self.below.context.create_operation("Cast", dtype=_WIDER[handle.dtype]).execute(
-            handle
-        )[0]
+        return self.below.create_operation("Cast", dtype=_WIDER[handle.dtype]).execute(handle)[0]
 
 
-class WideningContext(WrappingContext):
-    """Widens operands and casts. Traced functions run op by op, so that theirs are widened too."""
+@frozen(eq=False)
+class _TightTolerance(AbstractOperation):
+    tolerance: AbstractOperation
+    minimum: AbstractOperation
+
+    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
+        tight = self.minimum.execute(*handles, ArrayHandle(_LOOSEST_TOLERANCE))
+        return self.tolerance.execute(*tight)
+
+
+class WideningContext(InspectingContext):
+    """Widens operands and casts to double precision, and tightens the tolerances of solvers."""
+
+    def _working_dtype(self, dtype: DType) -> DType:
+        return _WIDER.get(dtype, dtype)
 
     def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
         """The op on widened operands."""
         if op.name == "Cast":
-            attrs = {**attrs, "dtype": _WIDER.get(attrs["dtype"], attrs["dtype"])}
-        return _WideOperation(self.outer_operation(op, attrs), self.outer)
-
-    def _frame_over(self, outer: Frame) -> Frame:
-        return replace(self.outer, context=self, inlining=True, widening=True, observer=None)
+            attrs = {**attrs, "dtype": self._working_dtype(attrs["dtype"])}
+        operation, below = self.outer_operation(op, attrs), self.outer.context
+        if op.name == "Tolerance":
+            operation = _TightTolerance(operation, below.create_operation("Minimum"))
+        return _WideOperation(operation, below)

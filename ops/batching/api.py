@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unified.core import tree
-from unified.core.callbacks import reboxed, transformed
-from unified.core.dispatch import as_tensor, boxes
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError
 from unified.core.tensor import Tensor
+from unified.core.tensor.callbacks import reboxed, transformed
+from unified.core.tensor.dispatch import as_tensor, boxes
 from unified.graph.capture import result_handles
-from unified.graph.sizes import agree
-from unified.ops.array_ops import moveaxis
+from unified.graph.sizes import require_equal
+from unified.ops.basic.shaping import moveaxis
 from unified.ops.batching.context import Lanes, call_batched
-from unified.ops.random.state import State
+from unified.ops.streams.state import State
 
 
 def _axes(axes: Any, structure: tree.Structure, name: str) -> list[int | None]:
@@ -48,7 +48,7 @@ def _common_size(mapped: Sequence[Tensor], paths: Sequence[str]) -> int:
     if not mapped:
         raise ArgumentError("vmap needs a positional argument to map over")
     for tensor, path in zip(mapped, paths, strict=True):
-        if not agree(tensor.shape[0], mapped[0].shape[0]):
+        if not require_equal(tensor.shape[0], mapped[0].shape[0]):
             raise ShapeError(
                 f"the mapped axes should have one size, but that of {paths[0]} has "
                 f"{mapped[0].shape[0]} and that of {path} has {tensor.shape[0]}"

@@ -1,31 +1,33 @@
 """The context under which a handle may stand for one value in each of many lanes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
+from attrs import frozen
+
 from unified.core import tree
-from unified.core.context import AbstractOperation, Frame, WrappingContext, in_scope
+from unified.core.context import AbstractOperation, Frame, in_scope
 from unified.core.dims import is_unknown, same
-from unified.core.dispatch import apply, apply_many, boxes, execute
 from unified.core.errors import ArgumentError, LeakError, TracingError, UnifiedError
 from unified.core.handles import AbstractTensorHandle, Array, Handle
 from unified.core.opdef import Attrs, Kind, OpDef
 from unified.core.origin import Origin, user_line
-from unified.core.scope import Scope
+from unified.core.scope import Box, Scope
 from unified.core.spec import Shape, spec_of
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, apply_many, boxes, execute
+from unified.core.wrapping import WrappingContext
+from unified.ops.basic.creation import to_tensor
+from unified.ops.basic.identity import weaken
 from unified.ops.control.loops import scan
-from unified.ops.creation import asarray
-from unified.ops.identity_ops import weaken
-from unified.ops.random.state import LANE, State, inner_lanes
-from unified.ops.reduction_ops import max_from
+from unified.ops.reductions.reduce import max_from
+from unified.ops.streams.state import LANE, State, inner_lanes
 
 F = TypeVar("F", bound=Callable[..., Any])
 FlatFunction: TypeAlias = Callable[..., Sequence[Tensor]]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Lanes:
     """A value as seen from outside the `vmap`. If it is `batched`, its first axis is the lanes."""
 
@@ -73,7 +75,7 @@ def batches(*ops: str | Kind) -> Callable[[F], F]:
     return decorate
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Level:
     """One call of `vmap`."""
 
@@ -124,7 +126,7 @@ class BatchedHandle(AbstractTensorHandle):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _BatchedOperation(AbstractOperation):
     plain: AbstractOperation
     op: OpDef
@@ -152,6 +154,8 @@ class _BatchedOperation(AbstractOperation):
 
 
 class _BatchingContext(WrappingContext):
+    _has_values = False
+
     def __init__(self, level: _Level) -> None:
         super().__init__()
         self._level = level
@@ -161,22 +165,19 @@ class _BatchingContext(WrappingContext):
             self.outer_operation(op, attrs), op, attrs, self._level, self.outer
         )
 
-    def _frame_over(self, outer: Frame) -> Frame:
-        return replace(self.outer, context=self, batching=True)
-
 
 class _LaneScope(Scope):
     def __init__(self, outer: Frame, level: _Level, independent: bool) -> None:
         super().__init__(outer.scope)
         self._outer, self._level, self._independent = outer, level, independent
 
-    def bring_in(self, box: Tensor) -> Handle:
+    def bring_in(self, box: Box) -> Handle:
         if box is not LANE or not self._independent:
             return super().bring_in(box)
         with self._outer:
             return self._level.wrap(Lanes(inner_lanes(self._level.size)))
 
-    def write(self, box: Tensor, handle: Handle) -> None:
+    def write(self, box: Box, handle: Handle) -> None:
         if self._level.holds(handle) and not self.owns(box) and not isinstance(box, State):
             raise ArgumentError(
                 f"cannot assign a value that differs between the lanes of a vmap to a "
@@ -197,7 +198,7 @@ class _LaneScope(Scope):
             lanes = self._level.unwrap(handle)
             furthest = max_from(lanes.value, [0], 0)[0] if lanes.batched else lanes.value
             if lanes.batched or self._independent:
-                furthest = apply("Where", asarray(self._level.size) > 0, furthest, state)
+                furthest = apply("Where", to_tensor(self._level.size) > 0, furthest, state)
             return furthest.handle
 
     def _furthest(self, handle: Handle) -> Handle:

@@ -10,19 +10,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from unified.core import dims
-from unified.core.dispatch import apply, apply_many
 from unified.core.opdef import OpDef
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, apply_many
 from unified.graph.ir import Graph, split
 from unified.graph.replay import call_graph
-from unified.ops import reduction_ops
+from unified.ops.basic.creation import zeros
+from unified.ops.basic.identity import stop_gradient
 from unified.ops.batching.context import Lanes, batches, call_batched, lane_by_lane
 from unified.ops.control.agreement import item_by_item
-from unified.ops.control.branching import branch
-from unified.ops.control.loops import repeat, sweep, unwind
-from unified.ops.creation import zeros
-from unified.ops.identity_ops import stop_gradient
-from unified.ops.logic_ops import where
+from unified.ops.control.branching import run_cond
+from unified.ops.control.loops import run_scan, run_unwind, run_while
+from unified.ops.math.logic import where
+from unified.ops.reductions import reduce
 
 
 @item_by_item
@@ -42,7 +42,7 @@ def _select(chosen: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
 
 def _run_for(chosen: Lanes, graph: Graph, operands: Sequence[Lanes]) -> list[Lanes]:
     """The graph's outputs, right in the chosen lanes, of which there must be one."""
-    lender = reduction_ops.argmax(chosen.value)
+    lender = reduce.argmax(chosen.value)
 
     def borrowing(x: Lanes) -> Lanes:
         lent = apply("Gather", stop_gradient(x.value), lender)
@@ -60,7 +60,7 @@ def _needs_a_loop(size: int, *graphs: Graph) -> bool:
 def _cond(op: OpDef, size: int, chosen: Lanes, *operands: Lanes, **graphs: Graph) -> Any:
     if_true, if_false = graphs["if_true"], graphs["if_false"]
     if not chosen.batched:
-        return branch(
+        return run_cond(
             chosen.value,
             lambda: _run(size, if_true, *operands),
             lambda: _run(size, if_false, *operands),
@@ -72,8 +72,8 @@ def _cond(op: OpDef, size: int, chosen: Lanes, *operands: Lanes, **graphs: Graph
 
     def run(graph: Graph, takes: Tensor) -> Any:
         specs = [value.spec for value in graph.outputs]
-        return branch(
-            reduction_ops.any(takes),
+        return run_cond(
+            reduce.any(takes),
             lambda: [y.spread(size) for y in _run_for(Lanes(takes), graph, operands)],
             lambda: [Lanes(zeros((size, *y.shape), dtype=y.dtype), weak=y.weak) for y in specs],
             _batched_alike,
@@ -94,7 +94,9 @@ def _step(
 
         def one_lane(*tensors: Tensor) -> Any:
             given, old = split(tensors, len(operands))
-            return branch(given[0], lambda: call_graph(graph, *given), lambda: old, _batched_alike)
+            return run_cond(
+                given[0], lambda: call_graph(graph, *given), lambda: old, _batched_alike
+            )
 
         results = lane_by_lane(size, one_lane, [*operands, *unchanged])
     else:
@@ -105,7 +107,7 @@ def _step(
 
 
 def _with_any_going(carry: Sequence[Lanes]) -> tuple[Tensor, Sequence[Lanes]]:
-    return reduction_ops.any(carry[0].value), carry
+    return reduce.any(carry[0].value), carry
 
 
 def _stepper(size: int, body: Graph, fixed: Sequence[Lanes]) -> Any:
@@ -115,13 +117,13 @@ def _stepper(size: int, body: Graph, fixed: Sequence[Lanes]) -> Any:
 @batches("While")
 def _while(op: OpDef, size: int, *operands: Lanes, body: Graph) -> Any:
     init, fixed = split(operands, len(body.outputs))
-    return repeat(_stepper(size, body, fixed), _with_any_going(init), _batched_alike)[1]
+    return run_while(_stepper(size, body, fixed), _with_any_going(init), _batched_alike)[1]
 
 
 @batches("Unwind")
 def _unwind(op: OpDef, size: int, *operands: Lanes, body: Graph, step_back: Graph) -> Any:
     init, totals, fixed = split(operands, len(body.outputs), len(step_back.outputs))
-    return unwind(
+    return run_unwind(
         _stepper(size, body, fixed),
         _with_any_going(init),
         lambda state, so_far: _step(size, step_back, [*state[1], *so_far, *fixed], so_far),
@@ -153,5 +155,5 @@ def _scan(
     def step(carry: Sequence[Lanes], x: Sequence[Lanes]) -> Any:
         return split(_run(size, body, *carry, *x, *fixed), carried)
 
-    last, ys = sweep(step, init, list(map(_swap_leading, xs)), length, reverse, _batched_alike)
+    last, ys = run_scan(step, init, list(map(_swap_leading, xs)), length, reverse, _batched_alike)
     return [*last, *map(_swap_leading, ys)]

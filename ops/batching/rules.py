@@ -5,18 +5,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from unified.core.dispatch import apply, apply_many
 from unified.core.opdef import Kind, OpDef
 from unified.core.shapes import Key, normalize_axes, normalize_axis
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, apply_many
 from unified.graph.derived import call_derived
 from unified.graph.function import GraphFunction
 from unified.graph.replay import call_graph
-from unified.ops.array_ops import ravel, reshape
+from unified.ops.basic.creation import arange
+from unified.ops.basic.identity import astype
+from unified.ops.basic.shaping import ravel, reshape
 from unified.ops.batching.context import Lanes, batches, call_batched
-from unified.ops.creation import arange
-from unified.ops.identity_ops import astype
 
 _EVERY_LANE = (None, None, None)
 

@@ -1,17 +1,18 @@
 """Making two results fit one spec: those of two branches, or a carry before and after a step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+from attrs import frozen
 
 from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.dims import differ
-from unified.core.dispatch import apply
-from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import promote, spec_of
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply
+from unified.graph.function import are_worked_alike
 
 #: `reconcile(mine, other)` gives `mine` in a form that `other` can take too. It looks only at the
 #: containers and specs of `other`.
@@ -38,7 +39,7 @@ def have_one_form(one: Any, other: Any) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Strict:
     """Reconciles the user's values, of which only Python scalars adapt."""
 
@@ -80,7 +81,7 @@ def _fitted(leaf: Tensor, like: Tensor) -> Tensor | None:
         return apply("Cast", leaf, dtype=other.dtype, weak=other.weak)
     if other.weak and promote(mine, other) == mine.dtype:
         return leaf
-    # The gradient checker widens what ops give, but not what is merely passed on.
-    if mine.dtype.kind == other.dtype.kind in "fc" and current_frame().widening:
-        return apply("Cast", leaf, dtype=float64)
+    # A context may widen what ops give, but not what is merely passed on.
+    if are_worked_alike(mine.dtype, other.dtype):
+        return apply("Cast", leaf, dtype=current_frame().working_dtype(mine.dtype))
     return None

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from unified.core import tree
-from unified.core.dispatch import TensorLike, apply_many
 from unified.core.errors import check_callable
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply_many
 from unified.ops.control.agreement import Reconcile, Strict, have_one_form
 from unified.ops.control.staging import (
     Body,
@@ -16,14 +16,14 @@ from unified.ops.control.staging import (
     known_truth,
     write_back,
 )
-from unified.ops.random.state import State
+from unified.ops.streams.state import State
 
 _SAME_RESULTS = Strict(
     "the result", "the branches of cond differ: {path} is {other} if true, but {mine} if false"
 )
 
 
-def branch(
+def run_cond(
     predicate: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any], reconcile: Reconcile
 ) -> Any:
     """The result of one of two functions, chosen by a boolean scalar."""
@@ -64,4 +64,4 @@ def cond(
         return fresh(function(*_passed(given)))
 
     predicate = as_predicate(pred, "the predicate of cond")
-    return branch(predicate, lambda: run(if_true), lambda: run(if_false), _SAME_RESULTS)
+    return run_cond(predicate, lambda: run(if_true), lambda: run(if_false), _SAME_RESULTS)

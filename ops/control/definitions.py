@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.cancellation import check_cancelled
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError
 from unified.core.opdef import REQUIRED, define
+from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec, as_shape
 from unified.core.tensor import Tensor
 from unified.graph.executor import numpy_function
@@ -25,8 +25,9 @@ from unified.graph.ir import Graph, Value, split
 from unified.graph.replay import call_graph
 from unified.ops.control import pruning
 from unified.ops.control.agreement import Strict
-from unified.ops.control.branching import branch
-from unified.ops.control.loops import repeat, sweep, unwind
+from unified.ops.control.branching import run_cond
+from unified.ops.control.counting import unwind_by_counting
+from unified.ops.control.loops import run_scan, run_unwind, run_while
 
 # Replaying changes a spec only where the gradient checker widens it.
 _AS_RECORDED = Strict("value", "{path} is {mine} here, but {other} elsewhere")
@@ -71,7 +72,7 @@ def _infer_cond(*specs: TensorSpec, if_true: Graph, if_false: Graph) -> list[Ten
 
 
 def _unroll_cond(predicate: Tensor, *operands: Tensor, if_true: Graph, if_false: Graph) -> Any:
-    return branch(
+    return run_cond(
         predicate,
         lambda: call_graph(if_true, *operands),
         lambda: call_graph(if_false, *operands),
@@ -102,7 +103,7 @@ def _infer_while(*specs: TensorSpec, body: Graph) -> list[TensorSpec]:
 
 def _unroll_while(*operands: Tensor, body: Graph) -> Any:
     init, fixed = split(operands, len(body.outputs))
-    return repeat(lambda carry: call_graph(body, *carry, *fixed), init, _AS_RECORDED)
+    return run_while(lambda carry: call_graph(body, *carry, *fixed), init, _AS_RECORDED)
 
 
 define_nested("While", _while, _infer_while, "body", unroll=_unroll_while, prune=pruning.while_)
@@ -142,7 +143,7 @@ def _unroll_scan(
     def step(carry: Sequence[Tensor], x: Sequence[Tensor]) -> Any:
         return split(call_graph(body, *carry, *x, *fixed), carried)
 
-    last, ys = sweep(step, init, xs, length, reverse, _AS_RECORDED)
+    last, ys = run_scan(step, init, xs, length, reverse, _AS_RECORDED)
     return [*last, *ys]
 
 
@@ -178,7 +179,7 @@ def _infer_unwind(*specs: TensorSpec, body: Graph, step_back: Graph) -> list[Ten
 
 def _unroll_unwind(*operands: Tensor, body: Graph, step_back: Graph) -> Any:
     init, totals, fixed = split(operands, len(body.outputs), len(step_back.outputs))
-    return unwind(
+    return run_unwind(
         lambda carry: call_graph(body, *carry, *fixed),
         init,
         lambda carry, so_far: call_graph(step_back, *carry, *so_far, *fixed),
@@ -194,5 +195,6 @@ define_nested(
     "body",
     "step_back",
     unroll=_unroll_unwind,
+    decompose=unwind_by_counting,
     prune=pruning.unwind,
 )

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from unified.core import dims, tree
-from unified.core.context import current_frame
 from unified.core.dims import differ, is_unknown
-from unified.core.dispatch import apply_many
 from unified.core.errors import ArgumentError, ShapeError, check_callable
 from unified.core.spec import TensorSpec, as_size
 from unified.core.tensor import Tensor
-from unified.ops.array_ops import stack
+from unified.core.tensor.dispatch import apply_many
+from unified.ops.basic.shaping import stack
 from unified.ops.control.agreement import Reconcile, Strict, have_one_form
 from unified.ops.control.staging import (
     Body,
@@ -18,6 +17,7 @@ from unified.ops.control.staging import (
     as_predicate,
     fresh,
     known_truth,
+    stages_control_flow,
     stand_in,
     write_back,
 )
@@ -47,14 +47,14 @@ def _settled(
 
 
 def _goes_on(state: Any) -> bool | None:
-    return None if current_frame().stages_loops else known_truth(tree.leaves(state)[0])
+    return None if stages_control_flow() else known_truth(tree.leaves(state)[0])
 
 
 def _only_read(body: Body) -> list[Tensor]:
     return [box for key, box in body.captured.items() if key not in body.written]
 
 
-def repeat(step: Callable[[Any], Any], state: Any, reconcile: Reconcile) -> Any:
+def run_while(step: Callable[[Any], Any], state: Any, reconcile: Reconcile) -> Any:
     """Apply `step` to the state for as long as its first leaf, a boolean scalar, is true."""
     while goes_on := _goes_on(state):
         state = reconcile(step(fresh(state)), state)
@@ -70,7 +70,7 @@ def repeat(step: Callable[[Any], Any], state: Any, reconcile: Reconcile) -> Any:
     return body.shaped(outputs)[0]
 
 
-def unwind(
+def run_unwind(
     step: Callable[[Any], Any],
     state: Any,
     step_back: Callable[[Any, Any], Any],
@@ -111,7 +111,7 @@ def _rows(x: Tensor) -> Iterator[Tensor]:
         yield from _rows(x[len(x) // 2 :])
 
 
-def _sweep_in_python(
+def _scan_in_python(
     step: Step, carry: Any, xs: Any, length: int, reverse: bool, reconcile: Reconcile
 ) -> tuple[Any, Any]:
     leaves, structure = tree.flatten(xs)
@@ -129,12 +129,12 @@ def _sweep_in_python(
     return carry, tree.map(lambda *rows: stack(rows), *outputs)
 
 
-def sweep(
+def run_scan(
     step: Step, init: Any, xs: Any, length: int, reverse: bool, reconcile: Reconcile
 ) -> tuple[Any, Any]:
     """`scan`, on containers of tensors that are known to fit."""
-    if not is_unknown(length) and length and not current_frame().stages_loops:
-        return _sweep_in_python(step, init, xs, length, reverse, reconcile)
+    if not is_unknown(length) and length and not stages_control_flow():
+        return _scan_in_python(step, init, xs, length, reverse, reconcile)
     row = tree.map(lambda x: stand_in(TensorSpec(x.shape[1:], x.dtype)), xs)
     init, body = _settled(step, init, [row], reconcile, "step")
     written, read, count = list(body.written.values()), _only_read(body), len(tree.leaves(init))
@@ -179,7 +179,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     def reconcile(mine: tuple[Tensor, Any], other: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
         return mine[0], _SAME_CARRY(mine[1], other[1])
 
-    return repeat(step, tested(fresh(init, "init")), reconcile)[1]
+    return run_while(step, tested(fresh(init, "init")), reconcile)[1]
 
 
 def _length_of(xs: Any, length: Any) -> dims.Size:
@@ -234,6 +234,6 @@ def scan(
         return fresh(result[0], "carry"), fresh(result[1], "output")
 
     xs = fresh(xs, "xs")
-    return sweep(
+    return run_scan(
         checked, fresh(init, "init"), xs, _length_of(xs, length), bool(reverse), _SAME_CARRY
     )

@@ -1,11 +1,12 @@
 """Cutting from a branch or loop the outputs, carries and operands that nothing needs."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
+from attrs import evolve
+
 from unified.graph.ir import Graph, Node, Value
-from unified.graph.passes import PASSES, remove_dead_code, splice
+from unified.graph.passes.simplify import PASSES, remove_dead_code, splice
 
 
 def _taken(items: Sequence[Any], places: Iterable[int]) -> tuple[Any, ...]:
@@ -24,7 +25,7 @@ def _specialised(graph: Graph, fixed: Sequence[Value]) -> Graph:
         for parameter, operand in zip(graph.parameters[first:], fixed, strict=True)
     ]
     nodes, outputs = splice(graph, (*graph.parameters[:first], *known))
-    graph = replace(graph, nodes=nodes, outputs=outputs)
+    graph = evolve(graph, nodes=nodes, outputs=outputs)
     # `_cut` removes dead code. Doing so here too would double the work for each level of nesting.
     for run_pass in PASSES:
         if run_pass is not remove_dead_code:
@@ -34,7 +35,7 @@ def _specialised(graph: Graph, fixed: Sequence[Value]) -> Graph:
 
 def _cut(graph: Graph, outputs: Iterable[int]) -> tuple[Graph, set[int]]:
     """The graph with only these outputs, and the places of the parameters that it still reads."""
-    graph = remove_dead_code(replace(graph, outputs=_taken(graph.outputs, outputs)))
+    graph = remove_dead_code(evolve(graph, outputs=_taken(graph.outputs, outputs)))
     read = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
     return graph, {i for i, value in enumerate(graph.parameters) if value in read}
 
@@ -55,11 +56,11 @@ def _cut_loop(
 
 
 def _taking(graph: Graph, places: Iterable[int]) -> Graph:
-    return replace(graph, parameters=_taken(graph.parameters, places))
+    return evolve(graph, parameters=_taken(graph.parameters, places))
 
 
 def _with(node: Node, inputs: Iterable[int], outputs: Iterable[int], **changes: Any) -> Node:
-    return replace(
+    return evolve(
         node,
         inputs=_taken(node.inputs, inputs),
         outputs=_taken(node.outputs, outputs),

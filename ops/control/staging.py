@@ -1,18 +1,18 @@
 """Tracing a callback into a graph that reads nothing but its parameters."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from unified.core import tree
-from unified.core.context import Frame, current_frame
+from unified.core.context import current_frame
 from unified.core.dims import differ
-from unified.core.dispatch import TensorLike, apply, as_tensor, boxes
 from unified.core.dtypes import bool_
 from unified.core.errors import DTypeError, ShapeError, TracingError
 from unified.core.handles import ArrayHandle, Token
 from unified.core.spec import HasSpec, spec_of
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes
+from unified.core.wrapping import entering, subgraph_contexts
 from unified.graph.capture import result_handles, trace
 from unified.graph.context import GraphContext
 from unified.graph.ir import Graph, Value
@@ -44,27 +44,28 @@ def as_predicate(value: TensorLike, name: str) -> Tensor:
     )
 
 
+class NestedContext(GraphContext):
+    """Records a subgraph, which is part of the computation around it and not one of its own."""
+
+    #: Whether it records one call whose arguments are known, so that Python may see its values.
+    knows_values = False
+
+
+def stages_control_flow() -> bool:
+    """Whether branches and loops become ops, even where Python could run them."""
+    frame = current_frame()
+    return frame.tracing and not (isinstance(frame.base, NestedContext) and frame.base.knows_values)
+
+
 def known_truth(predicate: Tensor) -> bool | None:
     """The predicate's value, or None if it is traced or differs between the lanes of a `vmap`."""
     handle = predicate.handle
-    if current_frame().stages_loops and not isinstance(handle, ArrayHandle):
+    if stages_control_flow() and not isinstance(handle, ArrayHandle):
         return None
     try:
         return bool(handle.numpy())
     except TracingError:
         return None
-
-
-class NestedContext(GraphContext):
-    """Records a subgraph, which is part of the computation around it and not one of its own."""
-
-    def _frame_over(self, outer: Frame) -> Frame:
-        return replace(
-            super()._frame_over(outer),
-            inlining=outer.inlining,
-            widening=outer.widening,
-            repeating=outer.repeating,
-        )
 
 
 class Body:
@@ -74,10 +75,13 @@ class Body:
         self, function: Callable[..., Any], args: Sequence[Any], context: NestedContext
     ) -> None:
         leaves, structure = tree.flatten(tuple(args))
+        around = subgraph_contexts(current_frame())
 
         def flat(*tensors: Tensor) -> Any:
             # New boxes, so that a write to an argument counts for nothing outside.
-            return function(*tree.unflatten(structure, boxes([x.handle for x in tensors])))
+            arguments = tree.unflatten(structure, boxes([x.handle for x in tensors]))
+            with entering(around):
+                return function(*arguments)
 
         self.trace = trace(flat, [x._handle for x in leaves], context.name, context)
         graph, count = self.trace.graph, self.trace.result_count

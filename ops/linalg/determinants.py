@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply, apply_many, as_result
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply, apply_many, as_result
 from unified.ops.batching.context import batches
 from unified.ops.batching.rules import leading_axes
 from unified.ops.linalg.matrices import (

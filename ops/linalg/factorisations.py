@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply, apply_many
 from unified.core.dtypes import complex64
 from unified.core.errors import ArgumentError
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.workspace import workspace_size
+from unified.core.tensor.dispatch import TensorLike, apply, apply_many
+from unified.formulas.lapack_workspace import workspace_size
 from unified.ops.batching.context import batches
 from unified.ops.batching.rules import leading_axes
 from unified.ops.linalg.matrices import (

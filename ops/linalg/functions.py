@@ -3,14 +3,12 @@
 import math
 import operator
 
-from unified.core.dispatch import TensorLike, apply
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
-from unified.ops import reduction_ops as reduce
-from unified.ops.complex_ops import real
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.basic.creation import eye, ones, to_tensor
+from unified.ops.basic.identity import stop_gradient
 from unified.ops.control.loops import while_loop
-from unified.ops.creation import asarray, eye, ones
-from unified.ops.identity_ops import stop_gradient
 from unified.ops.linalg.matrices import (
     as_matrices,
     check_matrices,
@@ -19,8 +17,10 @@ from unified.ops.linalg.matrices import (
     main_diagonal,
 )
 from unified.ops.linalg.solving import identity_like, inv
-from unified.ops.logic_ops import isfinite, where
-from unified.ops.math_ops import abs, floor, log, maximum
+from unified.ops.math.arithmetic import abs, floor, log, maximum
+from unified.ops.math.complex_parts import real
+from unified.ops.math.logic import isfinite, where
+from unified.ops.reductions import reduce
 
 _DEGREE = 9
 # The numerator of the Padé approximant of exp, from the constant term up.
@@ -31,7 +31,7 @@ _PADE_RADIUS = 1.75
 
 def matrix_power(x: TensorLike, n: int, /) -> Tensor:
     """Each matrix multiplied by itself `n` times; for a negative `n`, its inverse."""
-    x = asarray(x)
+    x = to_tensor(x)
     check_matrices("matrix_power", x.shape, square=True)
     try:
         n = operator.index(n)
@@ -90,9 +90,9 @@ def expm(x: TensorLike, /) -> Tensor:
     """The matrix exponential of each square matrix, by scaling and squaring."""
     x = as_matrices("expm", x, square=True)
     if not x.size:
-        return asarray(x, copy=True)
-    wide = asarray(x, dtype=double_dtype(x.dtype))
+        return to_tensor(x, copy=True)
+    wide = to_tensor(x, dtype=double_dtype(x.dtype))
     halvings = _halvings(wide)
     start = halvings, _expm1_near_zero(wide * 0.5**halvings), ones(x.shape[:-1], dtype=bool)
     _, rest, apart = while_loop(lambda state: reduce.any(state[0] > 0), _squared, start)
-    return asarray(rest + diagonal_matrices(apart), dtype=x.dtype)
+    return to_tensor(rest + diagonal_matrices(apart), dtype=x.dtype)

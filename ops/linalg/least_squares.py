@@ -4,18 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply, apply_many
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.opdef import OPS, define
 from unified.core.shapes import broadcasts_to
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.ops import reduction_ops as reduce
-from unified.ops.array_ops import broadcast_to
+from unified.core.tensor.dispatch import TensorLike, apply, apply_many
+from unified.ops.basic.creation import to_tensor, zeros
+from unified.ops.basic.shaping import broadcast_to
 from unified.ops.batching.context import batches
 from unified.ops.batching.rules import leading_axes
-from unified.ops.complex_ops import conjugated, real
-from unified.ops.creation import asarray, zeros
 from unified.ops.linalg.factorisations import svdvals
 from unified.ops.linalg.matrices import (
     adjoint,
@@ -25,7 +23,9 @@ from unified.ops.linalg.matrices import (
     hermitian_from_lower,
     real_dtype,
 )
-from unified.ops.logic_ops import where
+from unified.ops.math.complex_parts import conjugated, real
+from unified.ops.math.logic import where
+from unified.ops.reductions import reduce
 
 
 class LstsqResult(NamedTuple):
@@ -67,7 +67,7 @@ def _rounding(x: Tensor) -> float:
 
 
 def _tolerances(x: Tensor, rtol: TensorLike) -> Tensor:
-    given = asarray(_rounding(x) if rtol is None else rtol, dtype=real_dtype(x.dtype))
+    given = to_tensor(_rounding(x) if rtol is None else rtol, dtype=real_dtype(x.dtype))
     return broadcast_to(given, x.shape[:-2])
 
 
@@ -109,12 +109,12 @@ def matrix_rank(
     """
     if tol is not None and rtol is not None:
         raise ArgumentError("matrix_rank takes an absolute tol or a relative rtol, not both")
-    x = asarray(x)
+    x = to_tensor(x)
     x = as_matrices("matrix_rank", x[None] if x.ndim == 1 else x, square=hermitian)
     values = svdvals(hermitian_from_lower(x) if hermitian else x)
     if tol is not None:
-        return reduce.sum(values > asarray(tol)[..., None], -1)
-    return _count_above(values, _tolerances(x, None) if rtol is None else asarray(rtol))
+        return reduce.sum(values > to_tensor(tol)[..., None], -1)
+    return _count_above(values, _tolerances(x, None) if rtol is None else to_tensor(rtol))
 
 
 def lstsq(a: TensorLike, b: TensorLike, /, rcond: float | None = None) -> LstsqResult:
@@ -131,7 +131,7 @@ def lstsq(a: TensorLike, b: TensorLike, /, rcond: float | None = None) -> LstsqR
             f"lstsq: for a matrix of shape {a.shape}, the right-hand side should have the shape "
             f"({rows},) or (..., {rows}, k), not {given.shape}"
         )
-    a = asarray(a, dtype=np.result_type(a.dtype, real_dtype(b.dtype)))
+    a = to_tensor(a, dtype=np.result_type(a.dtype, real_dtype(b.dtype)))
     if isinstance(rcond, int | float) and rcond < 0:
         rcond = float(np.finfo(a.dtype).eps)
     inverse, values = pinv(a, rcond), svdvals(a)

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from unified.core.dims import differ, is_unknown
-from unified.core.dispatch import TensorLike
 from unified.core.dtypes import DType, complex128, float16, float64
 from unified.core.errors import DTypeError, MatrixShapeError
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
-from unified.graph.sizes import agree
-from unified.ops.array_ops import reshape
-from unified.ops.complex_ops import conjugated, is_complex, real
-from unified.ops.creation import arange, as_floating, asarray, eye
-from unified.ops.logic_ops import where
+from unified.core.tensor.dispatch import TensorLike
+from unified.graph.sizes import require_equal
+from unified.ops.basic.creation import arange, as_floating, eye, to_tensor
+from unified.ops.basic.shaping import reshape
+from unified.ops.math.complex_parts import conjugated, is_complex, real
+from unified.ops.math.logic import where
 
 
 def check_matrices(name: str, shape: Shape, *, square: bool = False) -> None:
@@ -30,7 +30,7 @@ def check_matrices(name: str, shape: Shape, *, square: bool = False) -> None:
 
 def as_inexact(x: TensorLike) -> Tensor:
     """`as_floating`, after which a Python scalar no longer adapts to other dtypes."""
-    return as_floating(asarray(x))
+    return as_floating(to_tensor(x))
 
 
 def as_matrices(name: str, x: TensorLike, *, square: bool = False) -> Tensor:
@@ -38,7 +38,7 @@ def as_matrices(name: str, x: TensorLike, *, square: bool = False) -> Tensor:
     tensor = as_inexact(x)
     check_matrices(name, tensor.shape, square=square)
     if square:
-        agree(tensor.shape[-2], tensor.shape[-1], f"{name} needs a square matrix")
+        require_equal(tensor.shape[-2], tensor.shape[-1], f"{name} needs a square matrix")
     if tensor.dtype == float16:
         raise DTypeError(f"{name} does not take float16; cast with un.astype(x, un.float32) first")
     return tensor
@@ -65,7 +65,7 @@ def triangle(size: int, *, lower: bool, strict: bool = False) -> Tensor:
         below = arange(size)[:, None] - arange(size)
         return (below if lower else -below) >= int(strict)
     mask = np.tri(size, k=-strict, dtype=bool)
-    return asarray(mask if lower else mask.T)
+    return to_tensor(mask if lower else mask.T)
 
 
 def on_diagonal(size: int) -> Tensor:

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 
 from unified.core.dims import same
-from unified.core.dispatch import TensorLike, apply
 from unified.core.dtypes import DType, float16, float32
 from unified.core.errors import ArgumentError, AxisError, DTypeError, MatrixShapeError
 from unified.core.opdef import Kind, define
 from unified.core.shapes import normalize_axes, reduced_shape
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.ops import reduction_ops as reduce
-from unified.ops.array_ops import moveaxis, reshape, stack
-from unified.ops.complex_ops import imag, is_complex, real
-from unified.ops.creation import asarray, zeros
-from unified.ops.identity_ops import stop_gradient
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.basic.creation import to_tensor, zeros
+from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.shaping import moveaxis, reshape, stack
 from unified.ops.linalg.factorisations import svdvals
 from unified.ops.linalg.matrices import as_inexact, as_matrices, check_matrices, real_dtype
 from unified.ops.linalg.solving import identity_like
-from unified.ops.logic_ops import isfinite, isnan, where
-from unified.ops.math_ops import abs, sqrt
-from unified.ops.reduction_ops import Axes
+from unified.ops.math.arithmetic import abs, sqrt
+from unified.ops.math.complex_parts import imag, is_complex, real
+from unified.ops.math.logic import isfinite, isnan, where
+from unified.ops.reductions import reduce
+from unified.ops.reductions.reduce import Axes
 
 Order = float | str | None
 
@@ -105,8 +105,8 @@ def vector_norm(
         raise ArgumentError(f"the order of a vector norm is a number or an infinity, not {ord!r}")
     x = as_inexact(x)
     if x.dtype == float16:
-        wide = vector_norm(asarray(x, dtype=float32), axis=axis, keepdims=keepdims, ord=ord)
-        return asarray(wide, dtype=float16)
+        wide = vector_norm(to_tensor(x, dtype=float32), axis=axis, keepdims=keepdims, ord=ord)
+        return to_tensor(wide, dtype=float16)
     axes = normalize_axes(axis, x.ndim)
     if ord == 2 and not is_complex(x):
         return apply("Norm", x, axis=axes, keepdims=bool(keepdims))

@@ -5,47 +5,48 @@ from collections.abc import Sequence
 from typing import Any
 
 from unified.core import dims
-from unified.core.dispatch import TensorLike
 from unified.core.errors import ShapeError
 from unified.core.tensor import Tensor
-from unified.ops import diagonals, products
-from unified.ops.creation import asarray
+from unified.core.tensor.dispatch import TensorLike
+from unified.ops.array import diagonals
+from unified.ops.basic.creation import to_tensor
+from unified.ops.linalg import contractions
 from unified.ops.linalg.matrices import check_matrices
 
 
 def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of length 3 along `axis`."""
-    return products.cross(x1, x2, axis=axis)
+    return contractions.cross(x1, x2, axis=axis)
 
 
 def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """The matrix of each element of one vector times each of another."""
-    a, b = asarray(x1), asarray(x2)
+    a, b = to_tensor(x1), to_tensor(x2)
     if (a.ndim, b.ndim) != (1, 1):
         raise ShapeError(
             f"linalg.outer needs two vectors, but got the shapes {a.shape} and {b.shape}; "
             "un.outer flattens its arguments"
         )
-    return products.outer(a, b)
+    return contractions.outer(a, b)
 
 
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
     """The diagonal of each matrix that lies `offset` above the main one."""
-    x = asarray(x)
+    x = to_tensor(x)
     check_matrices("diagonal", x.shape)
     return diagonals.diagonal(x, offset, -2, -1)
 
 
 def trace(x: TensorLike, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
     """The sum along the diagonal of each matrix that lies `offset` above the main one."""
-    x = asarray(x)
+    x = to_tensor(x)
     check_matrices("trace", x.shape)
-    return products.trace(x, offset, -2, -1, dtype)
+    return contractions.trace(x, offset, -2, -1, dtype)
 
 
 def multi_dot(arrays: Sequence[TensorLike], /) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. The two ends may be vectors."""
-    chain = [asarray(x) for x in arrays]
+    chain = [to_tensor(x) for x in arrays]
     if len(chain) < 2 or not (
         all(x.ndim == 2 for x in chain[1:-1]) and {chain[0].ndim, chain[-1].ndim} <= {1, 2}
     ):

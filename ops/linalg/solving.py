@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from unified.core.dims import differ, same
-from unified.core.dispatch import TensorLike, apply
 from unified.core.errors import ArgumentError, DTypeError, LinAlgError, ShapeError
 from unified.core.opdef import OpDef, define
 from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.graph.sizes import agree
-from unified.ops.array_ops import broadcast_to, moveaxis, reshape
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.graph.sizes import require_equal
+from unified.ops.basic.creation import eye, to_tensor
+from unified.ops.basic.shaping import broadcast_to, moveaxis, reshape
 from unified.ops.batching.context import Lanes, batches
 from unified.ops.batching.rules import leading_axes
-from unified.ops.complex_ops import conjugated
-from unified.ops.creation import asarray, eye
 from unified.ops.linalg.matrices import (
     adjoint,
     as_inexact,
@@ -28,6 +27,7 @@ from unified.ops.linalg.matrices import (
     routine,
     spec_like,
 )
+from unified.ops.math.complex_parts import conjugated
 
 
 def _singular() -> LinAlgError:
@@ -108,7 +108,7 @@ def _solution(
     """Applies a solve with NumPy's rules for vectors, dtypes and broadcasting."""
     a, given = as_matrices(name, left, square=True), as_inexact(right)
     b = given[:, None] if given.ndim == 1 else given
-    if b.ndim < 2 or not agree(b.shape[-2], a.shape[-1]):
+    if b.ndim < 2 or not require_equal(b.shape[-2], a.shape[-1]):
         size = a.shape[-1]
         raise ShapeError(
             f"{name}: for matrices of shape {a.shape}, the right-hand side should have the shape "
@@ -116,7 +116,7 @@ def _solution(
         )
     if a.dtype != b.dtype:
         dtype = np.result_type(a.dtype, b.dtype)
-        a, b = asarray(a, dtype=dtype), asarray(b, dtype=dtype)
+        a, b = to_tensor(a, dtype=dtype), to_tensor(b, dtype=dtype)
     if not same(a.shape[:-2], b.shape[:-2]):
         batch = broadcast_shapes(f"the leading axes of {name}", a.shape[:-2], b.shape[:-2])
         a = broadcast_to(a, (*batch[len(batch) + 2 - a.ndim :], *a.shape[-2:]))
@@ -165,7 +165,7 @@ def solve_triangular(
     return _solution(
         "solve_triangular",
         "SolveTriangular",
-        conjugated(asarray(a)) if trans in (2, "C") else a,
+        conjugated(to_tensor(a)) if trans in (2, "C") else a,
         b,
         lower=bool(lower),
         unit_diagonal=bool(unit_diagonal),
@@ -226,7 +226,7 @@ def cho_solve(
             "write cho_solve((un.linalg.cholesky(a), True), b)"
         )
     factor, lower = c_and_lower
-    b = asarray(b)
+    b = to_tensor(b)
     first, second = ("N", "C") if lower else ("C", "N")
     halfway = solve_triangular(factor, b, trans=first, lower=lower)
     if b.ndim == 1:  # A stack of factors has made a stack of vectors.

@@ -6,11 +6,11 @@ import numpy as np
 
 from unified.core.dtypes import DType, float64, int64, uint64
 from unified.core.tensor import Tensor
-from unified.ops.identity_ops import astype
-from unified.ops.logic_ops import bitwise_right_shift, where
-from unified.ops.math_ops import cos, log, minimum, sqrt
-from unified.ops.random.definitions import threefry
-from unified.ops.trig_ops import tan
+from unified.ops.basic.identity import astype
+from unified.ops.math.arithmetic import cos, log, minimum, sqrt
+from unified.ops.math.logic import bitwise_right_shift, where
+from unified.ops.math.trigonometry import tan
+from unified.ops.streams.words import threefry
 
 _HALF = 2**32 - 1
 

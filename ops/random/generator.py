@@ -1,5 +1,6 @@
 """`Generator`, with the method names of NumPy's."""
 
+import copyreg
 from collections.abc import Callable
 from typing import Any
 
@@ -7,17 +8,17 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.dims import symbols_in
-from unified.core.dispatch import TensorLike, apply, as_tensor
 from unified.core.dtypes import as_dtype, float64, int64, uint64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import normalize_axis
 from unified.core.tensor import Tensor
-from unified.core.variable import Variable
-from unified.ops.checks import require
-from unified.ops.identity_ops import astype
-from unified.ops.indexing import take
-from unified.ops.math_ops import exp, floor, sqrt
-from unified.ops.nn_ops import softmax
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.core.tensor.variable import Variable
+from unified.ops.array.indexing import take
+from unified.ops.basic.identity import astype
+from unified.ops.effects.checks import require
+from unified.ops.math.arithmetic import exp, floor, sqrt
+from unified.ops.nn.primitives import softmax
 from unified.ops.random import formulas, rejection, selection
 from unified.ops.random.parameters import (
     as_bound,
@@ -29,7 +30,7 @@ from unified.ops.random.parameters import (
     sample_shape,
     seeded,
 )
-from unified.ops.random.state import State
+from unified.ops.streams.state import State
 
 # Counts are worked out in float64, which holds every integer up to twice this.
 _LARGEST_COUNT = 2**52
@@ -45,6 +46,7 @@ class Generator:
     function returns, or that a loop carries, is a copy, as a tensor would be: go on with the copy.
     """
 
+    __module__ = "unified.random"  # A pickle may be made of one before anything asks for this name.
     __slots__ = ("_state",)
 
     def __init__(self, seed: Any = None) -> None:
@@ -53,8 +55,11 @@ class Generator:
     def __repr__(self) -> str:
         return f"Generator({self._state!r})"
 
-    def __reduce__(self) -> Any:
-        return _holding, (self._state,)
+    def __reduce__(self) -> tuple[object, ...]:
+        return copyreg.__newobj__, (Generator,), self._state  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: State) -> None:
+        self._state = _holding(state)._state
 
     def spawn(self, n_children: int) -> list["Generator"]:
         """New generators, independent of each other and of this one, which advances."""

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from unified.core.context import current_frame
-from unified.core.dispatch import TensorLike, as_tensor
 from unified.core.dtypes import DType, as_dtype, bool_, float32, float64, uint64
 from unified.core.errors import DTypeError, ShapeError, TracingError
 from unified.core.shapes import broadcast_shapes, broadcasts_to
 from unified.core.spec import Shape, as_shape
 from unified.core.tensor import Tensor
-from unified.graph.sizes import agree
-from unified.ops.checks import require
-from unified.ops.creation import eye
-from unified.ops.diagonals import diagonal
-from unified.ops.identity_ops import astype
+from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.graph.sizes import require_equal
+from unified.ops.array.diagonals import diagonal
+from unified.ops.basic.creation import eye
+from unified.ops.basic.identity import astype
+from unified.ops.effects.checks import require
 from unified.ops.linalg.solving import cholesky
-from unified.ops.logic_ops import where
-from unified.ops.random.definitions import threefry
-from unified.ops.random.state import State
+from unified.ops.math.logic import where
+from unified.ops.streams.state import State
+from unified.ops.streams.words import threefry
 
 _SEEDS = "a seed is an integer or a sequence of them"
 _NO_NEGATIVE_SEED = "a seed cannot be negative"
@@ -116,7 +116,7 @@ def sample_shape(size: Any, *parameters: Tensor) -> Shape:
             f"parameters of shape {common} do not broadcast to the size {shape}; the size is the "
             "shape of the whole result"
         )
-    agree(broadcast_shapes("the parameters", common, shape), shape)
+    require_equal(broadcast_shapes("the parameters", common, shape), shape)
     return shape
 
 

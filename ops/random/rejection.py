@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply
 from unified.core.dtypes import bool_, int64, uint64
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.basic.creation import to_tensor, zeros
+from unified.ops.basic.identity import astype, stop_gradient
 from unified.ops.control.loops import while_loop
-from unified.ops.creation import asarray, zeros
-from unified.ops.identity_ops import astype, stop_gradient
-from unified.ops.logic_ops import where
-from unified.ops.math_ops import exp, floor, log, log1p, maximum, minimum, sqrt
-from unified.ops.random.definitions import threefry
+from unified.ops.math.arithmetic import exp, floor, log, log1p, maximum, minimum, sqrt
+from unified.ops.math.logic import where
 from unified.ops.random.formulas import normal, open_unit
+from unified.ops.streams.words import threefry
 
 # Counts with a smaller mean are found by adding up their probabilities.
 _LARGE_MEAN = 10
@@ -84,7 +84,9 @@ def _log_poisson_mass(k: Tensor, mean: Tensor) -> Tensor:
     series = (
         log(math.tau * large) / 2 + (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r / 1680))) / large
     )
-    tabulated = apply("Gather", asarray(_STIRLING_TABLE), astype(minimum(k, _TABULATED - 1), int64))
+    tabulated = apply(
+        "Gather", to_tensor(_STIRLING_TABLE), astype(minimum(k, _TABULATED - 1), int64)
+    )
     deviance = k * log1p((maximum(k, 1) - mean) / mean) - (k - mean)
     return -deviance - where(k < _TABULATED, tabulated, series)
 

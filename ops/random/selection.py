@@ -5,18 +5,18 @@ import operator
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, as_tensor
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
-from unified.ops.checks import require
-from unified.ops.cumulative import cumulative_sum
-from unified.ops.identity_ops import stop_gradient
-from unified.ops.math_ops import log
+from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.ops.basic.identity import stop_gradient
+from unified.ops.effects.checks import require
+from unified.ops.math.arithmetic import log
 from unified.ops.random.formulas import exponential, unit
 from unified.ops.random.parameters import real
-from unified.ops.random.state import State
-from unified.ops.sorting import argsort, searchsorted
+from unified.ops.reductions.cumulative import cumulative_sum
+from unified.ops.reductions.sorting import argsort, searchsorted
+from unified.ops.streams.state import State
 
 
 def population_size(count: Tensor) -> int:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from unified.core import opdef
-from unified.core.dispatch import TensorLike, as_tensor
 from unified.core.dtypes import DType, float16, float32, float64
 from unified.core.errors import DTypeError
 from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
-from unified.ops.identity_ops import astype
+from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.ops.basic.identity import astype
 
 
 def floating_dtype(name: str, dtype: DType) -> DType:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply
 from unified.core.tensor import Tensor
-from unified.ops.logic_ops import isnan, where
-from unified.ops.math_ops import divide, log, log1p
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.math.arithmetic import divide, log, log1p
+from unified.ops.math.logic import isnan, where
 from unified.ops.special.definitions import define_special
 
 

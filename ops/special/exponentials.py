@@ -6,16 +6,16 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from unified.core.dims import same
-from unified.core.dispatch import TensorLike, apply, as_tensor
 from unified.core.opdef import Kind, define
 from unified.core.shapes import broadcast_shapes, normalize_axes, reduced_shape
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
-from unified.ops.array_ops import reshape
-from unified.ops.identity_ops import astype, stop_gradient
-from unified.ops.logic_ops import isfinite, isnan, where
-from unified.ops.math_ops import abs, exp, log, log1p, sign
-from unified.ops.reduction_ops import Axes, max_from, sum
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.ops.basic.identity import astype, stop_gradient
+from unified.ops.basic.shaping import reshape
+from unified.ops.math.arithmetic import abs, exp, log, log1p, sign
+from unified.ops.math.logic import isfinite, isnan, where
+from unified.ops.reductions.reduce import Axes, max_from, sum
 from unified.ops.special.definitions import as_floats, define_special, floating_dtype
 from unified.ops.special.entropy import weigh
 

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError
 from unified.core.opdef import REQUIRED
 from unified.core.shapes import broadcast_shapes
 from unified.core.tensor import Tensor
-from unified.ops.array_ops import broadcast_to
-from unified.ops.identity_ops import astype
-from unified.ops.logic_ops import signbit, where
-from unified.ops.math_ops import exp, floor
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.basic.identity import astype
+from unified.ops.basic.shaping import broadcast_to
+from unified.ops.math.arithmetic import exp, floor
+from unified.ops.math.logic import signbit, where
 from unified.ops.special.definitions import as_floats, define_special, scipy_function
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.dispatch import TensorLike, apply
 from unified.core.tensor import Tensor
-from unified.ops.logic_ops import where
-from unified.ops.math_ops import abs, exp, log, log1p, maximum
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.math.arithmetic import abs, exp, log, log1p, maximum
+from unified.ops.math.logic import where
 from unified.ops.special.definitions import as_floats, define_special
 
 

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from unified.core.dispatch import TensorLike, apply
 from unified.core.dtypes import float64
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.special.definitions import define_special, scipy_function
 
 

@@ -20,6 +20,7 @@ from records.kinds import (
     reduction,
     unary,
 )
+from unified.ops.basic.identity import as_tolerance
 
 
 def assign_to_variable(x, y):
@@ -169,6 +170,7 @@ RECORDS = {
     "IdentityN": unary(lambda x: un.identity_n([x, x]), lambda x: [x, x]),
     "ZerosLike": unary(un.zeros_like, np.zeros_like),
     "StopGradient": unary(un.stop_gradient, np.copy, cuts_derivatives=True),
+    "Tolerance": unary(as_tolerance, np.copy, cuts_derivatives=True),
     "CustomGradient": unary(cube, lambda x: x * x * x, dtypes=FLOATS, has_forward_form=False),
     "Call": unary(called, lambda x: x * x),
     "Cond": unary(

@@ -4,7 +4,7 @@ import numpy as np
 
 import unified as un
 from records.kinds import FLOATS, POSITIVE, Record
-from unified.ops.checks import require
+from unified.ops.effects.checks import require
 
 
 def logarithm(x):

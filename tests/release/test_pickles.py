@@ -1,6 +1,7 @@
 """What a release pickled opens now, and goes on working."""
 
 import base64
+import io
 import json
 import pickle
 
@@ -14,6 +15,7 @@ from release import surface
 from release.surface import X
 
 RELEASES = sorted((ROOT / "tests" / "fixtures" / "releases").glob("pickles-*.json"))
+PUBLIC_MODULES = sorted({path.rpartition(".")[0] for path in surface.public_names()})
 
 
 def pickles_in(path):
@@ -46,6 +48,29 @@ entries = json.load(open({str(release)!r}))
 print([type(pickle.loads(base64.b64decode(entries[x]))).__name__ for x in ("sgd", "generator")])
 """
     assert run_python(source) == "['SGD', 'Generator']"
+
+
+@pytest.mark.parametrize("name", surface.VALUES)
+def test_a_new_pickle_names_only_public_modules(name):
+    modules = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(surface.VALUES[name]()))).load()
+    assert {x for x in modules if x.startswith("unified")} <= {*PUBLIC_MODULES, "unified.types"}
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_names_are_public_whichever_module_is_imported_first(module):
+    source = f"""
+import {module} as module
+values = [getattr(module, name) for name in module.__all__]
+print(*{{value.__module__ for value in values if callable(value)}})
+"""
+    assert set(run_python(source).split()) <= set(PUBLIC_MODULES)
 
 
 def test_tensors(load):

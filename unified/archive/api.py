@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-import unified
 from unified.archive import framing, places, records
 from unified.archive.functions import Loader, Saver
 from unified.archive.graphs import MissingOpError, within
 from unified.archive.limits import typed
 from unified.archive.values import Reader
 from unified.core import tree
-from unified.core.config import config
 from unified.core.errors import FileFormatError, UnknownNameError
 from unified.core.implementations import check_implementation
+from unified.core.process.config import config
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.version import VERSION
 from unified.graph.function import check_fit
 
 
@@ -29,7 +29,7 @@ def save(path: Any, value: Any) -> None:
     """
     saver = Saver()
     try:
-        document = {"writer": unified.__version__, "value": saver.value(value)}
+        document = {"writer": VERSION, "value": saver.value(value)}
         document |= {"tensors": saver.tensors, "arrays": saver.writer.table()}
         pieces = framing.pack(document, saver.writer.arrays)
     except FileFormatError as error:

@@ -12,7 +12,7 @@ from unified.core.errors import GradientError
 from unified.core.opdef import Attrs
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.gradients.custom_op import Custom, Gradients
+from unified.gradients.transforms.custom_op import Custom, Gradients
 from unified.graph.capture import trace
 from unified.graph.ir import Graph
 from unified.graph.replay import call_graph

@@ -12,16 +12,16 @@ from unified.archive.graphs import read_graph, within, write_graph
 from unified.archive.limits import expect, pick, typed
 from unified.archive.values import Reader, Writer, refuse
 from unified.core import tree
-from unified.core.dispatch import box
 from unified.core.errors import FileFormatError
-from unified.core.exact import Exact, Identity
 from unified.core.handles import ArrayHandle
-from unified.core.lazy import load_everything
 from unified.core.origin import Origin, user_line
+from unified.core.process.lazy import load_everything
 from unified.core.scope import OUTERMOST
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
-from unified.core.variable import Variable
+from unified.core.tensor.dispatch import box
+from unified.core.tensor.variable import Variable
+from unified.core.tree import Exact, Identity
 from unified.function.signature import Call, Parameters
 from unified.function.traced import TracedFunction
 from unified.graph.capture import Trace
@@ -30,7 +30,7 @@ from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
 from unified.graph.replay import replay
 from unified.ops.random.generator import Generator
-from unified.ops.random.state import LANE, State
+from unified.ops.streams.state import LANE, State
 
 _CLASSES: dict[str, type[Tensor]] = {"stream": State, "variable": Variable, "tensor": Tensor}
 #: Stands in the place of each leaf of some containers.
@@ -240,7 +240,7 @@ class Loader:
 
 def _generator(state: Any) -> Any:
     expect(state is _LEAF or isinstance(state, Tensor), "a generator has no state")
-    return tree.joiner(Generator)(None, [state])
+    return tree.container_of(Generator).join(None, [state])
 
 
 def _check_state(

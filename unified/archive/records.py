@@ -8,9 +8,9 @@ from typing import Any
 from unified.archive.limits import MOST_RECORD_PARTS, expect
 from unified.core import tree
 from unified.core.errors import ArgumentError
-from unified.core.exact import exact_key
-from unified.gradients.solvers.roots import RootResult
+from unified.core.tree import exact_key
 from unified.ops.random.generator import Generator
+from unified.solvers.optimize.roots import RootResult
 
 MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 _REBUILT = (tuple, list, type(None), Generator, RootResult, *MAPPINGS)
@@ -36,8 +36,8 @@ def fields_of(record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """A record's children, and its static fields, by name."""
     kind = type(record)
     extra: Any
-    children, extra = tree.splitter(kind)(record)
-    if kind in tree._registered:
+    children, extra = tree.container_of(kind).split(record)
+    if tree.is_registered(kind):
         return {f"item{i}": child for i, child in enumerate(children)}, {"extra": extra}
     if isinstance(record, tuple):
         return dict(zip(extra, children, strict=True)), {}
@@ -92,10 +92,10 @@ def recast(value: Any, like: Any) -> Any:
                     f"but is {fixed[name]!r}"
                 )
         kind, children = type(like), [recast(given[name], x) for name, x in wanted.items()]
-        return tree.joiner(kind)(tree.splitter(kind)(like)[1], children)
+        return tree.container_of(kind).join(tree.container_of(kind).split(like)[1], children)
     if kind in MAPPINGS and type(like) in MAPPINGS:
         children = [recast(x, like.get(key)) for key, x in value.items()]
-        return tree.joiner(kind)(tree.splitter(kind)(value)[1], children)
+        return tree.container_of(kind).join(tree.container_of(kind).split(value)[1], children)
     if kind in (list, tuple) and type(like) in (list, tuple) and len(value) == len(like):
         return kind(map(recast, value, like))
     return value
@@ -107,7 +107,7 @@ def examples_in(value: Any) -> dict[tuple[str, ...], Any]:
     if not tree.is_container(kind):
         return {}
     found = {(kind.__name__, *fields_of(value)[0]): value} if is_record(value) else {}
-    for child in tree.splitter(kind)(value)[0]:
+    for child in tree.container_of(kind).split(value)[0]:
         found |= examples_in(child)
     return found
 
@@ -119,5 +119,7 @@ def in_classes_of(value: Any, examples: dict[tuple[str, ...], Any]) -> Any:
         return value
     if is_record(value) and (key := (kind.__name__, *fields_of(value)[0])) in examples:
         return recast(value, examples[key])
-    children, extra = tree.splitter(kind)(value)
-    return tree.joiner(kind)(extra, [in_classes_of(child, examples) for child in children])
+    children, extra = tree.container_of(kind).split(value)
+    return tree.container_of(kind).join(
+        extra, [in_classes_of(child, examples) for child in children]
+    )

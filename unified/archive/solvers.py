@@ -19,14 +19,16 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.gradients.masks import Masked
 from unified.gradients.registry import GradientRegistry
-from unified.gradients.rules import Op
-from unified.gradients.solvers import ode, roots, searches, solver_op
-from unified.gradients.solvers.problem import Algorithm, Equation, Posed
-from unified.gradients.solvers.solver_op import Derived, Mapped, Method, Sized
+from unified.gradients.reverse_rules import Op
 from unified.graph.capture import trace
 from unified.graph.ir import Graph
-from unified.graph.specialise import specialise
+from unified.graph.passes.specialise import specialise
 from unified.ops.batching.context import Lanes
+from unified.solvers import solver_op
+from unified.solvers.integrate import ode
+from unified.solvers.optimize import roots, searches
+from unified.solvers.problem import Algorithm, Equation, Posed
+from unified.solvers.solver_op import Derived, Mapped, Method, Sized
 
 _ALGORITHMS: dict[str, Algorithm] = {
     "dormand_prince": ode.dormand_prince,

@@ -12,13 +12,13 @@ import numpy as np
 
 from unified.archive import limits, records
 from unified.archive.limits import expect, pick, typed
-from unified.core.convert import to_array
 from unified.core.dims import Dim, Size
 from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType, as_dtype
 from unified.core.errors import FileFormatError
 from unified.core.handles import Array
 from unified.core.spec import TensorSpec
-from unified.gradients.solvers.roots import RootResult
+from unified.core.tensor.inputs import to_array
+from unified.solvers.optimize.roots import RootResult
 
 _DTYPES = {dtype.name: dtype for dtype in SUPPORTED}
 _SEQUENCES = {kind.__name__: kind for kind in (tuple, list, set, frozenset)}

@@ -4,18 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
-from unified.core import caches
+from attrs import evolve, frozen, mutable
+
+from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
 from unified.core.handles import CPU, Handle, in_memory
-from unified.core.lazy import load_everything
 from unified.core.opdef import OPS, Attrs, OpDef, find_op
-from unified.core.scope import OUTERMOST, Scope
-
-if TYPE_CHECKING:
-    from unified.core.watchers import Watcher
+from unified.core.process import caches
+from unified.core.process.lazy import load_everything
+from unified.core.scope import OUTERMOST, Box, Scope
 
 T = TypeVar("T")
 
@@ -46,9 +45,11 @@ class AbstractContext(ABC):
 
     #: Where function names that this context does not know are looked up.
     _enclosing: "AbstractContext | None" = None
+    #: Whether each handle that it makes stands for one value, if its operands do.
+    _has_values = True
 
     @abstractmethod
-    def create_operation(self, op_type: str, /, **attrs: Any) -> AbstractOperation:
+    def create_operation(self, op_type: str, /, **attrs: object) -> AbstractOperation:
         """The operation that runs the op, or registered function, named `op_type`."""
 
     def _receive(self, handle: Handle, *, lazily: bool = False) -> Handle:
@@ -84,9 +85,13 @@ class AbstractContext(ABC):
         functions: dict[str, NamedFunction] = self.__dict__.setdefault("_registered", {})
         return functions
 
+    def _working_dtype(self, dtype: DType) -> DType:
+        """The dtype in which it passes on an operand of this dtype."""
+        return dtype
+
     def _frame_over(self, outer: "Frame") -> "Frame":
         """The state that holds inside this context, when it is entered from `outer`."""
-        return replace(outer, context=self)
+        return outer.wrapped_by(self)
 
     def __enter__(self) -> Self:
         self._frame_over(current_frame()).__enter__()
@@ -106,7 +111,7 @@ class OpDefContext(AbstractContext):
     def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
         """A new operation for `op`, whose attributes are complete."""
 
-    def create_operation(self, op_type: str, /, **attrs: Any) -> AbstractOperation:
+    def create_operation(self, op_type: str, /, **attrs: object) -> AbstractOperation:
         """The operation that runs the op, or registered function, named `op_type`."""
         key: object = (op_type, *attrs.items()) if attrs else op_type
         try:
@@ -134,24 +139,7 @@ class OpDefContext(AbstractContext):
         return None if context is None else context._functions[name]
 
 
-class WrappingContext(OpDefContext):
-    """A context that does its work by running ops under the one that was current before it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.outer = current_frame()
-        self._enclosing = self.outer.context
-
-    @property
-    def _functions(self) -> dict[str, NamedFunction]:
-        return self.outer.context._functions
-
-    def outer_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
-        """The same op under the wrapped context."""
-        return self.outer.context.create_operation(op.name, **attrs)
-
-
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _FunctionOperation(AbstractOperation):
     context: AbstractContext
     run: Callable[..., tuple[Handle, ...]]
@@ -163,46 +151,58 @@ class _FunctionOperation(AbstractOperation):
             return self.run(*handles)
 
 
-class Observer(Protocol):
-    """Hears of the values that leave a computation."""
+class Watcher(Protocol):
+    """What the core needs to know of a tape, or of forward mode."""
 
-    def read(self, handle: Handle) -> None:
-        """Python is about to look at this value."""
+    #: The context in which the ops that it records end up.
+    base: AbstractContext
+    follows_variables: ClassVar[bool]
 
-    def returned(self, results: Any) -> None:
-        """A traced function or a transform has given this container of tensors."""
+    def tracks(self, handle: Handle) -> bool:
+        """Whether a gradient may have to pass through this value."""
+
+    def variable_read(self, variable: Box, handle: Handle) -> None:
+        """Hear that `handle` is a fresh reading of a variable."""
 
 
-@dataclass(eq=False, slots=True)
+@mutable(eq=False)
 class Frame:
-    """One entry of the context stack. A wrapping context inherits all but `context`."""
+    """One entry of the context stack. It is never changed; being frozen would slow its making."""
 
+    #: The current context: the last of `wrappers`, or else `base`.
     context: AbstractContext
     #: The context at the bottom, in which ops end up.
     base: AbstractContext
     scope: Scope = OUTERMOST
-    #: The tapes that see ops run here, outermost first.
-    watchers: tuple["Watcher", ...] = ()
     #: Whether ops end up in a graph.
     tracing: bool = False
-    #: Whether that graph is for one call, whose values Python may see.
-    rehearsing: bool = False
-    #: Whether traced functions run op by op, so that every context on the stack sees each op.
-    inlining: bool = False
-    #: Whether floating ops work in float64, so that a value may be wider than its spec said.
-    widening: bool = False
-    #: Whether the ops here have run before, and run again only for their derivatives.
-    repeating: bool = False
-    #: Whether some `vmap` is under way, so that a handle may stand for many values.
-    batching: bool = False
-    #: How many orders of derivative the user supplies for the code that runs here.
-    derivatives_supplied: int = 0
-    observer: Observer | None = None
+    #: The tapes that see ops run here, outermost first.
+    watchers: tuple[Watcher, ...] = ()
+    #: The contexts that an op passes through on its way to `base`, outermost first.
+    wrappers: tuple[AbstractContext, ...] = ()
+
+    def wrapped_by(self, context: AbstractContext, *watchers: Watcher) -> "Frame":
+        """The frame inside a context that passes its ops on to this one's."""
+        inside, wrappers = (*self.watchers, *watchers), (*self.wrappers, context)
+        return Frame(context, self.base, self.scope, self.tracing, inside, wrappers)
+
+    def innermost(self, kind: type[T]) -> T | None:
+        """The last of the wrapping contexts that is of this class."""
+        for context in reversed(self.wrappers):
+            if isinstance(context, kind):
+                return context
+        return None
 
     @property
-    def stages_loops(self) -> bool:
-        """Whether branches and loops become ops even where Python could run them."""
-        return self.tracing and not self.rehearsing
+    def has_values(self) -> bool:
+        """Whether each tensor here has one value, which Python can look at."""
+        return not self.tracing and all(context._has_values for context in self.wrappers)
+
+    def working_dtype(self, dtype: DType) -> DType:
+        """The dtype that an operand of this dtype has when it reaches `base`."""
+        for context in reversed(self.wrappers):
+            dtype = context._working_dtype(dtype)
+        return dtype
 
     def __enter__(self) -> None:
         stack.set((self, stack.get()))
@@ -240,19 +240,11 @@ def current_context() -> AbstractContext:
     return current_frame().context
 
 
-def note_results(results: T) -> T:
-    """Tell the observer of what a call gives, unless the caller is inside another transform."""
-    frame = stack.get()[0]
-    if frame.observer is not None and getattr(stack.get()[1][0], "observer", None) is None:
-        frame.observer.returned(results)
-    return results
-
-
 @contextmanager
 def in_scope(scope: Scope) -> Iterator[Scope]:
     """Run the block in `scope`, and close the scope afterwards."""
     try:
-        with replace(current_frame(), scope=scope):
+        with evolve(current_frame(), scope=scope):
             yield scope
     finally:
         scope.close()

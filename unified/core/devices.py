@@ -2,11 +2,14 @@
 
 import itertools
 import weakref
-from typing import Any
+from typing import TypeAlias
 
 from unified.core.context import AbstractContext, Frame, OpDefContext
 from unified.core.errors import ArgumentError, DeviceError
 from unified.core.handles import CPU, Handle
+
+#: "cpu", or the context that keeps a value.
+DeviceLike: TypeAlias = str | AbstractContext
 
 _live: weakref.WeakValueDictionary[int, AbstractContext] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
@@ -33,19 +36,19 @@ class Device(ImmediateContext):
                 raise mixed_devices(op_type, self, handle.device)
 
 
-def mixed_devices(op_type: str, one: Any, other: Any) -> DeviceError:
+def mixed_devices(op_type: str, one: DeviceLike, other: DeviceLike) -> DeviceError:
     """The error for an op that meets two devices."""
     return DeviceError(
         f"{op_type} cannot use both {one} and {other}; move a tensor with x.to_device(device)"
     )
 
 
-def devices() -> tuple[Any, ...]:
+def devices() -> tuple[DeviceLike, ...]:
     """Every device: "cpu", then each parallel and remote context that exists."""
     return (CPU, *dict.fromkeys(_live.values()))
 
 
-def check_device(device: Any) -> None:
+def check_device(device: object) -> None:
     """Raise unless a `device` argument is None, "cpu" or a context."""
     if device is not None and device != CPU and not isinstance(device, AbstractContext):
         known = ", ".join(map(str, devices()))

@@ -16,16 +16,14 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, Union
 
 import numpy as np
 
-import unified  # The array namespace. It is still empty while this module loads.
 from unified.core.errors import ShapeError, TracingError
 from unified.core.origin import is_plumbing
 
-#: An int or a `Dim`. Most code meets only ints, and is typed for those.
-Size: TypeAlias = Any
+Size: TypeAlias = Union[int, "Dim"]
 Bindings: TypeAlias = Mapping[str, Size]
 
 # Limits on what `from_data` builds.
@@ -71,12 +69,12 @@ def _comparison(name: str, sign: str) -> Callable[[Any, Any], Any]:
     compare = getattr(operator, name)
 
     def method(self: "Dim", other: Any) -> Any:
-        if isinstance(other, np.ndarray | unified.Tensor):
-            return compare(self.tensor(), other)
         if _is_integer(other):
             (low, high), level = bounds(self - other), 0.0
         elif isinstance(other, float | np.floating):
             (low, high), level = bounds(self), float(other)
+        elif hasattr(other, "__array_namespace__") and not isinstance(other, np.generic):
+            return compare(self.tensor(), other)
         else:
             return NotImplemented
         answers = {compare(x, level) for x in (low, high, min(max(level, low), high))}
@@ -90,7 +88,10 @@ def _comparison(name: str, sign: str) -> Callable[[Any, Any], Any]:
 class Dim:
     """A size that is known only when the traced function is called. It is immutable."""
 
+    __module__ = "unified.types"
     __slots__ = ("_bounds", "_terms", "_text", "symbols")
+
+    _as_tensor: ClassVar[Callable[["Dim"], object]]
 
     def __init__(self, terms: Mapping[_Product, int]) -> None:
         order = sorted(terms, key=lambda p: (terms[p] < 0, -len(p), [atom.text for atom in p]))
@@ -121,7 +122,15 @@ class Dim:
 
     def tensor(self) -> Any:
         """This size as a traced Python int."""
-        return unified.core.dispatch.as_tensor(self)
+        return Dim._as_tensor(self)
+
+    @staticmethod
+    def set_tensor_factory(as_tensor: Callable[["Dim"], object]) -> None:
+        """Say how `tensor` works. Tensors have sizes, so this module cannot import them."""
+        Dim._as_tensor = as_tensor
+
+    def __reduce__(self) -> tuple[Callable[[object], Size], tuple[object]]:
+        return Dim.from_data, (self.to_data(),)
 
     def to_data(self) -> Any:
         """A form for JSON: a symbol's name, or a list of a function's name and its operands."""
@@ -133,12 +142,12 @@ class Dim:
         terms = [["mul", k, *map(data, product)] for product, k in self._terms.items()]
         return self.name or ["add", *terms]
 
-    @staticmethod
-    def from_data(data: Any) -> Size:
+    @classmethod
+    def from_data(cls, data: object) -> Size:
         """The size that `to_data` describes. Raises `ShapeError` if it is malformed or huge."""
         parts = iter(range(_MOST_PARTS))
 
-        def build(item: Any, depth: int) -> Size:
+        def build(item: object, depth: int) -> Size:
             if next(parts, None) is None or depth > _MOST_DEPTH:
                 raise ShapeError("the formula of a size is too long")
             match item:

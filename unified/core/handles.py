@@ -49,6 +49,7 @@ class AbstractTensorHandle(ABC):
 class ArrayHandle(AbstractTensorHandle):
     """A value in this process's memory: a NumPy array or scalar, or a weak Python scalar."""
 
+    __module__ = "unified.types"
     __slots__ = ("__weakref__", "dtype", "shape", "token", "value", "weak")
 
     def __init__(self, value: Any) -> None:

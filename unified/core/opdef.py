@@ -2,12 +2,13 @@
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from attrs import field, frozen
 
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
-from unified.core.lazy import load_everything
+from unified.core.process.lazy import load_everything
 from unified.core.spec import TensorSpec
 
 Attrs: TypeAlias = Mapping[str, Any]
@@ -28,7 +29,7 @@ class Kind(enum.Enum):
     OTHER = enum.auto()
 
 
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
+@frozen(eq=False, repr=False)
 class OpDef:
     """Everything about one op but its derivative.
 
@@ -43,7 +44,7 @@ class OpDef:
     #: The number of operands; None for any number.
     arity: int | None = 1
     #: Each attribute's default. None for a user's op, which takes any.
-    defaults: Attrs | None = field(default_factory=dict)
+    defaults: Attrs | None = field(factory=dict)
     kind: Kind = Kind.OTHER
     #: Whether it is linear in its floating operands, taken together.
     linear: bool = False
@@ -57,6 +58,8 @@ class OpDef:
     stateful: bool = False
     #: Whether running it again gives the same outputs, as a backward pass may need.
     repeatable: bool = True
+    #: Whether it is left out where code runs again for its derivative, as a print is.
+    runs_once: bool = False
     #: Whether some values of these specs make it raise. If so it is never dropped.
     can_raise: Callable[..., bool] | None = None
     #: For elementwise ops: the dtype to which each operand is converted first.
@@ -119,6 +122,18 @@ def define(name: str, kernel: Callable[..., Any], infer: Callable[..., Any], **t
     if name in OPS:
         raise RegistrationError(f"an op named {name!r} already exists; choose another name")
     OPS[name] = OpDef(name, kernel, infer, **traits)
+
+
+def forget(op_type: str) -> None:
+    """Remove a user's op, with its rules."""
+    for table in TABLES:
+        table.pop(op_type, None)
+
+
+def adopt(op: OpDef) -> OpDef:
+    """Register a user's op that was defined in another process, in place of any earlier one."""
+    OPS[op.name] = op
+    return op
 
 
 def users_key(name: str) -> str:

@@ -30,6 +30,8 @@ class Origin(NamedTuple):
         return f"{where}: {source}" if source else where
 
 
+Origin.__module__ = "unified.types"
+
 _attributed: ContextVar[Origin | None] = ContextVar("origin", default=None)
 
 

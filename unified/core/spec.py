@@ -4,16 +4,23 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, SupportsIndex, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.dims import Dim, Size, bounds, same, symbol
 from unified.core.dtypes import DType, as_dtype, float64
 from unified.core.errors import ShapeError
 
 #: While tracing, a size may also be a `Dim`; in a spec that the user wrote, None too.
-Shape: TypeAlias = tuple[int, ...]
+Shape: TypeAlias = tuple[Size, ...]
+
+
+#: One size or several.
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+#: The same, where a name or None stands for an unknown size.
+DeclaredShape: TypeAlias = SupportsIndex | Iterable[SupportsIndex | str | None]
 
 
 def as_size(size: Any) -> Size:
@@ -21,7 +28,7 @@ def as_size(size: Any) -> Size:
     return size if type(size) is Dim else operator.index(size)
 
 
-def as_shape(shape: int | Iterable[int]) -> Shape:
+def as_shape(shape: ShapeLike) -> Shape:
     """`shape` as a tuple of sizes, or an error that says what is wrong with it."""
     try:
         sizes = tuple(map(as_size, shape if np.iterable(shape) else [shape]))
@@ -57,7 +64,9 @@ class TensorSpec:
     dtype: DType
     weak: bool
 
-    def __init__(self, shape: Any, dtype: Any = float64, *, weak: bool = False) -> None:
+    def __init__(
+        self, shape: DeclaredShape, dtype: DTypeLike = float64, *, weak: bool = False
+    ) -> None:
         vars(self).update(shape=_declared_shape(shape), dtype=as_dtype(dtype), weak=weak)
 
     @property
@@ -84,10 +93,11 @@ class TensorSpec:
         return hash((self.shape, self.dtype, self.weak))
 
     def __repr__(self) -> str:
-        return f"TensorSpec({self.shape}, {self.dtype}{', weak=True' * self.weak})"
+        weak = ", weak=True" if self.weak else ""
+        return f"TensorSpec({self.shape}, {self.dtype}{weak})"
 
     def __str__(self) -> str:
-        return f"{'weak ' * self.weak}{self.dtype}[{','.join(map(str, self.shape))}]"
+        return f"{'weak ' if self.weak else ''}{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
 class HasSpec(Protocol):

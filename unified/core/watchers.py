@@ -3,33 +3,29 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from unified.core.context import AbstractContext, Frame, entered_frames
+from unified.core.context import Frame, Watcher, entered_frames
 from unified.core.errors import DroppedGradientError
 from unified.core.handles import Handle
+from unified.core.process.forking import in_forked_child
+from unified.core.wrapping import WrappingContext
 
-if TYPE_CHECKING:
-    from unified.core.tensor import Tensor
 
-
-class Watcher(Protocol):
-    """What the core needs to know of a tape, or of forward mode."""
-
-    #: The context in which the ops that it records end up.
-    base: AbstractContext
-    follows_variables: ClassVar[bool]
-
-    def tracks(self, handle: Handle) -> bool:
-        """Whether a gradient may have to pass through this value."""
-
-    def variable_read(self, variable: "Tensor", handle: Handle) -> None:
-        """Hear that `handle` is a fresh reading of a variable."""
+class CustomGradientContext(WrappingContext):
+    """Runs code whose derivative the user supplies, so its values may leave one tape's sight."""
 
 
 #: The tapes that are recording, on any thread, oldest first.
 recording: tuple[Watcher, ...] = ()
 _lock = threading.Lock()
+
+
+@in_forked_child
+def _forget_other_threads() -> None:
+    global recording, _lock
+    _lock = threading.Lock()  # What it guards is whole between any two bytecodes.
+    open_here = [watcher for frame in entered_frames() for watcher in frame.watchers]
+    recording = tuple(watcher for watcher in recording if watcher in open_here)
 
 
 def start(watcher: Watcher) -> None:
@@ -88,7 +84,8 @@ def times_differentiated(handle: Handle) -> int:
 
 def refuse_export(frame: Frame, handle: Handle, action: str, repair: str) -> None:
     """Raise if turning this value into a plain number or array would lose a derivative."""
-    if times_differentiated(handle) > frame.derivatives_supplied:
+    supplied = sum(type(context) is CustomGradientContext for context in frame.wrappers)
+    if times_differentiated(handle) > supplied:
         raise DroppedGradientError(
             f"{action} would lose the gradient of a tensor that is being differentiated. {repair}"
         )

@@ -1,9 +1,5 @@
-"""Contexts that run each op as it comes.
+"""Contexts that run each op in this process, as it comes.
 
-Read `local` first: it is the default context, and defines what every op means. The others load on
-first use.
-
-- Running ops elsewhere: `asynchronous` on a thread; `parallel` on several contexts, with
-  `collectives` for `all_reduce`; `remote` on a cluster, with `shipping` for the worker's side.
-- Watching the ops of the context around: `numerics` and `profiling`.
+Read `local` first: it is the default context, and defines what every op means. `asynchronous`
+runs the same kernels on a thread of their own.
 """

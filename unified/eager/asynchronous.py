@@ -6,8 +6,9 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
+
+from attrs import frozen
 
 from unified.core.context import AbstractOperation
 from unified.core.devices import ImmediateContext, mixed_devices
@@ -95,7 +96,7 @@ class _Worker:
             self._room.release()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _AsyncOperation(AbstractOperation):
     eager: EagerContext
     op: OpDef

@@ -6,24 +6,25 @@ import time
 import types
 import warnings
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
+from attrs import evolve, mutable
 
 from unified.core import tree, watchers
-from unified.core.caches import Cache
-from unified.core.config import config
-from unified.core.context import current_frame, in_scope, note_results, stack
-from unified.core.dispatch import box, boxes, execute
+from unified.core.context import current_frame, in_scope, stack
 from unified.core.errors import ArgumentError
-from unified.core.exact import Exact
 from unified.core.handles import ArrayHandle
 from unified.core.implementations import check_implementation
-from unified.core.measurements import counters, trace_seconds
 from unified.core.origin import Origin, user_line
+from unified.core.process.caches import Cache
+from unified.core.process.config import config
+from unified.core.process.metrics import counters, trace_seconds
 from unified.core.scope import OUTERMOST, Scope
 from unified.core.spec import TensorSpec
+from unified.core.tensor.dispatch import box, boxes, execute
+from unified.core.tree import Exact
+from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
 from unified.function import guards
 from unified.function.methods import State, States
@@ -49,7 +50,7 @@ class RetracingWarning(UserWarning):
     """A function is being traced again and again, which is slow."""
 
 
-@dataclass(eq=False)
+@mutable(eq=False)
 class _Entry:
     trace: Trace
     guards: list[guards.Guard]
@@ -68,7 +69,7 @@ class _Entry:
             return self
         shapes = tuple([getattr(x, "shape", ()) for x in (*call.inputs, *self.trace.captured)])
         if (entry := self.sized.get(shapes)) is None:
-            traced = replace(self.trace, function=self.trace.function._specialised(shapes))
+            traced = evolve(self.trace, function=self.trace.function._specialised(shapes))
             entry = self.sized.put(shapes, _Entry(traced, self.guards, self.captured_ids, []))
         return entry
 
@@ -87,6 +88,8 @@ class _History:
 
 class Function:
     """A Python function that is traced once for each kind of call. See `un.function`."""
+
+    __module__ = "unified.types"
 
     def __init__(self, python: Callable[..., Any], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, python, updated=())
@@ -138,7 +141,7 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the trace that fits these arguments, tracing first if there is none."""
         frame, parameters = stack.get()[0], self._parameters
-        if config.run_eagerly or frame.inlining:
+        if config.run_eagerly or (frame.wrappers and inspector(frame)):
             if parameters.are_declared:
                 args, kwargs = parameters.prepare(args, kwargs)
             return self._run_python(Call(args, kwargs))

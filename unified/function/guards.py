@@ -17,9 +17,9 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.errors import ArgumentError
-from unified.core.exact import exact_key
 from unified.core.origin import is_installed, is_our_module, is_standard
 from unified.core.tensor import Tensor
+from unified.core.tree import exact_key
 from unified.function.names import names_used
 from unified.graph.context import GraphHandle
 

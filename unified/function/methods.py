@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from unified.core import tree
-from unified.core.caches import Cache
+from unified.core.process.caches import Cache
 
 #: Of the objects whose end cannot be seen, this many keep their traces, and are kept alive.
 MOST_KEPT_ALIVE = 64

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from unified.core import tree
-from unified.core.exact import Exact
 from unified.core.handles import ArrayHandle
 from unified.core.scope import OUTERMOST
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.tree import Exact
 from unified.function.guards import Guard, all_hold
 from unified.function.signature import Call
 from unified.graph.capture import Trace
@@ -61,7 +61,7 @@ class _Writer:
         kind, extra, children = structure
         self.require(f"type({value}) is {self.name(kind)}")
         if kind not in (tuple, list):
-            value, found = self.unpack(f"{self.name(tree.splitter(kind))}({value})", 2)
+            value, found = self.unpack(f"{self.name(tree.container_of(kind).split)}({value})", 2)
             self.require(f"{found} == {self.name(extra)}")
             value = self.let(f"[*{value}]")
         self.require(f"len({value}) == {len(children)}")
@@ -99,7 +99,7 @@ class _Writer:
         items = "".join(f"{self.built(child, leaves)}, " for child in children)
         if kind in (tuple, list):
             return self.let(f"({items})" if kind is tuple else f"[{items}]")
-        return self.let(f"{self.name(tree.joiner(kind))}({self.name(extra)}, [{items}])")
+        return self.let(f"{self.name(tree.container_of(kind).join)}({self.name(extra)}, [{items}])")
 
 
 def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Callable[[Any], Any] | None:

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unified.core import dims, tree
-from unified.core.convert import literal, to_array
 from unified.core.dims import symbols_in
-from unified.core.dispatch import boxes
 from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED
 from unified.core.errors import ArgumentError
-from unified.core.exact import Exact, Identity
 from unified.core.handles import ArrayHandle, Handle
 from unified.core.spec import HasSpec, Shape, TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.variable import Variable
+from unified.core.tensor.dispatch import boxes
+from unified.core.tensor.inputs import literal, to_array
+from unified.core.tensor.variable import Variable
+from unified.core.tree import Exact, Identity
 from unified.graph.function import check_fit, conform
 from unified.graph.sizes import match_sizes, name_unknowns, symbols_in_use
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from unified.core import tree
-from unified.core.context import note_results
 from unified.core.errors import ArgumentError
-from unified.core.exact import Exact, exact_key
 from unified.core.handles import Handle
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.tree import Exact, exact_key
+from unified.core.wrapping import note_results
 from unified.function.signature import Call, Parameters
 from unified.graph.capture import Trace
 from unified.graph.executor import Executable

@@ -2,18 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from attrs import frozen
 
 from unified.core import tree
 from unified.core.context import current_frame
-from unified.core.dispatch import boxes, unbox
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.handles import Handle
-from unified.core.scope import Scope
+from unified.core.scope import Box, Scope
 from unified.core.spec import HasSpec
 from unified.core.tensor import Tensor
-from unified.core.views import overlap
+from unified.core.tensor.dispatch import boxes, tensors_read, unbox
+from unified.core.tensor.views import overlap
 from unified.graph.context import GraphContext, TracingContext
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
@@ -32,11 +33,11 @@ class _CaptureScope(Scope):
         super().__init__(current_frame().scope)
         self._context = context
 
-    def bring_in(self, box: Tensor) -> Handle:
+    def bring_in(self, box: Box) -> Handle:
         return _add_parameter(self._context, box._handle)
 
 
-@dataclass(frozen=True)
+@frozen
 class Trace:
     """A traced Python function.
 
@@ -123,7 +124,7 @@ def trace(
         with context:
             arguments = make_boxes([_add_parameter(context, spec) for spec in specs])
             outputs, structure = result_handles(function(*arguments))
-            captured = [box for box, _ in scope.reads()]
+            captured = [box for box, _ in tensors_read(scope)]
             positions = {id(box): i for i, box in enumerate([*arguments, *captured])}
             writes = [(box, box._handle) for box in arguments if box._version] + scope.writes()
     finally:

@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
-from unified.core.config import config
+from attrs import field, frozen, mutable
+
 from unified.core.context import (
     AbstractContext,
     AbstractOperation,
@@ -23,6 +23,7 @@ from unified.core.implementations import (
 )
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin, user_line
+from unified.core.process.config import config
 from unified.core.scope import OUTERMOST, Scope
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -51,11 +52,11 @@ class TracingContext(AbstractContext):
         return Frame(self, self, self._scope, tracing=True)
 
 
-@dataclass(eq=False)
+@mutable(eq=False)
 class _Recording:
     name: str
-    parameters: list[Value] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)
+    parameters: list[Value] = field(factory=list)
+    nodes: list[Node] = field(factory=list)
     finished: bool = False
     #: Gives a value early, where the graph is for one call whose arguments are known.
     peek: Callable[[Value], Array] | None = None
@@ -117,7 +118,7 @@ class GraphHandle(AbstractTensorHandle):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _GraphOperation(AbstractOperation):
     recording: _Recording
     op: OpDef
@@ -154,7 +155,8 @@ class GraphContext(OpDefContext, TracingContext):
         self._recording.check_open()
         spec = TensorSpec(shape, dtype, weak=weak)
         if any(type(size) is not int for size in spec.shape):
-            spec = replace(spec, shape=name_unknowns(spec.shape, self.symbols | symbols_in_use()))
+            named = name_unknowns(spec.shape, self.symbols | symbols_in_use())
+            spec = TensorSpec(named, dtype, weak=weak)
             self.symbols |= symbols_in(spec.shape)
         value = Value(spec)
         self._recording.parameters.append(value)

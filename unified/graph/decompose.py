@@ -4,12 +4,12 @@ import functools
 from collections.abc import Container
 from typing import Any
 
-from unified.core.dispatch import apply
 from unified.core.origin import attributed_to
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply
 from unified.graph.capture import trace
 from unified.graph.ir import Graph, Node
-from unified.graph.passes import Replacement, rewrite, splice
+from unified.graph.passes.simplify import Replacement, rewrite, splice
 
 
 def _in_simpler_ops(node: Node, *operands: Tensor) -> Any:

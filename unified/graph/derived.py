@@ -12,8 +12,8 @@ from unified.graph.capture import Trace, trace
 from unified.graph.context import create_tracing_context
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
+from unified.graph.passes.specialise import specialise
 from unified.graph.replay import call_graph
-from unified.graph.specialise import specialise
 
 
 def retraced(graph: Graph, implementation: str) -> GraphFunction:

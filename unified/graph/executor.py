@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 from unified.core.errors import UnifiedError
 from unified.core.kernels import bound_kernel, explained, quiet
 from unified.graph.ir import Graph, Node
-from unified.graph.passes import simplify
+from unified.graph.passes.simplify import simplify
 
 #: Hears that the work of some nodes begins (True) or has ended (False).
 Clock: TypeAlias = Callable[[Sequence[Node], bool], None]

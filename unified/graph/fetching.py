@@ -2,13 +2,14 @@
 
 import collections
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from attrs import evolve
+
 from unified.core import tree
-from unified.core.context import note_results
-from unified.core.dispatch import boxes
 from unified.core.errors import ArgumentError, UnknownNameError
+from unified.core.tensor.dispatch import boxes
+from unified.core.wrapping import note_results
 from unified.graph.function import GraphFunction, conform
 from unified.graph.ir import Graph, Node, Value
 
@@ -53,7 +54,7 @@ def _cut(graph: Graph, given: Sequence[Value], wanted: Sequence[Value] | None) -
         if (set(node.outputs) - known) & needed or (wanted is None and node.stateful):
             needed.update(node.inputs)
             kept.append(
-                replace(
+                evolve(
                     node, outputs=tuple(Value(y.spec) if y in known else y for y in node.outputs)
                 )
             )

@@ -7,22 +7,23 @@ from typing import Any
 
 import numpy as np
 
-import unified
 from unified.core import opdef
-from unified.core.caches import Cache, cached_property
-from unified.core.context import current_frame, note_results
+from unified.core.context import current_frame
 from unified.core.dims import Bindings, differ, same, symbols_in
-from unified.core.dispatch import TensorLike, apply, as_tensor, boxes, execute
+from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
 from unified.core.handles import AbstractTensorHandle, Handle
-from unified.core.measurements import compile_seconds, counters
+from unified.core.process.caches import Cache, cached_property
+from unified.core.process.metrics import compile_seconds, counters
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
-from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes, execute
+from unified.core.tensor.tensor import Tensor, library
+from unified.core.wrapping import inspector, note_results
 from unified.graph.executor import Executable
 from unified.graph.ir import Graph
-from unified.graph.replay import replay
-from unified.graph.sizes import agree, match_sizes
-from unified.graph.specialise import specialise
+from unified.graph.passes.specialise import specialise
+from unified.graph.replay import inline, replay
+from unified.graph.sizes import match_sizes, require_equal
 
 _MOST_DERIVED_FUNCTIONS = 16
 MOST_SPECIALISATIONS = 64
@@ -35,14 +36,19 @@ def _known_sizes(shape: Shape, declared: Shape) -> Shape:
     return tuple([d if type(d) is int else size for size, d in zip(shape, declared, strict=True)])
 
 
+def are_worked_alike(one: DType, other: DType) -> bool:
+    """Whether two dtypes are equal, or the current context computes both in the same one."""
+    frame = current_frame()
+    return one == other or frame.working_dtype(one) == frame.working_dtype(other)
+
+
 def check_fit(given: HasSpec, spec: TensorSpec, name: str) -> None:
     """Raise unless `given` has the spec's dtype, and can have its shape."""
-    widened = given.dtype.kind == spec.dtype.kind in "fc" and current_frame().widening
     if differ(given.shape, spec.shape) and differ(
         given.shape, _known_sizes(given.shape, spec.shape)
     ):
         raise ShapeError(f"{name} should have shape {spec.shape}, but has shape {given.shape}")
-    if given.dtype != spec.dtype and not widened:
+    if not are_worked_alike(given.dtype, spec.dtype):
         raise DTypeError(
             f"{name} should have dtype {spec.dtype}, but has dtype {given.dtype}; "
             f"convert it with un.asarray(x, dtype=un.{spec.dtype})"
@@ -64,7 +70,9 @@ def conform(value: TensorLike, spec: TensorSpec, name: str) -> Tensor:
     dtype = spec.dtype if adaptable else given.dtype
     check_fit(TensorSpec(given.shape, dtype), spec, name)
     if not same(given.shape, expected := _known_sizes(given.shape, spec.shape)):
-        agree(given.shape, expected, f"{name} should have shape {spec.shape}, not {given.shape}")
+        require_equal(
+            given.shape, expected, f"{name} should have shape {spec.shape}, not {given.shape}"
+        )
     if (given.dtype, given.weak) == (dtype, spec.weak):
         return tensor
     return apply("Cast", tensor, dtype=dtype, weak=spec.weak)
@@ -137,24 +145,24 @@ class GraphFunction:
 
         With `fold`, a large graph has one box for all the ops from one line of the program.
         """
-        from unified.graph.drawing import to_dot
+        from unified.graph.display.drawing import to_dot
 
         return to_dot(self.graph, fold=fold)
 
     def render(self, path: str | os.PathLike[str], *, fold: bool = True) -> None:
         """Write the drawing to a file, in the format that its suffix names, such as .svg."""
-        from unified.graph.rendering import write_picture
+        from unified.graph.display.rendering import write_picture
 
         write_picture(self.to_dot(fold=fold), path)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        from unified.graph.rendering import notebook_bundle
+        from unified.graph.display.rendering import notebook_bundle
 
         return notebook_bundle(self.graph)
 
     def save(self, path: Any) -> None:
         """Write this function, with its constants and variables, to a file for `un.load`."""
-        unified.save(path, self)
+        library.namespace.save(path, self)
 
     def run(
         self, *args: Any, fetches: Any = None, feeds: Mapping[str, Any] | None = None, **kwargs: Any
@@ -213,17 +221,10 @@ class GraphFunction:
             self._specialised([x.shape for x in handles]) if self._has_unknown_sizes else self
         )
         frame = current_frame()
-        # The backward pass of a call runs it again, which must not print again, or take more items.
-        op_by_op = frame.tracing or frame.inlining or (frame.repeating and self.graph.stateful)
-        if not op_by_op and (not frame.watchers or self.graph.repeatable):
-            return execute("Call", *handles, function=function)
-        seen = set(handles)
-        outputs = []
-        for output in replay(function.graph, handles):
-            # Each output needs an identity of its own, as tapes tell values apart by it.
-            outputs.append(execute("Identity", output)[0] if output in seen else output)
-            seen.add(output)
-        return tuple(outputs)
+        # The backward pass of a call runs it again, which must not take more items from a queue.
+        if frame.tracing or inspector(frame) or (frame.watchers and not self.graph.repeatable):
+            return inline(function.graph, handles)
+        return execute("Call", *handles, function=function)
 
 
 def _infer_call(*specs: TensorSpec, function: GraphFunction) -> list[TensorSpec]:

@@ -1,15 +1,17 @@
 """The graph: an ordered list of nodes, each computing new values from earlier ones."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from unified.core.caches import cached_property
+import numpy as np
+from attrs import field, frozen, mutable
+
 from unified.core.dims import Dim
 from unified.core.handles import ArrayHandle
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin
+from unified.core.process.caches import cached_property
 from unified.core.spec import TensorSpec, spec_of
 
 T = TypeVar("T")
@@ -21,13 +23,17 @@ def split(items: Sequence[T], *sizes: int) -> list[list[T]]:
     return [list(items[start:stop]) for start, stop in itertools.pairwise(ends)]
 
 
+def _as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(items)
+
+
 def _symbols_of(attribute: Any) -> frozenset[str]:
     if isinstance(attribute, tuple | list):
         return frozenset().union(*map(_symbols_of, attribute))
     return attribute.symbols if isinstance(attribute, Dim | Graph) else frozenset()
 
 
-@dataclass(eq=False)
+@mutable(eq=False)
 class Value:
     """A parameter, a constant or a node's output. Values are compared by identity."""
 
@@ -41,7 +47,7 @@ class Value:
         return cls(spec_of(ArrayHandle(constant)), constant)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Node:
     """One use of an op. An attribute may be a `Graph`, which reads nothing but its parameters."""
 
@@ -78,18 +84,14 @@ class Node:
         return can_raise is not None and can_raise(*[x.spec for x in self.inputs], **self.attrs)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False, slots=False)
 class Graph:
     """A function from `parameters` to `outputs`. Nodes are in the order that they ran."""
 
     name: str
-    parameters: Sequence[Value]
-    nodes: Sequence[Node]
-    outputs: Sequence[Value]
-
-    def __post_init__(self) -> None:
-        for part in ("parameters", "nodes", "outputs"):
-            vars(self)[part] = tuple(vars(self)[part])
+    parameters: Sequence[Value] = field(converter=_as_tuple)
+    nodes: Sequence[Node] = field(converter=_as_tuple)
+    outputs: Sequence[Value] = field(converter=_as_tuple)
 
     @cached_property
     def stateful(self) -> bool:
@@ -137,6 +139,64 @@ class Graph:
         return f"<graph {self.name!r} of {len(self.nodes)} nodes>"
 
     def __str__(self) -> str:
-        from unified.graph.listing import listing
+        """One line for each node, with subgraphs indented under it."""
+        return "\n".join(_lines(self, f"graph {self.name!r}", itertools.count()))
 
-        return listing(self)
+
+# A graph as text
+
+_LONGEST_CONSTANT_SHOWN = 4
+
+
+def describe_constant(value: Value) -> str:
+    """The constant's elements if they are few, else its spec."""
+    if value.spec.size > _LONGEST_CONSTANT_SHOWN:
+        return f"<constant {value.spec}>"
+    return str(np.asarray(value.constant).tolist())
+
+
+def _index_entry(entry: Any) -> str:
+    if not isinstance(entry, tuple):
+        return str(entry)
+    bounds = ["" if each is None else str(each) for each in entry]
+    return ":".join(bounds[:2] if bounds[2] in ("", "1") else bounds)
+
+
+def _describe(node: Node, name: str, value: Any) -> str:
+    if name == "key" and not node.op.is_users:
+        return f"[{', '.join(map(_index_entry, value))}]"
+    if isinstance(value, type):
+        return value.__name__
+    return str(value) if isinstance(value, np.dtype) else repr(value)
+
+
+def describe_attributes(node: Node) -> list[str]:
+    """`name=value` for each attribute that is neither a graph nor at its default."""
+    return [
+        f"{name}={_describe(node, name, value)}"
+        for name, value in node.attrs.items()
+        if not isinstance(value, Graph) and value is not (node.op.defaults or {}).get(name)
+    ]
+
+
+def gradient_of(node: Node) -> str | None:
+    """For a node of a backward pass, the op whose gradient it helps to compute."""
+    return node.origin.gradient_of if node.origin else None
+
+
+def _lines(graph: Graph, title: str, numbers: Iterator[int]) -> Iterator[str]:
+    names = {value: describe_constant(value) for value in graph.constants}
+
+    def declare(values: Sequence[Value]) -> str:
+        names.update({value: f"v{next(numbers)}" for value in values})
+        return ", ".join(f"{names[value]}: {value.spec}" for value in values)
+
+    yield f"{title}({declare(graph.parameters)}):"
+    for node in graph.nodes:
+        arguments = ", ".join([*(names[x] for x in node.inputs), *describe_attributes(node)])
+        assignment = f"{declare(node.outputs)} = " if node.outputs else ""
+        remark = f"  # gradient of {source}" if (source := gradient_of(node)) else ""
+        yield f"  {assignment}{node.op_type}({arguments}){remark}"
+        for role, inner in node.named_subgraphs().items():
+            yield from (f"    {line}" for line in _lines(inner, role, numbers))
+    yield f"  return {', '.join(names[x] for x in graph.outputs)}"

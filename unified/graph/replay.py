@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from unified.core.dispatch import TensorLike, boxes, execute, unbox
 from unified.core.handles import ArrayHandle, Handle
 from unified.core.origin import attributed_to
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, boxes, execute, unbox
 from unified.graph.ir import Graph, Value
 
 
@@ -24,6 +24,16 @@ def replay(graph: Graph, handles: Sequence[Handle]) -> tuple[Handle, ...]:
         for value in dying:
             del known[value]
     return tuple(known[value] for value in graph.outputs)
+
+
+def inline(graph: Graph, handles: Sequence[Handle]) -> tuple[Handle, ...]:
+    """`replay`, where each output has an identity of its own, as tapes tell values apart by it."""
+    seen = set(handles)
+    outputs = []
+    for output in replay(graph, handles):
+        outputs.append(execute("Identity", output)[0] if output in seen else output)
+        seen.add(output)
+    return tuple(outputs)
 
 
 def call_graph(graph: Graph, *operands: TensorLike) -> list[Tensor]:

@@ -8,11 +8,11 @@ from typing import Any
 from unified.core import dims
 from unified.core.context import entered_frames
 from unified.core.dims import Dim, Size, differ, same
-from unified.core.dispatch import execute
 from unified.core.dtypes import int64
 from unified.core.errors import ShapeError
 from unified.core.opdef import REQUIRED, define
 from unified.core.spec import Shape, TensorSpec
+from unified.core.tensor.dispatch import execute
 
 # A size as a Python int.
 define(
@@ -43,7 +43,7 @@ define(
 )
 
 
-def agree(a: Size | Shape, b: Size | Shape, message: str = "") -> bool:
+def require_equal(a: Size | Shape, b: Size | Shape, message: str = "") -> bool:
     """Whether two sizes or shapes can be equal. If that depends on the call, each call checks it.
 
     It is for code that raises otherwise. A shape rule runs again for each call's sizes anyway, and
@@ -76,7 +76,7 @@ def match_sizes(rows: Iterable[tuple[str, Shape, Sequence[Size]]]) -> dict[str, 
         if wanted.symbols <= bindings.keys() and not same(size, due := wanted.evaluate(bindings)):
             known = [f"{x} is {bindings[x]}, from {sources[x]}" for x in sorted(wanted.symbols)]
             message = f"{name} should have shape {declared}, but has shape {given}: "
-            if not agree(size, due, message := message + ", and ".join(known)):
+            if not require_equal(size, due, message := message + ", and ".join(known)):
                 raise ShapeError(message)
     return bindings
 

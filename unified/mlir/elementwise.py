@@ -18,7 +18,7 @@ from unified.core.dtypes import (
     uint64,
 )
 from unified.core.spec import TensorSpec
-from unified.core.threefry import encrypt
+from unified.formulas.threefry import encrypt
 from unified.mlir.code import Ssa, select
 from unified.mlir.emitter import ANY, REAL, Emitter, lowers
 

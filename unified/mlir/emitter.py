@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from attrs import evolve, frozen
 
 from unified.core.context import AbstractOperation, Frame, OpDefContext
 from unified.core.dtypes import DType, bool_
@@ -15,7 +15,7 @@ from unified.core.opdef import Attrs, OpDef
 from unified.core.spec import TensorSpec, spec_of
 from unified.graph.decompose import decompose
 from unified.graph.ir import Graph, Node
-from unified.graph.passes import simplify
+from unified.graph.passes.simplify import simplify
 from unified.graph.replay import replay
 from unified.mlir.code import Code, Ssa
 
@@ -45,13 +45,13 @@ def with_subgraphs(node: Node, change: Callable[[Graph], Graph]) -> Node:
     if not node.subgraphs():
         return node
     changed = {name: change(graph) for name, graph in node.named_subgraphs().items()}
-    return replace(node, attrs={**node.attrs, **changed})
+    return evolve(node, attrs={**node.attrs, **changed})
 
 
 def in_primitives(graph: Graph) -> Graph:
     """The graph and its subgraphs simplified, with the ops that have no rule decomposed."""
     graph = simplify(decompose(simplify(graph), RULES))
-    return replace(graph, nodes=[with_subgraphs(x, in_primitives) for x in graph.nodes])
+    return evolve(graph, nodes=[with_subgraphs(x, in_primitives) for x in graph.nodes])
 
 
 def _working_dtypes(op: OpDef, specs: Sequence[TensorSpec]) -> Sequence[DType]:
@@ -70,7 +70,7 @@ def can_emit(node: Node) -> bool:
     )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Operation(AbstractOperation):
     emitter: "Emitter"
     op: OpDef
@@ -144,16 +144,16 @@ class Emitter(OpDefContext):
         """Write a graph of ops that `can_emit`, and give its outputs."""
         pairs = zip(operands, graph.parameters, strict=True)
         handles = [Ssa(self.code, x.name, parameter.spec) for x, parameter in pairs]
-        nodes = [replace(node, op=_rolled(node.op)) for node in graph.nodes]
+        nodes = [evolve(node, op=_rolled(node.op)) for node in graph.nodes]
         with self:
-            outputs = replay(replace(graph, nodes=nodes), handles)
+            outputs = replay(evolve(graph, nodes=nodes), handles)
         return [self.operand(output, output.dtype) for output in outputs]
 
 
 @functools.cache
 def _rolled(op: OpDef) -> OpDef:
     """The op as one that replaying hands to the context, and does not trace again."""
-    return replace(op, unroll=None)
+    return evolve(op, unroll=None)
 
 
 def emit(graph: Graph) -> tuple[str, bool]:

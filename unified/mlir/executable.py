@@ -2,14 +2,14 @@
 
 import collections
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
-from unified.core.caches import cached_property
-from unified.core.config import config
 from unified.core.opdef import OpDef
+from unified.core.process.caches import cached_property
+from unified.core.process.config import config
 from unified.graph.executor import Executable, NumpyExecutable
 from unified.graph.ir import Graph, Node, Value
 from unified.mlir import array_rules, control, functions, math_rules  # noqa: F401 (they register rules)
@@ -111,7 +111,7 @@ class MlirExecutable(Executable):
             else:
                 self._parts.append(_Part(_cut_out(graph, group)))
                 nodes.append(self._parts[-1].as_node())
-        return replace(graph, nodes=nodes)
+        return evolve(graph, nodes=nodes)
 
     def source(self) -> str:
         """The StableHLO module of each part, with MLIR's separator between them."""

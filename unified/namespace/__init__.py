@@ -1,1 +1,1 @@
-"""The array functions of `unified`, by topic. Each module loads the rules of its ops too."""
+"""The names of `unified` itself, each listed once, and the addresses that they had in releases."""

@@ -1,7 +1,7 @@
 """The "native" tracing implementation. LLVM is loaded only when something is compiled."""
 
-from unified.core import lazy
 from unified.core.implementations import register_tracing_implementation
+from unified.core.process import lazy
 from unified.graph.context import GraphContext
 from unified.graph.executor import Executable
 from unified.graph.ir import Graph

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from attrs import frozen
 
 from unified.graph.ir import Node, split
 from unified.native.blocks import hoisted, in_place
@@ -82,7 +83,7 @@ def _prepared(
     return in_place(rest, carried), [*given, *made]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Nested(Step):
     """A node with subgraphs. See the ops' definitions for the order of the operands."""
 

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from unified.core.config import config
-from unified.core.measurements import counters
+from unified.core.process.config import config
+from unified.core.process.metrics import counters
 
 MOST_BYTES = 256 * 2**20
 # The folder is measured after a process's first write, and again once it has written this much.

@@ -7,7 +7,7 @@ import ctypes
 import re
 from typing import Any
 
-from unified.core import lazy
+from unified.core.process import lazy
 
 _SYMBOL = re.compile(r'@"((scipy\.[\w.]+):(\w+))"')
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from unified.core.dtypes import float64, int32
-from unified.core.workspace import workspace_size
+from unified.formulas.lapack_workspace import workspace_size
 from unified.graph.ir import Node
 from unified.native.code import Code
 from unified.native.elementwise import FORMULAS, NoFormulaError, cast

@@ -2,10 +2,10 @@
 
 import ctypes
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from attrs import frozen
 
 from unified.core.errors import UnifiedError
 from unified.core.handles import Array
@@ -24,7 +24,7 @@ def _view(address: int, spec: TensorSpec) -> Array:
     return np.frombuffer(memory, spec.dtype).reshape(spec.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class HostCall(Step):
     """Runs a node's NumPy kernel; with `only_if`, only when that flag is set."""
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-import unified
-from unified.core.lazy import lock
+from unified.core.process.lazy import lock
+from unified.core.version import VERSION
 from unified.native import disk_cache
 from unified.native.machine import Machine, host_machine
 
@@ -95,7 +95,7 @@ def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
 def load(text: str, imports: Mapping[str, int], exports: Sequence[str], effort: int = 2) -> Library:
     """Compile and link a module."""
     machine = host_machine()
-    key = f"{unified.__version__} {llvm.llvm_version_info} {machine} {effort}\n{text}"
+    key = f"{VERSION} {llvm.llvm_version_info} {machine} {effort}\n{text}"
     code = disk_cache.cached(key, lambda: object_code(text, machine, effort))
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in imports.items():

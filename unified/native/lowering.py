@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from unified.core import lazy
 from unified.core.dtypes import DType
 from unified.core.errors import ShapeError
 from unified.core.kernels import quiet
+from unified.core.process import lazy
 from unified.graph.decompose import decompose
 from unified.graph.executor import raise_blamed
 from unified.graph.ir import Graph, Node, Value
-from unified.graph.passes import simplify
+from unified.graph.passes.simplify import simplify
 from unified.native.elementwise import NoFormulaError, cast, is_native
 from unified.native.expr import Expr, const, indices, substitute
 from unified.native.host import HostCall

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from unified.core.lazy import lock
+from unified.core.process.lazy import lock
 
 
 class Machine(NamedTuple):

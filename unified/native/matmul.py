@@ -4,8 +4,8 @@ import math
 import operator
 from collections.abc import Sequence
 
-from unified.core.convert import ALIGNMENT
 from unified.core.dtypes import DType
+from unified.core.tensor.inputs import ALIGNMENT
 from unified.graph.ir import Node, Value
 from unified.native.elementwise import cast
 from unified.native.expr import (

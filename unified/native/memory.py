@@ -2,7 +2,7 @@
 
 import bisect
 
-from unified.core.convert import ALIGNMENT
+from unified.core.tensor.inputs import ALIGNMENT
 
 #: Inside a loop, a buffer up to this size is a local variable, which LLVM can keep in registers.
 LARGEST_LOCAL_BYTES = 128

@@ -3,10 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from attrs import frozen
 
 from unified.core.dtypes import float64, int64, uint64
 from unified.core.shapes import normalize_axis
@@ -29,7 +29,7 @@ _PAIR, _PAIR_BYTES = "<2 x i64>", 16
 _MOST_TASKS = 16
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Routine(Step):
     """A step that works on each of some rows alone, so that threads can share those."""
 
@@ -74,7 +74,7 @@ _ADVANCES: dict[str, Callable[..., Expr]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Running(_Routine):
     """In each row, runs along the first of two axes, from the first values of the last operand."""
 
@@ -182,7 +182,7 @@ def _merge(code: Code, source: str, target: str, start: str, middle: str, end: s
         i64.store(i64("add", j, i64.pick(second, 1, 0)), right)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _MergeSort(_Routine):
     """Sorts each row of keys from the bottom up, back and forth between two halves of scratch."""
 
@@ -228,7 +228,7 @@ def _argsort(lowering: Lowering, node: Node) -> Expr:
     return result.viewed_as(x.spec.shape)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _BinarySearch(_Routine):
     """Finds the place of each key among `length` sorted ones, which serve `count` keys in turn."""
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
+
+from attrs import frozen
 
 from unified.native.code import Code, memory_type
 from unified.native.machine import Machine
@@ -32,7 +33,7 @@ class Axis(NamedTuple):
     result: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Product(Step):
     """For each point of `batch`, `result = left @ right`, summed over all the axes in `depth`.
 

@@ -10,9 +10,9 @@ Python's error indicator has been set.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from unified.core.cancellation import check_cancelled
-from unified.core.convert import ALIGNMENT
 from unified.core.handles import Array
+from unified.core.process.cancellation import check_cancelled
+from unified.core.tensor.inputs import ALIGNMENT
 from unified.graph.executor import Clock
 from unified.native.blocks import in_place
 from unified.native.code import Code, Module

@@ -1,7 +1,7 @@
 """Lowering the ops behind random numbers."""
 
 from unified.core.dtypes import uint32, uint64
-from unified.core.threefry import encrypt
+from unified.formulas.threefry import encrypt
 from unified.graph.ir import Node
 from unified.native.elementwise import cast
 from unified.native.expr import Expr, intrinsic

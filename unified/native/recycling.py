@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
-from unified.core.convert import aligned_block
 from unified.core.handles import Array
 from unified.core.spec import TensorSpec
+from unified.core.tensor.inputs import aligned_block
 
 #: Below this, the allocator reuses memory by itself.
 LEAST_RECYCLED_BYTES = 2**17

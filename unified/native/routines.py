@@ -1,8 +1,9 @@
 """A step that calls LAPACK or BLAS on each matrix of a stack."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from attrs import frozen
 
 from unified.core.dtypes import float64
 from unified.native.code import Code, literal, memory_type
@@ -32,7 +33,7 @@ def call(code: Code, name: str, *arguments: str | bytes | float) -> None:
     code.do(f"call void {routine}({', '.join(f'ptr {pointer(each)}' for each in arguments)})")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class EachMatrix(Step):
     """Runs some code on each of the `count` equal parts of its buffers.
 

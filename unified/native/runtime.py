@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from unified.core import lazy
 from unified.core.dtypes import uint8
+from unified.core.process import lazy
 from unified.core.spec import TensorSpec
 from unified.native import jit
 from unified.native.externals import addresses, capsule_address, python_function

@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
+
+from attrs import frozen, mutable
 
 from unified.core.dtypes import DType
 from unified.core.handles import Array
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from unified.native.program import Program
 
 
-@dataclass(eq=False)
+@mutable(eq=False)
 class Buffer:
     """Contiguous memory. Where it lies is decided when the program is written."""
 
@@ -83,7 +84,7 @@ class Step(ABC):
         """Write its code."""
 
 
-@dataclass(eq=False)
+@mutable(eq=False)
 class Kernel(Step):
     """A nest of loops over `domain`, outermost first, that makes several stores."""
 
@@ -120,7 +121,7 @@ class Kernel(Step):
         program.call_kernel(self)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Copy(Step):
     """Copies a buffer, unless nothing reads the source again and the two can be one."""
 

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 
-from unified.core.config import config
+from unified.core.process.config import config
 from unified.native import jit
 from unified.native.machine import host_machine
 

@@ -1,0 +1,1 @@
+"""Forward and reverse mode on flat lists of tensors, and on graphs."""

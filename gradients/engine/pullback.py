@@ -1,0 +1,58 @@
+"""Reverse mode on flat lists of tensors: the one mechanism under `grad`, `vjp` and subgraphs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from unified.core.handles import Handle, Token
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import boxes
+from unified.gradients.registry import GradientRegistry
+from unified.gradients.reverse_rules import Derivatives
+from unified.gradients.tape import Tape
+
+
+class Pullback:
+    """Runs `function(*inputs)` under a tape. Calling it then maps cotangents to gradients.
+
+    `function` gets new boxes, and gives a sequence of tensors. Only the inputs in `needs` are
+    differentiated.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        inputs: Sequence[Tensor],
+        needs: Sequence[bool] | None = None,
+        *,
+        registry: GradientRegistry | None = None,
+        persistent: bool = False,
+    ) -> None:
+        fresh = boxes([tensor.handle for tensor in inputs])
+        self._sources: list[list[Token]] = []
+        with Tape(persistent, registry) as self._tape:
+            for i, tensor in enumerate(fresh):
+                wanted = needs is None or needs[i]
+                self._sources.append([self._tape._watch(tensor)] if wanted else [])
+            self._targets: list[Handle] = [tensor.handle for tensor in function(*fresh)]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        """What the function gave, in new boxes."""
+        return boxes(self._targets)
+
+    @property
+    def is_collective(self) -> bool:
+        """Whether the outputs depend on other components of a parallel context."""
+        from unified.distributed.collectives import is_collective
+
+        return any(is_collective(use.definition, use.attrs) for use, *_ in self._tape._log.records)
+
+    def __call__(self, cotangents: Derivatives, wants_live: Sequence[Any] = ()) -> Derivatives:
+        """A gradient or None for each input. Those in `wants_live` keep their masks."""
+        masked = [
+            token
+            for tokens, wanted in zip(self._sources, wants_live, strict=False)
+            if wanted
+            for token in tokens
+        ]
+        return self._tape._pull_back(self._targets, cotangents, self._sources, masked)

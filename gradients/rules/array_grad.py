@@ -1,0 +1,138 @@
+"""Rules for the ops that move, select or pass on elements."""
+
+import itertools
+import math
+
+from unified.core.dtypes import int64
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply
+from unified.gradients.engine.forward_rules import forward
+from unified.gradients.masks import Masked
+from unified.gradients.registry import partials, register_not_differentiable, rule
+from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
+from unified.ops.basic.creation import arange, full, zeros
+from unified.ops.basic.identity import check_numerics
+from unified.ops.basic.shaping import inverse_order, reshape
+from unified.ops.math.logic import where
+
+for op_type in (
+    "StopGradient",
+    "Tolerance",
+    "ZerosLike",
+    "CheckIndex",
+    "Require",
+    "DebugPrint",
+    "Size",
+    "Range",
+    "CheckSizes",
+):
+    register_not_differentiable(op_type)
+
+for op_type in ("Enqueue", "Dequeue", "CloseQueue"):
+    register_not_differentiable(op_type)
+
+partials("Identity", lambda g: g)
+partials("Named", lambda g: g)
+partials("Cast", lambda g: g)
+partials("Assign", lambda g: g, None)
+partials("Where", None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g))
+
+
+@forward("IdentityN", "Barrier")
+@rule("IdentityN", NO_INPUTS, kind=MaskedRule)
+@rule("Barrier", NO_INPUTS, kind=MaskedRule)
+def _identity_n(op: Op, *cotangents: Masked | None) -> Derivatives:
+    return cotangents
+
+
+@rule("CheckNumerics", NO_INPUTS)
+def _check_numerics(op: Op, g: Tensor) -> Tensor:
+    return check_numerics(g, f"the gradient of {op.attrs['message']}")
+
+
+@forward("CheckNumerics")
+def _check_tangent(op: Op, tangent: Masked) -> Derivatives:
+    return [tangent._replace(value=_check_numerics(op, tangent.value))]
+
+
+@rule("Reshape", NO_INPUTS)
+def _reshape(op: Op, g: Tensor) -> Tensor:
+    return apply("Reshape", g, shape=op.inputs[0].shape)
+
+
+@rule("Transpose", NO_INPUTS)
+def _transpose(op: Op, g: Tensor) -> Tensor:
+    return apply("Transpose", g, axes=inverse_order(op.attrs["axes"]))
+
+
+@rule("BroadcastTo", NO_INPUTS)
+def _broadcast_to(op: Op, g: Tensor) -> Tensor:
+    return g  # The backward pass undoes every broadcast.
+
+
+@rule("SumTo", NO_INPUTS)
+def _sum_to(op: Op, g: Tensor) -> Tensor:
+    return apply("BroadcastTo", g, shape=op.inputs[0].shape)
+
+
+@rule("Concat", NO_INPUTS)
+def _concat(op: Op, g: Tensor) -> list[Tensor | None]:
+    axis = op.attrs["axis"] % g.ndim
+    ends = itertools.accumulate((x.shape[axis] for x in op.inputs), initial=0)
+    parts = [(*[slice(None)] * axis, slice(*bounds)) for bounds in itertools.pairwise(ends)]
+    return [g[part] if need else None for part, need in zip(parts, op.needs, strict=True)]
+
+
+@rule("Slice", NO_INPUTS)
+def _slice(op: Op, g: Tensor) -> Tensor:
+    return apply("Unslice", g, key=op.attrs["key"], shape=op.inputs[0].shape)
+
+
+@rule("Unslice", NO_INPUTS)
+def _unslice(op: Op, g: Tensor) -> Tensor:
+    return apply("Slice", g, key=op.attrs["key"])
+
+
+@rule("SetSlice", NO_INPUTS)
+def _set_slice(op: Op, g: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    blank = zeros(op.inputs[1].shape, dtype=g.dtype)
+    return (
+        apply("SetSlice", g, blank, **op.attrs) if op.needs[0] else None,
+        apply("Slice", g, **op.attrs) if op.needs[1] else None,
+    )
+
+
+@rule("Gather", slice(1, None))
+def _gather(op: Op, g: Tensor) -> list[Tensor | None]:
+    x, *indices = op.inputs
+    return [
+        apply("Scatter", zeros(x.shape, dtype=g.dtype), g, *indices, accumulate=True),
+        *[None] * len(indices),
+    ]
+
+
+def _is_last_write(op: Op) -> Tensor:
+    """For each value that a Scatter wrote, whether no later one replaced it."""
+    x, values, *indices = op.inputs
+    picked = values.shape[: values.ndim - x.ndim + len(indices)]
+    turn = reshape(arange(math.prod(picked)), picked)
+    winners = apply(
+        "Scatter", full(x.shape[: len(indices)], 0, dtype=int64), turn, *indices, accumulate=False
+    )
+    return reshape(
+        apply("Gather", winners, *indices) == turn, picked + (1,) * (values.ndim - len(picked))
+    )
+
+
+@rule("Scatter", slice(2, None))
+def _scatter(op: Op, g: Tensor) -> list[Tensor | None]:
+    _, values, *indices = op.inputs
+    by_x, by_values = g, apply("Gather", g, *indices) if op.needs[1] else None
+    if not op.attrs["accumulate"]:
+        if op.needs[0]:
+            by_x = apply(
+                "Scatter", g, zeros(values.shape, dtype=g.dtype), *indices, accumulate=False
+            )
+        if by_values is not None:
+            by_values = where(_is_last_write(op), by_values, 0)
+    return [by_x, by_values, *[None] * len(indices)]

@@ -1,0 +1,92 @@
+"""Choosing which of a call's arguments a transform works on."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from unified.core import tree
+from unified.core.dtypes import is_inexact
+from unified.core.errors import ArgumentError, DTypeError
+from unified.core.tensor import Tensor
+from unified.core.tensor.callbacks import reboxed
+from unified.core.tensor.dispatch import as_tensor
+from unified.gradients.tape import check_differentiable
+
+Argnums: TypeAlias = int | Sequence[int]
+
+
+def positions_of(argnums: Argnums, count: int) -> list[int]:
+    """The positions that `argnums` names among `count` arguments."""
+    given = argnums if isinstance(argnums, Sequence) else [argnums]
+    if not all(isinstance(number, int) and -count <= number < count for number in given):
+        raise ArgumentError(
+            f"argnums is {argnums!r}, but the call has {count} positional argument(s)"
+        )
+    positions = [number % count for number in given]
+    if len(set(positions)) != len(positions):
+        raise ArgumentError(f"argnums names an argument twice: {argnums!r}")
+    return positions
+
+
+def not_a_field(path: str) -> ArgumentError:
+    """The error for an attribute that may have been computed from the fields beside it."""
+    return ArgumentError(
+        f"cannot differentiate with respect to {path}, which is not a field of its class: if it "
+        "was computed from the fields, their gradients would miss that. Make it a property, or, if "
+        "it is a parameter of its own, declare it as a field"
+    )
+
+
+class Chosen:
+    """The arguments that `argnums` names, as a flat list of floating tensors.
+
+    `only` has a flag for each of their leaves; those that it leaves out are passed on as they are.
+    """
+
+    def __init__(
+        self,
+        argnums: Argnums,
+        args: Sequence[Any],
+        kwargs: dict[str, Any] | None = None,
+        *,
+        only: Sequence[bool] | None = None,
+    ) -> None:
+        self._args, self._kwargs = args, kwargs or {}
+        self._positions = positions_of(argnums, len(args))
+        self._several = isinstance(argnums, Sequence)
+        self._leaves, self._structure = tree.flatten(tuple([args[i] for i in self._positions]))
+        self._places = [i for i in range(len(self._leaves)) if only is None or only[i]]
+        self.tensors: list[Tensor] = []
+        undeclared = tree.undeclared(self._structure)
+        for i, place in enumerate(self._places):
+            if undeclared[place]:
+                raise not_a_field(self.paths()[i])
+            try:
+                self.tensors.append(as_tensor(self._leaves[place]))
+            except DTypeError as error:
+                raise DTypeError(
+                    f"cannot differentiate with respect to {self.paths()[i]}: {error.args[0]}"
+                ) from None
+            if not is_inexact(self.tensors[i].dtype):
+                check_differentiable(self.tensors[i], self.paths()[i])
+
+    def paths(self) -> list[str]:
+        """A name for each tensor, such as `argument 0['w']`."""
+        parts = {i: tree.flatten(self._args[i])[1] for i in self._positions}
+        paths = [path for i, part in parts.items() for path in tree.paths(part, f"argument {i}")]
+        return [paths[place] for place in self._places]
+
+    def call(self, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
+        """Call `function` with `tensors` in the place of the chosen ones."""
+        for tensor in tensors:
+            tensor._is_array = False  # So `y = x; y *= 2` leaves a scalar `x` alone, as in Python.
+        given = dict(zip(self._places, tensors, strict=True))
+        leaves = [given[i] if i in given else reboxed(leaf) for i, leaf in enumerate(self._leaves)]
+        chosen = dict(zip(self._positions, tree.unflatten(self._structure, leaves), strict=True))
+        args = [chosen[i] if i in chosen else reboxed(arg) for i, arg in enumerate(self._args)]
+        return function(*args, **reboxed(self._kwargs))
+
+    def shaped(self, leaves: Sequence[Any]) -> Any:
+        """One thing for each tensor, in containers like the chosen arguments; else None."""
+        given = dict(zip(self._places, leaves, strict=True))
+        arguments = tree.unflatten(self._structure, map(given.get, range(len(self._leaves))))
+        return arguments if self._several else arguments[0]

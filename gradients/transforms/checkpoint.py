@@ -1,0 +1,139 @@
+"""`checkpoint`: trading time for memory, by running a function again in the backward pass."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from attrs import evolve
+
+from unified.core import tree, watchers
+from unified.core.context import AbstractContext, Frame, current_frame
+from unified.core.dtypes import is_inexact
+from unified.core.handles import Array, Handle
+from unified.core.opdef import OpDef
+from unified.core.scope import Box
+from unified.core.spec import TensorSpec
+from unified.core.tensor import Tensor
+from unified.core.tensor.callbacks import name_of, reboxed, transformed
+from unified.core.tensor.dispatch import apply, apply_many, tensors_read
+from unified.core.wrapping import inspector
+from unified.gradients.engine.forward_rules import forward
+from unified.gradients.engine.subgraphs import pull_back_graph, push_forward_graph
+from unified.gradients.masks import Masked
+from unified.gradients.registry import rule
+from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
+from unified.graph.context import GraphHandle
+from unified.graph.executor import numpy_function
+from unified.graph.ir import Graph, Value
+from unified.graph.recompute import run_again
+from unified.graph.replay import call_graph
+from unified.ops.batching.context import Lanes, batches, call_batched
+from unified.ops.control.definitions import check_specs, define_nested, specs_of
+from unified.ops.control.staging import Body, NestedContext, fresh, stages_control_flow, write_back
+
+
+class _OneCallContext(NestedContext):
+    """Records a graph for one call only, so Python may look at its values, and branch on them.
+
+    What is differentiated outside is differentiated here too, so it is a watcher of its values.
+    """
+
+    follows_variables: ClassVar[bool] = False
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.base: AbstractContext = self
+        self._outer, self.knows_values = current_frame(), not stages_control_flow()
+        self._known: dict[Value, Tensor] = {}
+        self._nodes_run = 0
+        self._recording.peek = self._peek
+
+    def tracks(self, handle: Handle) -> bool:
+        ours = isinstance(handle, GraphHandle) and handle.recording is self._recording
+        return ours and is_inexact(handle.dtype) and bool(self._outer.watchers)
+
+    def variable_read(self, variable: Box, handle: Handle) -> None:
+        pass
+
+    def _frame_over(self, outer: Frame) -> Frame:
+        return evolve(super()._frame_over(outer), watchers=(self,))
+
+    def _peek(self, value: Value) -> Array:
+        known, nodes = self._known, self._recording.nodes[self._nodes_run :]
+        made = [output for node in nodes for output in node.outputs]
+        with self._outer:
+            for box, handle in tensors_read(self._scope):
+                assert isinstance(handle, GraphHandle)
+                if handle.value_in_graph not in known:
+                    known[handle.value_in_graph] = apply("StopGradient", box)
+            results = run_again(Graph(self.name, list(known), nodes, made), *known.values())
+            known.update(zip(made, results, strict=True))
+            self._nodes_run += len(nodes)
+            return known[value].numpy()
+
+
+def _recomputed(function: Callable[[], Any], name: str = "checkpoint") -> Any:
+    """`function()`, as one op, which leaves a tape nothing to keep but its operands."""
+    frame = current_frame()
+    if inspector(frame) or not (frame.tracing or frame.watchers):
+        return function()
+    context = _OneCallContext(name)
+    with watchers.watching(context):
+        body = Body(function, (), context)
+    captured, written = body.captured.values(), body.written.values()
+    graph = body.graph(body.before(captured), [*body.results, *body.after(written)])
+    outputs = apply_many("Checkpoint", *captured, body=graph)
+    write_back(written, outputs[len(body.results) :])
+    return body.shaped(outputs)
+
+
+def _infer(*specs: TensorSpec, body: Graph) -> list[TensorSpec]:
+    check_specs(specs, specs_of(body.parameters), "Checkpoint")
+    return specs_of(body.outputs)
+
+
+define_nested(
+    "Checkpoint",
+    lambda *values, body: numpy_function(body)(*values),
+    _infer,
+    "body",
+    unroll=lambda *operands, body: _recomputed(lambda: call_graph(body, *operands), body.name),
+    decompose=lambda *operands, body: call_graph(body, *operands),
+)
+
+
+@rule("Checkpoint", kind=MaskedRule)
+def _checkpoint(op: Op, *cotangents: Masked | None) -> Derivatives:
+    # Behind the barrier, the passes cannot merge the second run with the first.
+    leaves, structure = tree.flatten((op.inputs, cotangents))
+    inputs, later = tree.unflatten(structure, apply_many("Barrier", *leaves))
+    return pull_back_graph(op.attrs["body"], op, inputs, later)
+
+
+@forward("Checkpoint", joint=True)
+def _checkpoint_forward(op: Op, *tangents: Masked | None) -> Any:
+    return _recomputed(lambda: push_forward_graph(op.attrs["body"], op.inputs, tangents))
+
+
+@batches("Checkpoint")
+def _checkpoint_lanes(op: OpDef, size: int, *operands: Lanes, body: Graph) -> Any:
+    def run(*tensors: Tensor) -> Sequence[Tensor]:
+        return call_graph(body, *tensors)
+
+    return _recomputed(lambda: call_batched(size, run, operands))
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, but reverse mode keeps none of its intermediate values, and computes them again.
+
+    Its ops run again, not its Python, so it sees the same random numbers and the same captured
+    values both times, and its writes and prints happen once.
+    """
+
+    @transformed(f, "checkpoint")
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        def run() -> Any:
+            return fresh(f(*reboxed(args), **reboxed(kwargs)))
+
+        return _recomputed(run, name_of(f))
+
+    return checkpointed

@@ -1,0 +1,1 @@
+"""Picking, joining and rearranging elements."""

@@ -1,0 +1,314 @@
+"""NumPy's indexing, in terms of the ops in `index_ops`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unified.core.dims import same, symbols_in
+from unified.core.dtypes import bool_, int64
+from unified.core.errors import DTypeError, IndexingError, ShapeError, TracingError
+from unified.core.handles import Array
+from unified.core.shapes import Key, broadcast_shapes, broadcasts_to, normalize_axis, sliced_shape
+from unified.core.spec import Shape, as_size, promote
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, holds_tensors
+from unified.core.tensor.inputs import to_array
+from unified.graph.sizes import require_equal
+from unified.ops.array.slice_gather import numpy_key
+from unified.ops.basic.creation import arange, full, to_tensor
+from unified.ops.basic.shaping import as_view, inverse_order, moveaxis, ravel, reshape
+from unified.ops.math.logic import where
+
+_WHOLE_AXIS = (None, None, None)
+_BASIC = (int, slice, type(None), type(Ellipsis))
+
+
+class _Index(NamedTuple):
+    """An index in two stages: a basic key, then positions along some axes of its result."""
+
+    key: Key
+    positions: dict[int, Tensor]
+    #: Where NumPy puts the axes that the positions make.
+    destination: int
+
+    def order(self, ndim: int) -> tuple[int, ...]:
+        """The order of axes that brings the indexed ones to the front."""
+        return (*self.positions, *(axis for axis in range(ndim) if axis not in self.positions))
+
+    @property
+    def picked_shape(self) -> Shape:
+        try:
+            return broadcast_shapes("indexing", *(x.shape for x in self.positions.values()))
+        except ShapeError as error:
+            raise IndexingError(error.args[0]) from None
+
+    @property
+    def placed_axes(self) -> tuple[range, range]:
+        """The axes that the positions make: at the front, and where NumPy puts them."""
+        count = len(self.picked_shape)
+        return range(count), range(self.destination, self.destination + count)
+
+
+def _bound(value: Any) -> int | None:
+    try:
+        return None if value is None else as_size(value)
+    except TracingError as error:
+        raise TracingError(
+            "a slice's bounds set its shape, so they cannot be traced; "
+            f"index with start + un.arange(length) instead. {error.args[0]}"
+        ) from None
+    except TypeError:
+        raise IndexingError(f"a slice's bounds are integers or None, not {value!r}") from None
+
+
+def _entry(item: Any) -> Any:
+    """One item of an index as None, Ellipsis, an int, a slice's triple, or a tensor."""
+    if item is None or item is Ellipsis or type(item) is int:
+        return item
+    if isinstance(item, slice):
+        if (step := _bound(item.step)) == 0:
+            raise ShapeError("a slice's step cannot be 0")
+        return _bound(item.start), _bound(item.stop), step
+    if isinstance(item, np.integer):
+        return int(item)
+    try:
+        tensor = as_tensor(item)
+    except DTypeError:
+        raise IndexingError(
+            f"cannot index with a {type(item).__name__}; use integers, slices, None, ..., "
+            "or arrays of integers or booleans"
+        ) from None
+    return (
+        to_tensor(tensor, dtype=int64)
+        if isinstance(item, list | tuple) and not tensor.size
+        else tensor
+    )
+
+
+def _is_mask(entry: Any) -> bool:
+    return isinstance(entry, Tensor) and entry.dtype == bool_
+
+
+def _axes_used(entry: Any) -> int:
+    return 0 if entry is None or entry is Ellipsis else entry.ndim if _is_mask(entry) else 1
+
+
+def _check_mask(mask: Tensor, shape: Shape) -> None:
+    # As in NumPy, an axis of size 0 in a mask fits any axis.
+    if mask.ndim != len(shape) or any(
+        not same(n, 0) and not require_equal(n, m) for n, m in zip(mask.shape, shape, strict=True)
+    ):
+        raise IndexingError(f"a mask of shape {mask.shape} cannot index axes of shape {shape}")
+
+
+def known_values(x: TensorLike, result: str, repair: str) -> Array:
+    """Values that set the shape of `result`, or an error that names the repair if it is traced."""
+    if not isinstance(x, Tensor) and not holds_tensors(x):
+        return to_array(x, copy=None)
+    try:
+        return as_tensor(x).numpy()
+    except TracingError:
+        raise TracingError(
+            f"the shape of {result} depends on values, so it cannot be traced or mapped; {repair}"
+        ) from None
+
+
+def _true_positions(mask: Tensor) -> list[Tensor]:
+    values = known_values(mask, "x[mask]", "use un.where(mask, x, other), or x[mask] = scalar")
+    return [to_tensor(positions) for positions in np.nonzero(np.atleast_1d(values))]
+
+
+def _parse(index: Any, shape: Shape) -> _Index:
+    entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+    if len(entries) <= len(shape) and {*map(type, entries)} <= {int, tuple}:  # The commonest kind.
+        return _Index((*entries, *[_WHOLE_AXIS] * (len(shape) - len(entries))), {}, 0)
+    spare = len(shape) - sum(map(_axes_used, entries))
+    ellipses = sum(entry is Ellipsis for entry in entries)
+    if spare < 0:
+        raise IndexingError(f"too many indices: {len(shape) - spare} for a tensor of shape {shape}")
+    if ellipses > 1:
+        raise IndexingError("an index can hold only one ellipsis (...)")
+    advanced = any(isinstance(entry, Tensor) for entry in entries)
+    key: list[Any] = []
+    positions: dict[int, Tensor] = {}
+    places, axis = [], 0
+    for place, entry in enumerate(entries if ellipses else [*entries, Ellipsis]):
+        if entry is Ellipsis:
+            key += [_WHOLE_AXIS] * spare
+            axis += spare
+            continue
+        if _is_mask(entry):
+            _check_mask(entry, shape[axis : axis + entry.ndim])
+            positions.update(enumerate(_true_positions(entry), len(key)))
+            key += [_WHOLE_AXIS] * entry.ndim or [None]
+            places.append(place)
+        elif isinstance(entry, Tensor) or (advanced and isinstance(entry, int)):
+            positions[len(key)] = apply("CheckIndex", entry, size=shape[axis], axis=axis)
+            key.append(_WHOLE_AXIS)
+            places.append(place)
+        else:
+            key.append(entry)
+        axis += _axes_used(entry)
+    adjacent = bool(places) and places[-1] - places[0] == len(places) - 1
+    return _Index(tuple(key), positions, min(positions) if adjacent else 0)
+
+
+def _sliced(x: Tensor, key: Key) -> Tensor:
+    return x if all(entry == _WHOLE_AXIS for entry in key) else apply("Slice", x, key=key)
+
+
+def _transposed(x: Tensor, order: tuple[int, ...]) -> Tensor:
+    return x if order == tuple(range(x.ndim)) else apply("Transpose", x, axes=order)
+
+
+def _take(x: Any, index: _Index) -> Any:
+    if isinstance(x, np.ndarray):  # A view asks what NumPy would share.
+        sliced = x[(*numpy_key(index.key), ...)]
+        # A traced position may be into an empty axis; that is an error only once it runs.
+        others = [size for axis, size in enumerate(sliced.shape) if axis not in index.positions]
+        first = (0 if axis in index.positions else slice(None) for axis in range(sliced.ndim))
+        return sliced[(*first, ...)] if sliced.size else np.empty(others, x.dtype)
+    if not index.positions:
+        return apply("Slice", x, key=index.key)
+    x = _sliced(x, index.key)
+    picked = apply("Gather", _transposed(x, index.order(x.ndim)), *index.positions.values())
+    return moveaxis(picked, *index.placed_axes).copy() if index.destination else picked
+
+
+def _fitted(value: Tensor, shape: Shape) -> Tensor:
+    """`value` broadcast to the shape of the elements that it replaces."""
+    extra = max(value.ndim - len(shape), 0)
+    if not all(require_equal(size, 1) for size in value.shape[:extra]) or not broadcasts_to(
+        value.shape[extra:], shape
+    ):
+        raise ShapeError(
+            f"cannot assign a value of shape {value.shape} to elements of shape {shape}"
+        )
+    value = reshape(value, value.shape[extra:]) if extra else value
+    return value if same(value.shape, shape) else apply("BroadcastTo", value, shape=shape)
+
+
+def _put(x: Tensor, index: _Index, value: Tensor, *, accumulate: bool = False) -> Tensor:
+    if not index.positions:
+        value = _fitted(value, sliced_shape(index.key, x.shape))
+        value = _sliced(x, index.key) + value if accumulate else value
+        return apply("SetSlice", x, value, key=index.key)
+    region = _sliced(x, index.key)
+    order = index.order(region.ndim)
+    front = _transposed(region, order)
+    others, at = front.shape[len(index.positions) :], index.destination
+    value = _fitted(value, others[:at] + index.picked_shape + others[at:])
+    value = moveaxis(value, *index.placed_axes[::-1]) if at else value
+    front = apply("Scatter", front, value, *index.positions.values(), accumulate=accumulate)
+    updated = _transposed(front, inverse_order(order))
+    return updated if region is x else apply("SetSlice", x, updated, key=index.key)
+
+
+def _has_ellipsis(index: Any) -> bool:
+    """With one, NumPy gives a view even of a single element."""
+    return any(item is Ellipsis for item in (index if isinstance(index, tuple) else (index,)))
+
+
+def get_item(x: Tensor, index: Any) -> Tensor:
+    """`x[index]`."""
+    parsed = _parse(index, x.shape)
+    result: Tensor = _take(x, parsed)
+    # A scalar tensor as an index stands for a Python integer, as when it is a traced loop counter.
+    if (result.shape or _has_ellipsis(index)) and not (parsed.positions and parsed.picked_shape):
+        as_view(
+            result,
+            x,
+            lambda parent: _take(parent, parsed),
+            lambda parent, new: _put(parent, parsed, new),
+        )
+    return result
+
+
+def _marked(index: Any, shape: Shape, value: Shape) -> Tensor | None:
+    """The places that an index with one mask names, if each of them is to get the same value.
+
+    That needs no count of the places, so it can be traced.
+    """
+    items = index if isinstance(index, tuple) else (index,)
+    arrays = [i for i, item in enumerate(items) if isinstance(item, Tensor | np.ndarray | list)]
+    if len(arrays) != 1 or not _is_mask(mask := _entry(items[at := arrays[0]])):
+        return None
+    before, after = items[:at], items[at + 1 :]
+    shared = () if before or after else shape[mask.ndim :]
+    if not broadcasts_to(value, shared) or (
+        symbols_in(value) and not same(value, shared[len(shared) - len(value) :])
+    ):
+        return None
+    if any(type(x) not in _BASIC for x in (*before, *after)):
+        return None
+    around = _parse((*before, *[slice(None)] * mask.ndim, *after), shape).key
+    last = sum(map(_axes_used, before)) + mask.ndim
+    if Ellipsis in before:
+        last = len(shape) - sum(map(_axes_used, after))
+    _check_mask(mask, masked := shape[last - mask.ndim : last])
+    mask = full(masked, False) if same(mask.size, 0) else mask
+    mask = reshape(mask, mask.shape + (1,) * (len(shape) - last))
+    if all(entry == _WHOLE_AXIS for entry in around):
+        return mask
+    return mask & apply("Unslice", full(sliced_shape(around, shape), True), key=around, shape=shape)
+
+
+def _updated(x: Tensor, index: Any, value: TensorLike, *, accumulate: bool) -> Tensor:
+    value = to_tensor(value, dtype=x.dtype)
+    if (marked := _marked(index, x.shape, value.shape)) is None:
+        return _put(x, _parse(index, x.shape), value, accumulate=accumulate)
+    return where(marked, x + value if accumulate else value, x)
+
+
+def with_item(x: Tensor, index: Any, value: TensorLike) -> Tensor:
+    """The value that `x[index] = value` gives to `x`."""
+    return _updated(x, index, value, accumulate=False)
+
+
+def scatter_add(x: TensorLike, index: Any, values: TensorLike, /) -> Tensor:
+    """A new tensor: `x` with `values` added at `x[index]`, as `np.add.at` would leave it.
+
+    Unlike `x[index] += values`, a place that is named several times gets every value.
+    """
+    x, values = to_tensor(x), as_tensor(values)
+    if not np.can_cast(dtype := promote(x._handle, values._handle), x.dtype, "same_kind"):
+        raise DTypeError(
+            f"scatter_add cannot store {dtype} in a tensor of {x.dtype}; cast with un.astype first"
+        )
+    return _updated(x, index, values, accumulate=True)
+
+
+def along(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
+    """The slice `start:stop` of one axis."""
+    return x[(*[slice(None)] * normalize_axis(axis, x.ndim), slice(start, stop))]
+
+
+def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
+    """The elements at these positions along `axis`; by default, of `x` flattened."""
+    x, axis = (ravel(x), 0) if axis is None else (as_tensor(x), axis)
+    positions = _entry(indices) if isinstance(indices, list | tuple) else as_tensor(indices)
+    if _is_mask(positions):
+        positions = to_tensor(positions, dtype=int64)
+    picked = get_item(x, (*[slice(None)] * normalize_axis(axis, x.ndim), positions))
+    return to_tensor(picked, copy=True)
+
+
+def pick_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """`take_along_axis`, for positions that need no check."""
+    index = [
+        positions if i == axis else reshape(arange(size), (size, *[1] * (x.ndim - i - 1)))
+        for i, size in enumerate(x.shape)
+    ]
+    return apply("Gather", x, *index)
+
+
+def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1) -> Tensor:
+    """For each place in `indices`, the element of `x` at that position along `axis`."""
+    x, axis = (ravel(x), 0) if axis is None else (as_tensor(x), axis)
+    indices = as_tensor(indices)
+    if indices.ndim != x.ndim:
+        raise ShapeError(
+            f"the indices {indices.shape} should have as many axes as the tensor {x.shape}"
+        )
+    axis = normalize_axis(axis, x.ndim)
+    return pick_along(x, apply("CheckIndex", indices, size=x.shape[axis], axis=axis), axis)

@@ -1,0 +1,17 @@
+"""Giving `Tensor` the functions behind its operators, its methods and NumPy's protocols."""
+
+from types import ModuleType
+
+from unified.core.tensor.tensor import library
+from unified.ops.array.indexing import get_item, with_item
+from unified.ops.basic.identity import weaken
+from unified.ops.interop.dlpack import to_dlpack
+from unified.ops.interop.numpy_dispatch import call_function, call_ufunc
+
+
+def connect(namespace: ModuleType) -> None:
+    """Let tensors use the public functions of this module, and the few that have no name there."""
+    library.namespace, library.functions = namespace, vars(namespace)
+    library.get_item, library.with_item, library.weaken = get_item, with_item, weaken
+    library.call_function, library.call_ufunc = call_function, call_ufunc
+    library.to_dlpack = to_dlpack

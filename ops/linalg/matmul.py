@@ -1,0 +1,60 @@
+"""`MatMul`, the one op behind `matmul`, `products` and `einsum`."""
+
+from typing import Any
+
+import numpy as np
+
+from unified.core.dims import differ
+from unified.core.errors import ShapeError
+from unified.core.opdef import define
+from unified.core.shapes import broadcast_shapes
+from unified.core.spec import TensorSpec, promote
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+
+
+def _matmul(a: Any, b: Any, transpose_a: bool, transpose_b: bool) -> Any:
+    if a.ndim < 2 or b.ndim < 2:
+        raise ValueError  # `_infer_matmul` words it.
+    return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
+
+
+def _infer_matmul(a: TensorSpec, b: TensorSpec, transpose_a: bool, transpose_b: bool) -> TensorSpec:
+    if a.ndim < 2 or b.ndim < 2:
+        raise ShapeError(f"MatMul needs matrices, but got the shapes {a.shape} and {b.shape}")
+    rows, inner = a.shape[-2:][:: -1 if transpose_a else 1]
+    other_inner, columns = b.shape[-2:][:: -1 if transpose_b else 1]
+    if differ(inner, other_inner):
+        raise ShapeError(
+            f"cannot multiply matrices of shapes {a.shape}{' transposed' * transpose_a} and "
+            f"{b.shape}{' transposed' * transpose_b}: the first has {inner} columns and the second "
+            f"has {other_inner} rows, which should be equal"
+        )
+    batch = broadcast_shapes("the leading axes of MatMul", a.shape[:-2], b.shape[:-2])
+    return TensorSpec((*batch, rows, columns), promote(a, b))
+
+
+define(
+    "MatMul", _matmul, _infer_matmul, arity=2, defaults={"transpose_a": False, "transpose_b": False}
+)
+
+
+def matmul(
+    a: TensorLike, b: TensorLike, /, *, transpose_a: bool = False, transpose_b: bool = False
+) -> Tensor:
+    """The matrix product `a @ b`, with NumPy's rules for vectors and stacks of matrices.
+
+    `transpose_a` and `transpose_b` swap that operand's last two axes first.
+    """
+    a, b = as_tensor(a), as_tensor(b)
+    if a.ndim != 1 and b.ndim != 1:
+        return apply("MatMul", a, b, transpose_a=bool(transpose_a), transpose_b=bool(transpose_b))
+    left = apply("Reshape", a, shape=(1, *a.shape)) if a.ndim == 1 else a
+    right = apply("Reshape", b, shape=(*b.shape, 1)) if b.ndim == 1 else b
+    product = matmul(
+        left, right, transpose_a=transpose_a and a.ndim > 1, transpose_b=transpose_b and b.ndim > 1
+    )
+    *batch, rows, columns = product.shape
+    return apply(
+        "Reshape", product, shape=(*batch, *[rows][: a.ndim - 1], *[columns][: b.ndim - 1])
+    )

@@ -1,0 +1,119 @@
+"""Sorting, and searching in what is sorted. NaN comes after every number."""
+
+from typing import Any
+
+import numpy as np
+
+from unified.core.dims import differ
+from unified.core.dtypes import int64, is_inexact
+from unified.core.errors import ArgumentError, ShapeError
+from unified.core.opdef import REQUIRED, define
+from unified.core.shapes import normalize_axis
+from unified.core.spec import TensorSpec, promote
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.ops.array.indexing import pick_along, take
+from unified.ops.basic.creation import to_tensor
+from unified.ops.basic.shaping import moveaxis, ravel, reshape
+from unified.ops.reductions import reduce
+
+_KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
+# Up to this many candidates, comparing with each is quicker than sorting them.
+_MOST_COMPARED = 8
+
+
+def _infer_argsort(x: TensorSpec) -> TensorSpec:
+    normalize_axis(-1, x.ndim)
+    return TensorSpec(x.shape, int64)
+
+
+def _infer_search(rows: TensorSpec, values: TensorSpec, right: bool) -> TensorSpec:
+    alike = rows.dtype == values.dtype and not differ(rows.shape[:-1], values.shape[:-1])
+    if not (alike and rows.ndim and values.ndim):
+        raise ShapeError(f"{rows} and {values} should differ only in the size of their last axis")
+    return TensorSpec(values.shape, int64)
+
+
+def _search(rows: Any, values: Any, right: bool) -> Any:
+    places = np.empty(values.shape, int64)
+    for i in np.ndindex(rows.shape[:-1]):
+        places[i] = rows[i].searchsorted(values[i], "right" if right else "left")
+    return places
+
+
+# These three work along the last axis.
+define("ArgSort", lambda x: np.argsort(x, kind="stable"), _infer_argsort)
+define("SearchSorted", _search, _infer_search, arity=2, defaults={"right": REQUIRED})
+# Sorted values as they are, but equal neighbours share their derivatives equally.
+define("ShareTies", lambda x: x, lambda x: x, transparent=True)
+
+
+def argsort(
+    x: TensorLike,
+    /,
+    axis: int | None = -1,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+    kind: str | None = None,
+) -> Tensor:
+    """The positions that sort `x` along `axis`; with `axis=None`, that sort `x` flattened.
+
+    NaN is last in either direction. Equal elements keep their order, whatever `stable` and `kind`.
+    """
+    if kind not in _KINDS:
+        raise ArgumentError(f"there is no kind of sort {kind!r}; leave it out for a stable sort")
+    x = as_tensor(x)
+    x, axis = (ravel(x) if axis is None or not x.ndim else x), (-1 if axis is None else axis)
+    if descending:
+        x = -x if is_inexact(x.dtype) else ~x
+    if normalize_axis(axis, x.ndim) == x.ndim - 1:
+        return apply("ArgSort", x)
+    return moveaxis(apply("ArgSort", moveaxis(x, axis, -1)), -1, axis)
+
+
+def sort(
+    x: TensorLike,
+    /,
+    axis: int | None = -1,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+    kind: str | None = None,
+) -> Tensor:
+    """The elements in the order of `argsort`. Each gets the gradient of the place it moves to."""
+    x, axis = (ravel(x), 0) if axis is None else (as_tensor(x), axis)
+    axis = normalize_axis(axis, x.ndim)
+    return pick_along(x, argsort(x, axis, descending=descending, kind=kind), axis)
+
+
+def searchsorted(
+    x1: TensorLike, x2: TensorLike, /, side: str = "left", sorter: TensorLike | None = None
+) -> Tensor:
+    """Where each element of `x2` belongs in the sorted vector `x1`, on this side of its equals.
+
+    If `x1` is not sorted, `sorter` gives the positions that sort it.
+    """
+    x1, x2 = to_tensor(x1), to_tensor(x2)
+    if side not in ("left", "right"):
+        raise ArgumentError(f'side should be "left" or "right", not {side!r}')
+    if x1.ndim != 1:
+        raise ShapeError(f"searchsorted looks in a vector, not in the shape {x1.shape}")
+    if sorter is not None:
+        if (shape := as_tensor(sorter).shape) != x1.shape:
+            raise ShapeError(f"the sorter should have the shape {x1.shape}, not {shape}")
+        x1 = take(x1, sorter)
+    dtype = promote(x1._handle, x2._handle)
+    operands = to_tensor(x1, dtype=dtype), ravel(to_tensor(x2, dtype=dtype))
+    return reshape(apply("SearchSorted", *operands, right=side == "right"), x2.shape)
+
+
+def isin(x1: TensorLike, x2: TensorLike, /, *, invert: bool = False) -> Tensor:
+    """Whether each element of `x1` equals some element of `x2`; with `invert`, equals none."""
+    x1, candidates = to_tensor(x1), ravel(x2)
+    if candidates.size <= _MOST_COMPARED:
+        found = reduce.any(x1[..., None] == candidates, -1)
+    else:
+        candidates = sort(candidates)
+        found = take(candidates, searchsorted(candidates[:-1], x1)) == x1
+    return ~found if invert else found

@@ -1,0 +1,1 @@
+"""Fourier transforms, and functions of sampled data."""

@@ -1,0 +1,185 @@
+"""Functions of sampled data: differences, integrals, interpolation and convolution."""
+
+from typing import Any
+
+import numpy as np
+
+from unified.core.dtypes import bool_, float64
+from unified.core.errors import ArgumentError, ShapeError
+from unified.core.shapes import normalize_axes, normalize_axis
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.ops.array.indexing import along
+from unified.ops.array.joining import atleast_1d
+from unified.ops.array.manipulation import pad
+from unified.ops.basic.creation import as_floating, full, in_double_precision, to_tensor, zeros_like
+from unified.ops.basic.shaping import as_integer, concat, moveaxis, ravel, reshape, with_size
+from unified.ops.math import arithmetic
+from unified.ops.math.complex_parts import conjugated
+from unified.ops.math.logic import isnan, where
+from unified.ops.reductions import reduce
+from unified.ops.reductions.cumulative import cumprod
+from unified.ops.reductions.reduce import Axes
+from unified.ops.reductions.sorting import searchsorted
+
+
+def diff(
+    x: TensorLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: TensorLike | None = None,
+    append: TensorLike | None = None,
+) -> Tensor:
+    """Each element less the one before it along `axis`, taken `n` times.
+
+    `prepend` and `append` are joined to `x` first.
+    """
+    x = to_tensor(x)
+    if (n := as_integer(n, "the order of diff")) < 0:
+        raise ArgumentError(f"the order of diff cannot be negative, but is {n}")
+    axis = normalize_axis(axis, x.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = with_size(x.shape, axis, 1)
+        parts = [as_tensor(part) for part in (prepend, x, append) if part is not None]
+        x = concat([part if part.ndim else full(edge, part) for part in parts], axis=axis)
+    for _ in range(n):
+        later, earlier = along(x, axis, 1, None), along(x, axis, None, -1)
+        x = later != earlier if x.dtype == bool_ else later - earlier
+    return to_tensor(x)
+
+
+def _slopes(f: Tensor, spacing: Tensor) -> Tensor:
+    """`gradient` along the last axis."""
+    size = f.shape[-1]
+    if size < 2 or spacing.shape not in ((), (size,)):
+        raise ShapeError(
+            "gradient needs 2 or more samples along an axis, with one spacing or a coordinate for "
+            f"each; got {size} and the shape {spacing.shape}"
+        )
+    if spacing.ndim:
+        steps = diff(spacing)
+        chords, before, after = diff(f) / steps, steps[:-1], steps[1:]
+        inner = (chords[..., :-1] * after + chords[..., 1:] * before) / (before + after)
+    else:
+        chords, inner = diff(f) / spacing, (f[..., 2:] - f[..., :-2]) / (2 * spacing)
+    return to_tensor(concat([chords[..., :1], inner, chords[..., -1:]], axis=-1), f.dtype)
+
+
+def gradient(f: TensorLike, /, *spacings: TensorLike, axis: Axes = None) -> Any:
+    """Slopes of samples by central differences, one-sided at the ends; `grad` is for functions.
+
+    Each spacing is a step or the coordinates along an axis. Several axes give a tuple.
+    """
+    f = as_floating(f)
+    axes = normalize_axes(axis, f.ndim)
+    steps = [as_floating(each) for each in spacings or [1.0]]
+    if len(steps) == 1 and not steps[0].ndim:
+        steps *= len(axes)
+    if len(steps) != len(axes):
+        raise ArgumentError(
+            f"gradient takes one step, or a spacing for each of {len(axes)} axes, not {len(steps)}"
+        )
+    slopes = tuple(
+        moveaxis(_slopes(moveaxis(f, each, -1), step), -1, each)
+        for each, step in zip(axes, steps, strict=True)
+    )
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+def trapezoid(
+    y: TensorLike, x: TensorLike | None = None, dx: TensorLike = 1.0, axis: int = -1
+) -> Tensor:
+    """The integral along `axis` by the trapezoid rule, of samples at `x`, or `dx` apart."""
+    y = as_tensor(y)
+    axis = normalize_axis(axis, y.ndim) - y.ndim
+    if x is not None:
+        x = as_tensor(x)
+        dx = reshape(diff(x), (-1, *[1] * (-1 - axis))) if x.ndim == 1 else diff(x, axis=axis)
+    return reduce.sum((along(y, axis, 1, None) + along(y, axis, None, -1)) * dx / 2.0, axis)
+
+
+def _on_segments(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
+    """The values of the broken line, with its first and last segments going on for ever."""
+    j = searchsorted(xp[1:-1], x, "right")
+    x0, x1, f0, f1 = xp[j], xp[j + 1], fp[j], fp[j + 1]
+    slope, at_end = (f1 - f0) / (x1 - x0), x >= x1
+    value = slope * (x - where(at_end, x1, x0)) + where(at_end, f1, f0)
+    # An infinite value or slope spoils that formula, even where the answer is plain.
+    from_the_right = slope * (x - x1) + f1
+    plain = where(at_end, f1, where((x == x0) | (f0 == f1), f0, from_the_right))
+    return where(isnan(value) & ~isnan(x), plain, value)
+
+
+def interp(
+    x: TensorLike,
+    xp: TensorLike,
+    fp: TensorLike,
+    left: TensorLike | None = None,
+    right: TensorLike | None = None,
+) -> Tensor:
+    """The broken line through the points `(xp, fp)`, at `x`. `xp` must increase.
+
+    Outside it gives `left` and `right`, by default the end values. At a point of `xp` the slope is
+    that of the segment which starts there; at the last, of the one that ends there.
+    """
+    x, xp, fp = to_tensor(x, float64), to_tensor(xp, float64), in_double_precision(fp)
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ShapeError(
+            f"xp and fp should be non-empty vectors of one length, not {xp.shape} and {fp.shape}"
+        )
+    inside = _on_segments(x, xp, fp) if xp.size > 1 else fp[0]
+    inside = where(x > xp[-1], fp[-1] if right is None else right, inside)
+    return where(x < xp[0], fp[0] if left is None else left, inside)
+
+
+def polyval(p: TensorLike, x: TensorLike) -> Tensor:
+    """The polynomial with the coefficients `p`, highest power first, at `x`."""
+    p, x = to_tensor(p), to_tensor(x)
+    if not p.ndim:
+        raise ShapeError("polyval needs a sequence of coefficients, not a scalar")
+    value = zeros_like(x)
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+def vander(x: TensorLike, /, N: int | None = None, increasing: bool = False) -> Tensor:  # noqa: N803
+    """A column for each of the first `N` powers of a vector, by default the highest first."""
+    x = to_tensor(x)
+    if x.ndim != 1:
+        raise ShapeError(f"vander takes a vector, not the shape {x.shape}")
+    x, count = to_tensor(x, np.promote_types(x.dtype, int)), x.size if N is None else N
+    factors = full((x.size, count), x[:, None])
+    factors[:, :1] = 1
+    powers = cumprod(factors, 1)
+    return powers if increasing else powers[:, ::-1]
+
+
+def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
+    """The convolution of two vectors, by direct sums. `mode` is "full", "same" or "valid".
+
+    All the products are held in memory at once, so for two long vectors use `un.fft`.
+    """
+    short, long = sorted(atleast_1d(v, a), key=len)
+    if short.ndim != 1 or long.ndim != 1 or not short.size:
+        raise ShapeError(
+            f"convolve takes two vectors that are not empty, not {long.shape} and {short.shape}"
+        )
+    m, n = short.size, long.size
+    windows = {"full": (0, n + m - 1), "same": ((m - 1) // 2, n), "valid": (m - 1, n - m + 1)}
+    if mode not in windows:
+        raise ArgumentError(f'mode should be "full", "same" or "valid", not {mode!r}')
+    # Cutting the padded rows one element short moves each one place further right than the last.
+    products = pad(arithmetic.multiply(short[:, None], long), ((0, 0), (0, m)))
+    shifted = reshape(ravel(products)[:-m], (m, n + m - 1))
+    start, length = windows[mode]
+    return reduce.sum(shifted[:, start : start + length], 0, dtype=products.dtype)
+
+
+def correlate(a: TensorLike, v: TensorLike, mode: str = "valid") -> Tensor:
+    """The sums of `a[n + k] * conj(v[n])` for two vectors. `mode` is as for `convolve`."""
+    a, v = atleast_1d(a, v)
+    if len(a) < len(v):  # NumPy then centres "same" from the other end.
+        return convolve(a[::-1], conjugated(v), mode)[::-1]
+    return convolve(a, conjugated(v)[::-1], mode)

@@ -1,0 +1,326 @@
+"""Random programs give the same values, gradients and errors in every mode."""
+
+import functools
+import io
+import math
+import os
+import re
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from helpers import IMPLEMENTATIONS
+from hypothesis import HealthCheck, Phase, given, note, settings, strategies as st
+
+import unified as un
+from fuzz.programs import Writer
+from unified.gradients import backward
+from unified.gradients.masks import add_masked
+from unified.native import executable
+from unified.native.machine import host_machine
+
+#: How many programs all the tests here run by default. A long run shares its own out alike.
+SEEDED = 600
+PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "0"))
+programs = st.randoms(use_true_random=False).map(lambda random: Writer(random).write())
+
+# Modes may round these differently: the first kind in their results, the second in their terms.
+ROUNDED_RESULTS = {
+    *("Exp", "Exp2", "Expm1", "Log", "Log2", "Log10", "Log1p", "Pow", "Cbrt", "Hypot"),
+    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Atan2"),
+    *("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
+    *("LogAddExp", "LogAddExp2", "LogSum", "ExpFrom", "Softplus", "Expit", "ExpitSlope", "Logit"),
+    *("Erf", "Erfc", "ErfInv", "Ndtr", "Ndtri", "LogNdtr", "LogNdtrSlope", "BesselI"),
+    *("GammaLn", "Digamma", "Polygamma", "XLogY", "XLogYSlope", "Entr", "Norm"),
+}
+ROUNDED_TERMS = {
+    *("Sum", "SumTo", "Prod", "MatMul", "Convolve", "Scatter"),
+    *("Solve", "SolveTriangular", "Cholesky"),
+}
+
+# What to try for each size at which the compiler changes its ways.
+THRESHOLDS = {
+    "threads._LEAST_SHARED_CYCLES": [2, 40, 45_000],
+    "threads._LEAST_TASK_CYCLES": [0.25, 2],
+    "nests._SMALLEST_REARRANGED": [1, 16],
+    "nests._LEAST_REUSE": [2, 3],
+    "nests._SHORT_FOLD": [1, 4, 64],
+    "nests._FEW_VECTORS": [0, 1, 4],
+    "nests._MOST_SPELT_OUT": [0, 9, 4],
+    "nests.LONG_COLUMN": [2],
+    "bands.LONG_COLUMN": [2, 128],
+    "nests._WIDEST_BAND": [2, 16],
+    "nests.SMALLEST_BLOCK": [2],
+    "bands.SMALLEST_BLOCK": [2, 4],
+    "nests._LINE_BYTES": [2],
+    "loops._LONGEST_FLOAT32_SUM": [1, 32],
+    "loops._LARGEST_UNROLLED_BODY": [0, 120],
+    "matmul._SMALLEST_TILED": [1, 16],
+    "matmul._LARGEST_UNPACKED_BYTES": [0, 32768],
+    "matmul._MOST_ROWS_UNPACKED": [0, 12],
+    "matmul._SHORTEST_SPLIT_SUM": [8, 2048],
+    "product._BLOCK_DEPTH": [2, 3, 7, 256],
+    "product._BLOCK_TILES": [1, 2],
+    "product._LEAST_HOT_CYCLES": [0, 100_000],
+    "array_rules._SMALL_PART": [1, 3, 32],
+    "memory.LARGEST_LOCAL_BYTES": [0, 16, 128],
+    "program._LARGEST_INLINED_DOMAIN": [0, 32],
+    "recycling.LEAST_RECYCLED_BYTES": [1, 32],
+}
+
+
+class Jitter(un.EagerContext):
+    """Exaggerates the rounding that modes may differ in, to see how far it moves each result."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.rng = np.random.default_rng(seed)
+
+    def create_operation(self, op_type, /, **attrs):
+        return JitteredOperation(super().create_operation(op_type, **attrs), op_type, self)
+
+    def shake(self, handle):
+        if handle.dtype.kind != "f" or handle.weak:
+            return handle
+        sizes = self.rng.uniform(4, 16, handle.shape) * self.rng.choice([-1, 1], handle.shape)
+        with np.errstate(all="ignore"):
+            shaken = handle.numpy() * (1 + sizes * np.finfo(handle.dtype).eps)
+            return un.asarray(shaken.astype(handle.dtype)).handle
+
+    def add_cotangents(self, one, other):
+        """Those of one value are a sum too, which a traced loop or branch groups otherwise."""
+        if un.current_context() is self:  # Under a transform, shaking would cut its derivatives.
+            one = one._replace(value=un.Tensor(self.shake(one.value.handle)))
+        return add_masked(one, other)
+
+
+class JitteredOperation(un.AbstractOperation):
+    def __init__(self, operation, op_type, context):
+        self.operation, self.op_type, self.shake = operation, op_type, context.shake
+
+    def execute(self, *handles):
+        if self.op_type in ROUNDED_TERMS:
+            handles = map(self.shake, handles)
+        outputs = self.operation.execute(*handles)
+        return tuple(map(self.shake, outputs)) if self.op_type in ROUNDED_RESULTS else outputs
+
+
+def outcome(function, inputs, calls=1, **settings):
+    """The results of the last call as arrays, or the error."""
+    function = un.function(function)
+    try:
+        with un.config.override(**settings):
+            for _ in range(calls - 1):
+                function(*inputs)
+            return [leaf.numpy() for leaf in un.tree.leaves(function(*inputs))]
+    except un.errors.UnifiedError as error:
+        return type(error), str(error)
+
+
+def has_two_faults(function, inputs, eager_outcome):
+    """Eager stops at a bad value, before a bad shape that tracing finds without any values."""
+    try:
+        un.function(function).trace(*inputs)
+    except un.errors.UnifiedError:
+        return isinstance(eager_outcome, tuple) and re.match(
+            r"index \S+ is out of range|checked: |an integer cannot", str(eager_outcome[1])
+        )
+    return False
+
+
+def assert_modes_agree(function, inputs, exact=()):
+    expected = outcome(function, inputs, run_eagerly=True)
+
+    @functools.cache
+    def shaken(seed):
+        with Jitter(seed) as jitter, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(backward, "add_masked", jitter.add_cotangents)
+            return outcome(function, inputs, run_eagerly=True)
+
+    for implementation in IMPLEMENTATIONS:
+        # The second call meets the memory, and the inputs, as the first left them.
+        actual = outcome(function, inputs, calls=2, tracing_implementation=implementation)
+        if isinstance(expected, tuple) or isinstance(actual, tuple):
+            same = type(actual) is type(expected) and actual == expected
+            assert same or has_two_faults(function, inputs, expected), (
+                implementation,
+                actual,
+                expected,
+            )
+            continue
+        for i, (one, other) in enumerate(zip(actual, expected, strict=True)):
+            assert (one.dtype, one.shape) == (other.dtype, other.shape), implementation
+            if exact[i : i + 1] == [True] or one.dtype.kind != "f":
+                np.testing.assert_array_equal(one, other, err_msg=implementation)
+                assert np.array_equal(np.signbit(one[one == 0]), np.signbit(other[one == 0]))
+            elif not within_rounding(one, other, [other]).all():
+                agrees = within_rounding(one, other, [shaken(seed)[i] for seed in range(6)])
+                assert agrees.all(), (implementation, one[~agrees], other[~agrees])
+
+
+def within_rounding(actual, expected, shaken):
+    def same(x):
+        return (x == expected) | (np.isnan(x) & np.isnan(expected))
+
+    with np.errstate(all="ignore"):
+        moves = [
+            np.where(same(x), 0, np.nan_to_num(np.abs(x - expected), nan=np.inf, posinf=np.inf))
+            for x in shaken
+        ]
+        size = np.abs(expected).max(initial=0, where=np.isfinite(expected))
+        room = (
+            8 * np.max(moves, 0) + 8 * np.finfo(actual.dtype).eps * size + np.finfo(np.float32).tiny
+        )
+        return same(actual) | (np.abs(actual - expected) <= room) | np.isinf(room)
+
+
+def total(results):
+    """A scalar that weights each floating element differently."""
+    floats = [y for y in results if y.dtype.kind == "f"]
+    weighted = [y * (un.reshape(un.arange(y.size), y.shape) % 3 - 0.5) for y in floats]
+    return sum(map(un.sum, weighted), un.asarray(0.0))
+
+
+def floating(inputs):
+    return tuple(i for i, x in enumerate(inputs) if np.asarray(x).dtype.kind == "f")
+
+
+def fuzz(seeded_programs):
+    return settings(
+        max_examples=math.ceil(seeded_programs * (PROGRAMS or SEEDED) / SEEDED),
+        derandomize=not PROGRAMS,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],  # Shrinking would compile thousands of programs.
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def values(program):
+    return program.function(), program.inputs, program.exact
+
+
+def gradients(program):
+    function = program.function()
+    return un.grad(lambda *xs: total(function(*xs)), floating(program.inputs)), program.inputs
+
+
+def mapped_tangents(program):
+    function, places = program.function(), floating(program.inputs)
+
+    def tangents(*xs):
+        seeds = [un.ones_like(x) if i in places else None for i, x in enumerate(xs)]
+        return un.jvp(function, xs, seeds)[1]
+
+    def both_signs(first, *others):
+        return un.vmap(lambda x: tangents(x, *others))(un.stack([first, -first]))
+
+    return both_signs, program.inputs
+
+
+@contextmanager
+def retuned(random):
+    """The compiler treats small programs as it does large ones, and on some other processor."""
+    vector_bytes, registers = random.choice([(16, 16), (16, 32), (32, 16), (64, 32)])
+    machine = host_machine()._replace(vector_bytes=vector_bytes, vector_registers=registers)
+    threads = random.choice([3, 2, 1])
+    with pytest.MonkeyPatch.context() as patch:
+        for path, options in THRESHOLDS.items():
+            name, value = path.partition(".")[2], random.choice(options)
+            # Other modules import the public ones by name.
+            for module in ["control", "program", "schedule", "executable"] * (name[0] != "_"):
+                patch.setattr(f"unified.native.{module}.{name}", value, raising=False)
+            patch.setattr(f"unified.native.{path}", value)
+        for module in ("executable", "matmul"):
+            patch.setattr(f"unified.native.{module}.host_machine", lambda: machine)
+        patch.setattr(executable, "allowed_threads", lambda: threads)
+        yield
+
+
+@fuzz(200)
+@given(programs)
+def test_values_and_errors_agree(program):
+    assert_modes_agree(*values(program))
+
+
+@fuzz(120)
+@given(programs)
+def test_gradients_agree(program):
+    assert_modes_agree(*gradients(program))
+
+
+@fuzz(60)
+@given(programs)
+def test_mapped_tangents_agree(program):
+    assert_modes_agree(*mapped_tangents(program))
+
+
+@fuzz(100)
+@given(st.randoms(use_true_random=True), st.sampled_from([values, gradients, mapped_tangents]))
+def test_the_paths_for_large_programs_agree(random, task):
+    # A NaN would spread through a product and hide its faults, so many programs are smooth.
+    note(program := Writer(random, smooth=random.random() < 0.5).write())
+    with retuned(random):
+        assert_modes_agree(*task(program))
+
+
+def slope(f):
+    return lambda *xs: [un.grad(lambda *ys: total(f(*ys)))(*xs)]
+
+
+def tangent(f):
+    return lambda *xs: un.jvp(f, xs, [un.cos(x) for x in xs])[1]
+
+
+def mapped(f):
+    return lambda x, *others: un.vmap(lambda row: f(row, *others))(un.stack([x, x * 0.9]))
+
+
+def looped(f):
+    return lambda x, *others: un.scan(lambda _, row: (None, f(row, *others)), None, x[None])[1]
+
+
+TRANSFORMS = [slope, tangent, mapped, un.checkpoint, looped]
+nestings = st.lists(st.sampled_from(TRANSFORMS), max_size=2)
+smooth_programs = st.randoms(use_true_random=False).map(lambda x: Writer(x, smooth=True).write())
+
+
+def nested(program, transforms):
+    return functools.reduce(lambda f, transform: transform(f), transforms, program.function())
+
+
+@fuzz(20)
+@given(smooth_programs, nestings, st.booleans())
+def test_nested_transforms_match_finite_differences(program, transforms, forward):
+    report = un.check_gradients(nested(program, transforms), *program.inputs, forward=forward)
+    assert report.status != "fail", report
+
+
+@fuzz(40)
+@given(smooth_programs, nestings)
+def test_nested_transforms_agree(program, transforms):
+    assert_modes_agree(nested(program, transforms), program.inputs)
+
+
+def reloaded(function):
+    def run(*inputs):
+        un.function(function).trace(*inputs).save(file := io.BytesIO())
+        return un.load(io.BytesIO(file.getvalue()))(*inputs)
+
+    return run
+
+
+@fuzz(60)
+@given(programs, st.booleans())
+def test_other_contexts_and_saved_functions_agree_exactly(program, differentiated):
+    function, inputs, *_ = gradients(program) if differentiated else values(program)
+    expected = outcome(function, inputs, run_eagerly=True)
+    if isinstance(expected, tuple):
+        return  # They raise at other moments, which their own tests cover.
+    for context in (un.AsyncContext(), un.ParallelContext([un.EagerContext(), un.AsyncContext()])):
+        with context:
+            np.testing.assert_equal(outcome(function, inputs, run_eagerly=True), expected)
+    if not isinstance(traced := outcome(function, inputs, tracing_implementation="graph"), tuple):
+        with un.config.override(tracing_implementation="graph"):
+            found = un.tree.leaves(reloaded(function)(*inputs))
+        np.testing.assert_equal([leaf.numpy() for leaf in found], traced)

@@ -1,0 +1,80 @@
+"""The package, the manual's examples and the demo."""
+
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from helpers import HAS_JAX, ROOT, run_python
+
+import unified as un
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_heavy_packages_load_only_when_needed():
+    heavy = {"llvmlite", "graphviz", "scipy", "jax"}
+    loaded = f"import sys, unified; print(sorted({heavy} & {{*sys.modules}}))"
+    assert run_python(loaded) == "[]"
+
+
+@pytest.mark.parametrize(
+    "module", [un, *(x for x in (getattr(un, name) for name in un.__all__) if inspect.ismodule(x))]
+)
+def test_public_names_have_docstrings(module):
+    public = [getattr(module, name) for name in module.__all__]
+    assert [x for x in public if callable(x) and not inspect.getdoc(x)] == []
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def assert_prints_what_it_says(source, **options):
+    """A line that ends in `# -> text` must print that text."""
+    printed = run_python(source, **options).splitlines()
+    assert [text for text in re.findall(r"# -> (.*)", source) if text not in printed] == []
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
+def test_the_manuals_examples_run(page):
+    assert_prints_what_it_says("\n".join(examples(page)))
+
+
+def test_a_wheel_has_one_top_level_name_and_runs_the_first_example(tmp_path):
+    source, site, elsewhere = tmp_path / "source", tmp_path / "site", tmp_path / "elsewhere"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--target", site]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, source], check=True, capture_output=True
+    )
+    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["unified"]
+    elsewhere.mkdir()
+    (elsewhere / "ops.py").write_text("raise ImportError('not ours')")
+    check = f"import unified.ops; assert unified.ops.__file__.startswith({str(site)!r})\n"
+    assert_prints_what_it_says(check + examples(PAGES[0])[0], cwd=elsewhere, PYTHONPATH=str(site))
+
+
+def test_the_demo_learns_in_every_mode():
+    printed = run_python(
+        "import runpy; runpy.run_path('examples/digits.py', run_name='__main__')", cwd=ROOT
+    )
+    accuracies = dict(re.findall(r"^(\w+) +([\d.]+)%", printed, re.MULTILINE))
+    assert list(accuracies) == ["eager", "graph", "native", *["mlir"] * HAS_JAX]
+    assert min(map(float, accuracies.values())) >= 96
+    assert printed.startswith("PASS")
+    assert "left to NumPy: none" in printed
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_rule_is_found_before_its_module_has_been_asked_for(mode):
+    source = f"""
+import numpy as np, unified as un
+slopes = un.jacobian(lambda a: un.optimize.root(lambda x: x * x - a, np.ones(2)).x, mode={mode!r})
+print(np.allclose(slopes(np.full(2, 4.0)).numpy(), np.eye(2) / 4))
+"""
+    assert run_python(source) == "True"

@@ -1,0 +1,6 @@
+"""What belongs to the whole process.
+
+- `config` has the settings, `caches` what `clear_caches` empties, and `metrics` the counts.
+- `lazy` imports modules on first use, and `namespaces` makes the public ones.
+- `forking` and `cancellation` keep processes and threads from waiting for each other for ever.
+"""

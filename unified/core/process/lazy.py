@@ -1,0 +1,28 @@
+"""The parts of the library that are imported on first use, which keeps `import unified` quick."""
+
+import importlib
+import threading
+from collections.abc import Iterable
+from types import ModuleType
+
+_waiting: list[str] = []
+#: Held while a module loads, and for all work in LLVM. A fork waits for it, as the child could
+#: finish neither.
+lock = threading.RLock()
+
+
+def load(module: str) -> ModuleType:
+    """Import a module. Threads take turns, as Python may show them half of one otherwise."""
+    with lock:
+        return importlib.import_module(module)
+
+
+def defer(modules: Iterable[str]) -> None:
+    """Note modules that `load_everything` has to import."""
+    _waiting.extend(modules)
+
+
+def load_everything() -> None:
+    """Import what is left, before relying on the lists of ops and rules being complete."""
+    for module in _waiting:
+        load(module)

@@ -1,0 +1,9 @@
+"""`Tensor`, the user's array: a mutable box around an immutable handle.
+
+- `base` has what a tensor can tell without running an op, and `tensor` its operators and methods.
+- `views` passes writes on to the tensor that a slice was cut from.
+- `dispatch` is the one path from tensors to an operation and back. `inputs` takes arrays in.
+- `variable` has the tensor that tapes watch, and `callbacks` what all transforms do to arguments.
+"""
+
+from unified.core.tensor.tensor import Tensor as Tensor

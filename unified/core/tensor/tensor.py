@@ -1,0 +1,393 @@
+"""`Tensor`. Its operators and methods call the array functions, which `library` holds."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import ModuleType
+from typing import Any, Protocol, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from unified.core import watchers
+from unified.core.context import current_frame, stack
+from unified.core.devices import DeviceLike, check_device
+from unified.core.dims import Dim, differ, same
+from unified.core.dtypes import SCALAR_DTYPES
+from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from unified.core.handles import AbstractTensorHandle, Array, Handle, in_memory
+from unified.core.spec import ShapeLike
+from unified.core.tensor.base import BaseTensor
+from unified.core.tensor.views import View, shared_chain
+
+
+class SupportsArray(Protocol):
+    """What NumPy can make an array of, such as a data frame."""
+
+    def __array__(self) -> Array: ...
+
+
+#: A tensor, a NumPy array, a Python or NumPy scalar, or a nested list of these.
+TensorLike: TypeAlias = (
+    BaseTensor | np.ndarray | np.generic | int | float | complex | Dim | SupportsArray
+) | Sequence["TensorLike"]
+
+_Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
+_OPERANDS = (float, int, np.ndarray, np.generic, complex, list, tuple, Dim)
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class Library:
+    """The functions behind a tensor's methods. They are made of ops, and so of tensors.
+
+    `ops.interop.methods` fills this in, so that the core imports nothing from the layers above.
+    """
+
+    #: The public module, which is what the Array API calls the namespace.
+    namespace: ModuleType
+    #: Its functions, by name.
+    functions: Mapping[str, Callable[..., "Tensor"]]
+    get_item: Callable[["Tensor", object], "Tensor"]
+    with_item: Callable[["Tensor", object, TensorLike], "Tensor"]
+    weaken: Callable[["Tensor"], "Tensor"]
+    call_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
+    call_function: Callable[[Callable[..., object], Sequence[object], dict[str, object]], object]
+    to_dlpack: Callable[..., object]
+
+
+library = Library()
+
+
+def _call(name: str, *args: object, **options: object) -> "Tensor":
+    return library.functions[name](*args, **options)
+
+
+def _is_weak(value: object) -> bool:
+    if isinstance(value, BaseTensor):
+        return value._handle.weak
+    return type(value) in SCALAR_DTYPES or type(value) is Dim
+
+
+def _unary(name: str) -> Callable[["Tensor"], "Tensor"]:
+    def method(self: "Tensor") -> "Tensor":
+        result = library.functions[name](self)
+        return library.weaken(result) if self._handle.weak else result
+
+    return method
+
+
+def _binary(name: str, *, reflected: bool = False) -> _Operator:
+    def method(self: "Tensor", other: TensorLike) -> Any:
+        if not (
+            type(other) is type(self) or isinstance(other, _OPERANDS) or hasattr(other, "__array__")
+        ):
+            return NotImplemented
+        function = library.functions[name]
+        result = function(other, self) if reflected else function(self, other)
+        # Python's operators make a Python scalar of Python scalars.
+        return library.weaken(result) if self._handle.weak and _is_weak(other) else result
+
+    return method
+
+
+def _in_place(name: str) -> _Operator:
+    plain = _binary(name)
+
+    def method(self: "Tensor", other: TensorLike) -> "Tensor":
+        if self._is_scalar:
+            return plain(self, other)
+        self._catch_up()
+        result = plain(self, other)
+        if result is NotImplemented:
+            return result  # type: ignore[no-any-return]
+        if differ(result.shape, self.shape):
+            raise ShapeError(
+                f"an in-place {name} cannot change a tensor's shape from {self.shape} to "
+                f"{result.shape}; write x = x + y in place of x += y"
+            )
+        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise DTypeError(
+                f"an in-place {name} cannot store {result.dtype} in a tensor of {self.dtype}; "
+                "write x = x + y in place of x += y"
+            )
+        if not same(result.shape, self.shape):
+            result = _call("broadcast_to", result, self.shape)  # So each call checks the sizes.
+        self._assign(_call("astype", result, self.dtype, copy=False))
+        return self
+
+    return method
+
+
+def _arithmetic(name: str) -> tuple[_Operator, _Operator, _Operator]:
+    return _binary(name), _binary(name, reflected=True), _in_place(name)
+
+
+def _method(name: str) -> Callable[..., "Tensor"]:
+    def method(self: "Tensor", *args: Any, **options: Any) -> Any:
+        # NumPy's functions have the signatures of its methods, and pass the call on to ours.
+        return getattr(np, name)(self, *args, **options)
+
+    method.__name__, method.__doc__ = name, f"The same as `np.{name}(self, ...)`."
+    return method
+
+
+class Tensor(BaseTensor):
+    """An array that can be traced and differentiated. Make one with `un.asarray`.
+
+    `x[i] = v` and `x += v` put a new value in this box; no other tensor changes, except the one
+    that NumPy would make this a view of. Where NumPy would give a scalar, `x += v` makes a new box.
+    """
+
+    __slots__ = ("_is_array", "_view")
+
+    #: Without axes: whether it stands for an array, and not for one of NumPy's scalars.
+    _is_array: bool
+    _view: "View[Tensor] | None"
+
+    def __init__(self, handle: Handle) -> None:
+        if not isinstance(handle, AbstractTensorHandle):
+            raise ArgumentError(
+                f"Tensor() boxes a handle, not a {type(handle).__name__}; use un.asarray(value)"
+            )
+        self._handle, self._scope, self._version, self._view = handle, stack.get()[0].scope, 0, None
+        self._is_array = True
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise ArgumentError(
+                f"the Array API version is one of {', '.join(_API_VERSIONS)}, not {api_version!r}"
+            )
+        return library.namespace
+
+    def to_device(self, device: DeviceLike | None, /, *, stream: None = None) -> "Tensor":
+        """The same value on a device: "cpu" or a context. No gradient follows it there."""
+        check_device(device)
+        if device is None or device == self.device:
+            return self
+        if current_frame().tracing:
+            raise TracingError("a function runs on one device; move tensors outside it")
+        handle, repair = self.handle, "Move it outside the tape, or move un.stop_gradient(x)"
+        watchers.refuse_export(current_frame(), handle, "moving to another device", repair)
+        return Tensor(in_memory(handle) if isinstance(device, str) else device._receive(handle))
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[i] for i in range(len(self)))
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> Any:
+        return library.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[object],
+        kwargs: dict[str, object],
+    ) -> Any:
+        return library.call_function(function, args, kwargs)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return library.to_dlpack(
+            self, copy, stream=stream, max_version=max_version, dl_device=dl_device
+        )
+
+    # Writing
+
+    def __getitem__(self, key: object) -> "Tensor":
+        return library.get_item(self, key)
+
+    def __setitem__(self, key: object, value: TensorLike) -> None:
+        if self._handle.weak:
+            raise ArgumentError("this tensor stands for a Python scalar; use un.asarray(x) first")
+        self._catch_up()
+        self._assign(library.with_item(self, key, value))
+
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether it stands for a scalar of Python or NumPy, which no write can change.
+
+        One from an outer scope does not count: a trace can pass on a write, but not a rebinding.
+        """
+        handle = self._handle
+        return handle.weak or (
+            not (handle.shape or self._is_array) and stack.get()[0].scope.owns(self)
+        )
+
+    def _store(self, value: "Tensor") -> None:
+        (handle := value.handle)._replaces(self._handle)
+        current_frame().scope.write(self, handle)
+
+    def _assign(self, value: "Tensor") -> None:
+        """Take a new value of the same spec, and pass it on to what this is a view of."""
+        chain = shared_chain(self) if self._view else ()
+        self._store(value)
+        for child, view in chain:
+            assert view.put is not None
+            view.parent._store(view.put(view.parent, child))
+            view.version = view.parent._version
+
+    def _catch_up(self) -> None:
+        """Before a view is modified, let it see what has been written to its parents."""
+        for child, view in reversed(shared_chain(self)) if self._view else ():
+            if view.version != view.parent._version:
+                child._store(view.take(view.parent))
+                view.version = view.parent._version
+
+    def __copy__(self) -> "Tensor":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Callable[..., "Tensor"], tuple[Array]]:
+        return library.functions["asarray"], (np.asarray(self),)
+
+    # Operators, and NumPy's methods
+
+    #: Makes `series * tensor` a tensor, as `ndarray * tensor` is.
+    __pandas_priority__ = 5000
+
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
+    __neg__ = _unary("negative")
+    __pos__ = _unary("positive")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("bitwise_invert")
+    __eq__ = _binary("equal")  # type: ignore[assignment]
+    __ne__ = _binary("not_equal")  # type: ignore[assignment]
+    __lt__ = _binary("less")
+    __le__ = _binary("less_equal")
+    __gt__ = _binary("greater")
+    __ge__ = _binary("greater_equal")
+    __hash__ = None  # type: ignore[assignment]
+
+    all = _method("all")
+    any = _method("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    argsort = _method("argsort")
+    clip = _method("clip")
+    cumprod = _method("cumprod")
+    cumsum = _method("cumsum")
+    diagonal = _method("diagonal")
+    dot = _method("dot")
+    max = _method("max")
+    mean = _method("mean")
+    min = _method("min")
+    nonzero = _method("nonzero")
+    prod = _method("prod")
+    ravel = _method("ravel")
+    repeat = _method("repeat")
+    round = _method("round")
+    searchsorted = _method("searchsorted")
+    squeeze = _method("squeeze")
+    std = _method("std")
+    sum = _method("sum")
+    swapaxes = _method("swapaxes")
+    take = _method("take")
+    trace = _method("trace")
+    var = _method("var")
+
+    def __divmod__(self, other: TensorLike) -> Any:
+        return _call("divmod", self, other)
+
+    def __rdivmod__(self, other: TensorLike) -> Any:
+        return _call("divmod", other, self)
+
+    def __round__(self, ndigits: int | None = None) -> "Tensor":
+        rounded = _call("round", self, ndigits or 0)
+        return rounded.astype(int) if ndigits is None else rounded
+
+    def __contains__(self, value: TensorLike) -> bool:
+        return bool(_call("any", self == value))
+
+    @property
+    def real(self) -> "Tensor":
+        """The real part of each element."""
+        return _call("real", self)
+
+    @real.setter
+    def real(self, value: TensorLike) -> None:
+        self._set_part("real", value)
+
+    @property
+    def imag(self) -> "Tensor":
+        """The imaginary part of each element."""
+        return _call("imag", self)
+
+    @imag.setter
+    def imag(self, value: TensorLike) -> None:
+        self._set_part("imag", value)
+
+    def _set_part(self, part: str, value: TensorLike) -> None:
+        if self._is_scalar:
+            raise ArgumentError(f"cannot set .{part} of a scalar; make it an array with un.array")
+        _call(part, self)[...] = value
+
+    def conj(self) -> "Tensor":
+        """The complex conjugate. As in NumPy, that of a real tensor is the tensor itself."""
+        return _call("conj" if self.dtype.kind == "c" else "real", self)
+
+    conjugate = conj
+
+    def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex] | None) -> "Tensor":
+        """This tensor with its axes in an order, given as a tuple or one by one; else reversed."""
+        return _call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: Any = "C") -> "Tensor":
+        """The elements as a new vector."""
+        return _call("copy", np.ravel(self, order))
+
+    def fill(self, value: TensorLike) -> None:
+        """Set every element."""
+        self[...] = value
+
+    def sort(self, *args: Any, **options: Any) -> None:
+        """Sort in place."""
+        self[...] = np.sort(self, *args, **options)
+
+    @property
+    def T(self) -> "Tensor":  # noqa: N802
+        """This tensor with its axes reversed."""
+        return _call("transpose", self)
+
+    @property
+    def mT(self) -> "Tensor":  # noqa: N802
+        """This tensor with its last two axes swapped."""
+        return _call("matrix_transpose", self)
+
+    def reshape(self, *shape: ShapeLike, **options: object) -> "Tensor":
+        """The same elements in another shape, given as a tuple or size by size."""
+        reshape: Any = (
+            np.reshape if options else library.functions["reshape"]
+        )  # NumPy's checks the options.
+        result: Tensor = reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+        return result
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Tensor":
+        """The same values in another dtype."""
+        result = _call("astype", self, dtype, copy=copy)
+        result._is_array = self._is_array
+        return result
+
+    def copy(self) -> "Tensor":
+        """A new box with the same value. Gradients flow through it."""
+        return _call("copy", self)

@@ -1,0 +1,185 @@
+"""`profile`: a context that times each op, and each fused kernel of the functions that run."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from attrs import frozen, mutable
+
+from unified.core.context import AbstractOperation, current_frame
+from unified.core.errors import TracingError
+from unified.core.handles import Handle
+from unified.core.opdef import Attrs, OpDef
+from unified.core.origin import Origin, user_line
+from unified.core.wrapping import WrappingContext
+from unified.graph.function import GraphFunction
+from unified.graph.ir import Graph, Node
+
+#: The table counts every event, but only this many are kept for the trace.
+MOST_EVENTS = 200_000
+_ROWS_SHOWN = 20
+
+
+@dataclass
+class Row:
+    """One op, fused kernel or function at one place in the program."""
+
+    __module__ = "unified.types"
+
+    name: str
+    #: The user's lines that it comes from.
+    lines: tuple[str, ...]
+    calls: int = 0
+    #: The time in it, without that in the rows under it.
+    seconds: float = 0.0
+
+
+@mutable
+class _Open:
+    key: object
+    start: float
+    inside: float = 0.0
+
+
+class _Event(NamedTuple):
+    __module__ = "unified.types"
+
+    row: Row
+    start: float
+    seconds: float
+    thread: int
+
+
+class Profile:
+    """What ran in a `with un.profile()` block. Print it for a table."""
+
+    __module__ = "unified.types"
+
+    def __init__(self) -> None:
+        self._rows: dict[object, Row] = {}
+        self._events: list[_Event] = []
+        self._open: dict[int, list[_Open]] = {}
+        self._clocked: dict[Graph, GraphFunction] = {}
+        self._start = time.perf_counter()
+
+    @property
+    def graphs(self) -> list[Graph]:
+        """The graph of each function that ran."""
+        return list(self._clocked)
+
+    @property
+    def rows(self) -> list[Row]:
+        """Each with `name`, `lines`, `calls` and `seconds`; the slowest first."""
+        return sorted(self._rows.values(), key=lambda row: -row.seconds)
+
+    def __repr__(self) -> str:
+        rows = self.rows
+        total, lines = sum(row.seconds for row in rows), [f"{'ms':>10} {'%':>5} {'calls':>7}  what"]
+        for row in rows[:_ROWS_SHOWN]:
+            share = 100 * row.seconds / (total or 1)
+            lines.append(f"{1e3 * row.seconds:10.3f} {share:5.1f} {row.calls:7}  {row.name}")
+            lines += [f"{'':28}{line}" for line in row.lines[-2:]]
+        return "\n".join(
+            lines + [f"and {len(rows) - _ROWS_SHOWN} more"] * (len(rows) > _ROWS_SHOWN)
+        )
+
+    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the events as JSON, for chrome://tracing or Perfetto."""
+        events = [
+            {"name": row.name, "ph": "X", "pid": os.getpid(), "tid": thread}
+            | {
+                "ts": 1e6 * (start - self._start),
+                "dur": 1e6 * seconds,
+                "args": {"lines": row.lines},
+            }
+            for row, start, seconds, thread in self._events
+        ]
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump({"traceEvents": events}, file)
+
+    def _begin(self, key: object) -> None:
+        self._open.setdefault(threading.get_ident(), []).append(_Open(key, time.perf_counter()))
+
+    def _end(self, key: object, name: str, origins: Sequence[Origin | None]) -> None:
+        end, stack = time.perf_counter(), self._open[thread := threading.get_ident()]
+        while (opened := stack.pop()).key is not key:
+            pass  # A step that raised never ended.
+        if (row := self._rows.get(place := (name, *origins))) is None:
+            lines = tuple(dict.fromkeys(str(origin) for origin in origins if origin))
+            row = self._rows[place] = Row(name, lines)
+        row.calls += 1
+        row.seconds += end - opened.start - opened.inside
+        if len(self._events) < MOST_EVENTS:
+            self._events.append(_Event(row, opened.start, end - opened.start, thread))
+        if stack:  # Nor is this bookkeeping the caller's own time.
+            stack[-1].inside += time.perf_counter() - opened.start
+
+    @contextmanager
+    def _timing(self, name: str) -> Iterator[None]:
+        origin, key = user_line(), object()
+        self._begin(key)
+        try:
+            yield
+        finally:
+            self._end(key, name, [origin])
+
+    def _clock(self, nodes: Sequence[Node], begins: bool) -> None:
+        if begins:
+            self._begin(nodes)
+        else:
+            name = ", ".join(dict.fromkeys(node.op_type for node in nodes))
+            self._end(nodes, name, [node.origin for node in nodes])
+
+    def _twin(self, function: GraphFunction) -> GraphFunction:
+        """The same function, compiled to time its steps."""
+        if function.graph not in self._clocked:
+            clocked = function._executable.clocked(self._clock)
+            twin = GraphFunction(function.graph, function.implementation, function._compile)
+            vars(twin).update(_executable=clocked, _derived=function._derived)
+            self._clocked[function.graph] = twin
+        return self._clocked[function.graph]
+
+
+@frozen(eq=False)
+class _TimedOperation(AbstractOperation):
+    outer: AbstractOperation
+    name: str
+    profile: Profile
+
+    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
+        with self.profile._timing(self.name):
+            return self.outer.execute(*handles)
+
+
+class _ProfilingContext(WrappingContext):
+    def __init__(self, profile: Profile) -> None:
+        super().__init__()
+        self._profile = profile
+
+    def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
+        if op.transparent:
+            return self.outer_operation(op, attrs)
+        name = op.name
+        if name == "Call":
+            name, attrs = (
+                f"function {attrs['function'].name}",
+                {"function": self._profile._twin(attrs["function"])},
+            )
+        return _TimedOperation(self.outer_operation(op, attrs), name, self._profile)
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Time what runs in the block: each eager op, and each op or fused kernel of a traced function.
+
+    Functions are compiled again for this, which is not counted.
+    """
+    if current_frame().tracing:
+        raise TracingError("profile times what runs; put it around the call of the traced function")
+    with _ProfilingContext(collected := Profile()):
+        yield collected

@@ -1,0 +1,1 @@
+"""Pictures of graphs: `drawing` writes DOT text, and `rendering` hands that to Graphviz."""

@@ -1,0 +1,1 @@
+"""From graph to graph: `simplify` makes one leaner, and `specialise` fills in its unknown sizes."""

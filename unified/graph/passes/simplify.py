@@ -1,0 +1,108 @@
+"""Simplifying a graph. No pass changes a value, an error or the order of effects."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeAlias
+
+from attrs import evolve
+
+from unified.core.kernels import run_kernel
+from unified.core.tree import exact_key
+from unified.graph.ir import Graph, Node, Value
+
+#: Nodes to run in the place of one, and the values that stand for its outputs.
+Replacement: TypeAlias = tuple[Sequence[Node], Sequence[Value]]
+
+# Folding may make a constant of this many elements even from smaller ones.
+_SMALL_CONSTANT = 64
+
+
+def rewrite(graph: Graph, offer: Callable[[Node], Replacement | None]) -> Graph:
+    """Put `offer(node)` in each node's place, once its inputs are rewritten. None keeps it."""
+    renamed: dict[Value, Value] = {}
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        if not renamed.keys().isdisjoint(node.inputs):
+            node = evolve(node, inputs=tuple([renamed.get(x, x) for x in node.inputs]))
+        if (replacement := offer(node)) is None:
+            nodes.append(node)
+        else:
+            nodes += replacement[0]
+            renamed.update(zip(node.outputs, replacement[1], strict=True))
+    return Graph(graph.name, graph.parameters, nodes, [renamed.get(x, x) for x in graph.outputs])
+
+
+def splice(graph: Graph, operands: tuple[Value, ...]) -> Replacement:
+    """The graph's nodes and outputs, reading `operands` in the place of its parameters."""
+    renamed = dict(zip(graph.parameters, operands, strict=True))
+    nodes = []
+    for node in graph.nodes:
+        outputs = tuple(Value(value.spec) for value in node.outputs)
+        inputs = tuple(renamed.get(value, value) for value in node.inputs)
+        renamed.update(zip(node.outputs, outputs, strict=True))
+        nodes.append(evolve(node, inputs=inputs, outputs=outputs))
+    return nodes, [renamed.get(value, value) for value in graph.outputs]
+
+
+def remove_transparent_ops(graph: Graph) -> Graph:
+    """Drop the ops that only matter to derivatives."""
+
+    def bypass(node: Node) -> Replacement | None:
+        # Such a kernel only picks among its operands, so it works on the graph's values too.
+        return ((), run_kernel(node.op, node.attrs, node.inputs)) if node.op.transparent else None
+
+    return rewrite(graph, bypass)
+
+
+def fold_constants(graph: Graph) -> Graph:
+    """Compute now what depends on constants alone, unless that takes more memory or raises."""
+
+    def fold(node: Node) -> Replacement | None:
+        if any(x.constant is None for x in node.inputs) or node.stateful or not node.op.reusable:
+            return None
+        room = max(_SMALL_CONSTANT, sum(x.spec.size for x in node.inputs))
+        if any(x.spec.size > room for x in node.outputs):
+            return None
+        try:
+            results = run_kernel(node.op, node.attrs, [x.constant for x in node.inputs])
+        except Exception:
+            return None  # It raises when the function runs, if control gets there.
+        return (), [Value(x.spec, result) for x, result in zip(node.outputs, results, strict=True)]
+
+    return rewrite(graph, fold)
+
+
+def merge_common_subexpressions(graph: Graph) -> Graph:
+    """Compute once what several nodes compute alike."""
+    seen: dict[Hashable, Node] = {}
+    small = {x: exact_key(x.constant) for x in graph.constants if x.spec.size <= _SMALL_CONSTANT}
+
+    def merge(node: Node) -> Replacement | None:
+        if node.stateful:
+            return None
+        settings = exact_key(tuple(node.attrs.items())) if node.attrs else None
+        first = seen.setdefault((node.op, settings, *[small.get(x, x) for x in node.inputs]), node)
+        return None if first is node else ((), first.outputs)
+
+    return rewrite(graph, merge)
+
+
+def remove_dead_code(graph: Graph) -> Graph:
+    """Drop the nodes that have no effect and that no output needs."""
+    needed = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs) or node.has_effect:
+            node = node.op.prune(node, needed) if node.op.prune else node
+            needed.update(node.inputs)
+            kept.append(node)
+    return evolve(graph, nodes=kept[::-1])
+
+
+PASSES = [remove_transparent_ops, fold_constants, merge_common_subexpressions, remove_dead_code]
+
+
+def simplify(graph: Graph) -> Graph:
+    """The graph after every pass."""
+    for run_pass in PASSES:
+        graph = run_pass(graph)
+    return graph

@@ -1,0 +1,257 @@
+"""`odeint`.
+
+A scout chooses the steps, on values that carry no derivative. If derivatives are being taken, it
+carries probes for them too, and a follower takes the steps that it accepted. So neither rejected
+steps nor the choice of their sizes are differentiated.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unified.core import tree
+from unified.core.dtypes import float64
+from unified.core.errors import (
+    ArgumentError,
+    ConvergenceError,
+    DTypeError,
+    NumericsError,
+    ShapeError,
+    check_callable,
+)
+from unified.core.tensor import Tensor
+from unified.core.tensor.callbacks import reboxed
+from unified.core.tensor.dispatch import TensorLike
+from unified.core.wrapping import note_results
+from unified.gradients.masks import Masked
+from unified.ops.basic.creation import arange, to_tensor, zeros, zeros_like
+from unified.ops.basic.identity import as_tolerance, astype, stop_gradient
+from unified.ops.basic.shaping import concat, reshape
+from unified.ops.batching.api import vmap
+from unified.ops.control.loops import scan, while_loop
+from unified.ops.effects.checks import require
+from unified.ops.math import arithmetic
+from unified.ops.math.arithmetic import maximum, minimum
+from unified.ops.math.logic import isfinite, where
+from unified.ops.reductions import reduce
+from unified.solvers.integrate.probes import direction, with_probe
+from unified.solvers.integrate.runge_kutta import Field, Step, factor_for
+from unified.solvers.problem import Problem
+from unified.solvers.solver_op import Orders, subroutine
+from unified.solvers.unknowns import Unknowns, as_arguments
+
+# By the bytes of a real number: SciPy's default, and what single precision can reach.
+_TOLERANCES = {8: 1.49012e-8, 4: 1e-5, 2: 1e-2}
+_FIRST_STEP, _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 1e-4, 0.9, 0.2, 10.0
+# Relative to the time, the shortest step whose stages can still be told apart.
+_SHORTEST_STEP = 10 * float(np.finfo(float64).eps)
+
+
+class _Progress(NamedTuple):
+    scout: Step
+    follower: Step | None
+    #: The length of the next step to try.
+    length: Tensor
+    attempts: Tensor
+
+    def can_step(self) -> Tensor:
+        return self.length > _SHORTEST_STEP * arithmetic.abs(self.scout.t1)
+
+
+def _error_ratio(step: Step, error: Tensor, rtol: Tensor, atol: Tensor) -> Tensor:
+    """The largest error, as a multiple of what is allowed."""
+    error, y0, y1 = (arithmetic.abs(reshape(x, (-1, len(rtol)))) for x in (error, step.y0, step.y1))
+    ratios = where(error == 0, 0, error / (atol + rtol * maximum(y0, y1)))
+    # The first row is the solution. A derivative that is not finite is no reason to refuse that.
+    penalty = where(arange(len(ratios))[:, None] == 0, np.inf, 0)
+    return reduce.max(where(isfinite(error) & isfinite(y1), ratios, penalty))
+
+
+def _field(function: Callable[..., Tensor], sign: Tensor, parameters: Sequence[Tensor]) -> Field:
+    """The equation in the time `sign * t`, which increases."""
+    return lambda y, t: factor_for(y, sign) * function(y, factor_for(y, sign * t), *parameters)
+
+
+def _probed(
+    function: Callable[..., Tensor], orders: Orders, y0: Tensor, parameters: Sequence[Tensor]
+) -> tuple[Callable[..., Tensor], Tensor]:
+    """The function and first state of the scout, which doubles for each order of derivative."""
+    state = y0
+    for seed, (by_y0, by_times, _, _, _, *by_parameters) in enumerate(orders):
+        rng = np.random.default_rng(seed)
+        pairs = zip(parameters, by_parameters, strict=True)
+        function = with_probe(
+            function, [Masked(direction(p, rng)) if by else None for p, by in pairs]
+        )
+        moved = direction(y0, rng) if by_y0 or by_times else zeros_like(y0)
+        state = concat([state, moved, zeros(len(state) - len(y0), dtype=y0.dtype)])
+    return function, state
+
+
+def _at_fixed_times(step: Step) -> Step:
+    """The same step. A loop would compute derivatives by its times, only to throw them away."""
+    return step._replace(t0=stop_gradient(step.t0), t1=stop_gradient(step.t1))
+
+
+def _shifted(field: Field, y: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    """`y`, moved between two times of equal value: this gives it its derivatives by them."""
+    return Step.empty(field, y, start).following(field, end)[0].y1
+
+
+def dormand_prince(
+    function: Callable[..., Tensor], orders: Orders, *operands: Tensor, max_steps: int
+) -> list[Tensor]:
+    """The solution at each time, from `y0`, the times, `rtol`, `atol`, `hmax` and parameters."""
+    y0, times, _, _, _, *parameters = operands
+    fixed_y0, fixed_times, rtol, atol, hmax, *fixed = stop_gradient(operands)
+    by_times = any(by[1] for by in orders)
+    sign = where(fixed_times[-1] < fixed_times[0], -1.0, 1.0)
+    times, fixed_times = sign * times, sign * fixed_times
+    start, end = fixed_times[0], fixed_times[-1]
+    probed, state = _probed(function, orders, fixed_y0, fixed)
+    field, scouted = _field(function, sign, parameters), _field(probed, sign, fixed)
+
+    def explore(last: Step, length: Tensor) -> tuple[Step, Tensor]:
+        reach = minimum(last.t1 + minimum(length, hmax), end)
+        trial, error = last.following(scouted, reach)
+        ratio = _error_ratio(trial, error, rtol, atol)
+        growth = minimum(maximum(_SAFETY * ratio**-0.2, _MOST_SHRINKING), _MOST_GROWTH)
+        kept = tree.map(functools.partial(where, ratio <= 1), trial, last)
+        return kept, (reach - last.t1) * growth
+
+    def follow(last: Step, reach: Tensor) -> Step:
+        return _at_fixed_times(last).following(field, reach)[0]
+
+    def attempt(now: _Progress) -> _Progress:
+        scout, length = explore(*stop_gradient((now.scout, now.length)))
+        # After a rejection, the follower's step has no length.
+        follower = now.follower and follow(now.follower, scout.t1)
+        return _Progress(scout, follower, length, now.attempts + 1)
+
+    def advance(now: _Progress, row: tuple[Tensor, Tensor]) -> tuple[_Progress, Tensor]:
+        target, t = row
+        now = while_loop(
+            lambda x: (x.scout.t1 < target) & x.can_step() & (x.attempts < max_steps), attempt, now
+        )
+        y = _at_fixed_times(now.follower or now.scout).at(target)
+        return now, _shifted(field, y, target, t) if by_times else y
+
+    scout = Step.empty(scouted, state, start)
+    require(
+        reduce.all(isfinite(fixed_y0) & isfinite(scout.slope0[: len(y0)])),
+        "odeint cannot start: y0, or what func gives for it at t = {:.6g}, holds NaN or infinity",
+        sign * start,
+        error=NumericsError,
+    )
+    if by_times:
+        y0 = _shifted(field, y0, times[0], start)
+    length = maximum(_FIRST_STEP * (end - start), 10 * _SHORTEST_STEP * arithmetic.abs(start))
+    first = _Progress(scout, Step.empty(field, y0, start) if orders else None, length, to_tensor(0))
+    explore = subroutine(explore, scout, length)
+    follow = subroutine(follow, first.follower or scout, start) if orders else follow
+    last, ys = scan(advance, first, (fixed_times, times))
+    _require_arrival(last, end, sign, max_steps, "a derivative of " * bool(orders) + "the solution")
+    return [ys]
+
+
+def _require_arrival(last: _Progress, end: Tensor, sign: Tensor, steps: int, what: str) -> None:
+    arrived, stopped = last.scout.t1 >= end, "odeint stopped at t = {:.9g}, short of {:.9g}: "
+    shown = sign * last.scout.t1, sign * end
+    require(
+        arrived | last.can_step(),
+        f"{stopped}no step is short enough to meet the tolerances. There {what} blows up, or func "
+        "gives NaN or infinity; end the times earlier, or check func",
+        *shown,
+        error=ConvergenceError,
+    )
+    require(
+        arrived,
+        f"{stopped}{what} takes more than max_steps = {steps} steps. Raise max_steps, or rtol and "
+        "atol; the equation may be too stiff for an explicit method",
+        *shown,
+        error=ConvergenceError,
+    )
+
+
+def _checked_times(t: TensorLike) -> Tensor:
+    times = to_tensor(t)
+    if times.ndim != 1 or not len(times):
+        raise ShapeError(
+            f"t should be a vector of times that begins with that of y0, but has shape "
+            f"{times.shape}; write [0.0, end] for one interval"
+        )
+    if times.dtype.kind == "c":
+        raise DTypeError(f"t should be real, but is {times.dtype}")
+    times = astype(times, float64)
+    gaps = times[1:] - times[:-1]
+    require(
+        reduce.all(isfinite(times)) & (reduce.all(gaps >= 0) | reduce.all(gaps <= 0)),
+        "the times of odeint should be finite, and all increase or all decrease; sort them",
+    )
+    return times
+
+
+def _checked_limits(state: Unknowns, rtol: Any, atol: Any, hmax: TensorLike) -> list[Tensor]:
+    default = _TOLERANCES[min(np.finfo(x.dtype).dtype.itemsize for x in state.leaves)]
+    rtol, atol = (
+        astype(state.spread(default if given is None else given, name), float64)
+        for given, name in ((rtol, "rtol"), (atol, "atol"))
+    )
+    longest = to_tensor(hmax, dtype=float64)
+    if longest.shape:
+        raise ShapeError(f"hmax should be a scalar, but has shape {longest.shape}")
+    require(
+        reduce.all((rtol >= 0) & (atol >= 0) & (rtol + atol > 0)) & (longest >= 0),
+        "rtol, atol and hmax cannot be negative or NaN, and rtol and atol cannot both be 0",
+    )
+    longest = stop_gradient(where(longest == 0, np.inf, longest))
+    return [as_tolerance(rtol), as_tolerance(atol), longest]
+
+
+def odeint(
+    func: Callable[..., Any],
+    y0: Any,
+    t: TensorLike,
+    args: Any = (),
+    *,
+    rtol: Any = None,
+    atol: Any = None,
+    hmax: TensorLike = 0.0,
+    max_steps: int = 100_000,
+    tfirst: bool = False,
+) -> Any:
+    """The solution of `dy/dt = func(y, t, *args)` at the times `t`, of which `y0` is at the first.
+
+    `y0` may be nested; each of its arrays gains a first axis for the times. The method is the
+    adaptive Dormand-Prince 5(4), for equations that are not stiff. Each step's error is within
+    `atol + rtol * abs(y)`; both are 1.49e-8 by default, or 1e-5 in float32. `hmax`, unless 0, is
+    the longest step. With `tfirst`, the call is `func(t, y, *args)`.
+
+    It can be differentiated by `y0`, `t`, `args` and what `func` closes over, and derivatives are
+    integrated to the same tolerances. It raises `ConvergenceError` if it cannot reach the end.
+    """
+    check_callable("integrate.odeint", func=func)
+    if not isinstance(max_steps, int | np.integer) or max_steps < 1:
+        raise ArgumentError(f"max_steps should be a positive integer, not {max_steps!r}")
+    state, times = Unknowns(y0, "y0"), _checked_times(t)
+    limits = _checked_limits(state, rtol, atol, hmax)
+
+    def slope(vector: Tensor, time: Tensor) -> Tensor:
+        y = state.unravel(vector)
+        result = func(
+            *((time.copy(), y) if tfirst else (y, time.copy())), *reboxed(as_arguments(args))
+        )
+        flat = state.flattened(result, "func's result")
+        if flat.dtype.kind == "c" != vector.dtype.kind:
+            raise DTypeError(f"func gives {flat.dtype}, but y0 is real; make y0 complex")
+        return astype(flat, vector.dtype, copy=False)
+
+    problem = Problem("odeint", slope, state.vector, factor_for(state.vector, times[0]))
+    if state.vector.size:
+        operands = state.vector, times, *limits, *problem.parameters
+        (rows,) = problem.solve(dormand_prince, *operands, max_steps=int(max_steps))
+    else:
+        rows = zeros((len(times), 0), dtype=state.vector.dtype)
+    return note_results(vmap(state.unravel)(rows))

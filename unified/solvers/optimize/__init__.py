@@ -1,0 +1,1 @@
+"""Optimisers, SciPy's fitting, and roots."""

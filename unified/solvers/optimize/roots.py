@@ -1,0 +1,153 @@
+"""`root` and `brentq`, whose derivatives follow from the equation and not from the search."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unified.core import tree
+from unified.core.dtypes import float64
+from unified.core.errors import ArgumentError, DTypeError, ShapeError, check_callable
+from unified.core.spec import promote
+from unified.core.tensor import Tensor
+from unified.core.tensor.callbacks import reboxed
+from unified.core.tensor.dispatch import TensorLike, as_result, as_tensor
+from unified.core.wrapping import note_results
+from unified.gradients.transforms.jacobians import jacobian
+from unified.ops.array.flattening import ravel
+from unified.ops.basic.identity import astype, stop_gradient
+from unified.solvers.optimize.searches import brent, newton, newton_step
+from unified.solvers.problem import Problem
+from unified.solvers.solver_op import Orders
+from unified.solvers.unknowns import Unknowns, as_arguments, not_negative
+
+
+@dataclass(frozen=True, eq=False)
+class RootResult:
+    """What `root` gives, under SciPy's names. Only `x` has derivatives."""
+
+    __module__ = "unified.types"
+
+    #: The root, in the containers of `x0`.
+    x: Any
+    #: The residual there, as one vector.
+    fun: Tensor
+    #: The number of iterations.
+    nit: Tensor
+
+    @property
+    def success(self) -> bool:
+        """Always true, as a failure raises."""
+        return True
+
+
+tree.register(
+    RootResult,
+    lambda result: ((result.x, result.fun, result.nit), None),
+    lambda _, fields: RootResult(*fields),
+)
+
+
+def implicit(
+    function: Callable[..., Tensor], orders: Orders, root: Tensor, *parameters: Tensor
+) -> list[Tensor]:
+    """The root, as a function of the parameters that is right to as many orders as are taken.
+
+    Each Newton step with the Jacobian held fixed makes one more order exact.
+    """
+    x = root
+    if orders:
+        slopes = jacobian(function)(*stop_gradient((root, *parameters)))
+        for _ in orders:
+            x = x + newton_step(slopes, function(x, *parameters))
+    return [x]
+
+
+def _equations(name: str, fun: Callable[..., Any], unknowns: Unknowns, args: Any) -> Problem:
+    unknowns.check_real()
+
+    def residual(x: Tensor) -> Tensor:
+        flat = ravel(fun(unknowns.unravel(x), *reboxed(as_arguments(args))))[0]
+        if flat.size != x.size:
+            raise ShapeError(
+                f"{name} needs as many equations as unknowns, but got {flat.size} for {x.size}; "
+                "un.optimize.least_squares takes any number"
+            )
+        if flat.dtype.kind != "f":
+            raise DTypeError(f"{name} needs its function to give real floats, not {flat.dtype}")
+        return astype(flat, x.dtype, copy=False)
+
+    return Problem(name, residual, unknowns.vector)
+
+
+def _search(
+    problem: Problem, method: Callable[..., list[Tensor]], *operands: Tensor, maxiter: int
+) -> list[Tensor]:
+    if not isinstance(maxiter, int | np.integer) or maxiter < 1:
+        raise ArgumentError(f"maxiter should be a positive integer, not {maxiter!r}")
+    fixed = stop_gradient((*operands, *problem.parameters))
+    x, *others = problem.solve(method, *fixed, maxiter=int(maxiter))
+    return [*problem.solve(implicit, x, *problem.parameters), *others]
+
+
+def _precision(unknowns: Unknowns) -> float:
+    return max(float(np.finfo(x.dtype).eps) for x in unknowns.leaves)
+
+
+def root(
+    fun: Callable[..., Any],
+    x0: Any,
+    args: Any = (),
+    *,
+    tol: TensorLike | None = None,
+    maxiter: int = 100,
+) -> RootResult:
+    """Solve `fun(x, *args) == 0` by Newton's method with a line search, starting from `x0`.
+
+    `x0` and the residual may be nested, and must hold equally many numbers. The search ends after
+    a step of at most `tol` relative to `x`, by default the square root of the dtype's precision;
+    it raises `ConvergenceError` if it cannot. The result's `x` can be differentiated, to any order,
+    by `args` and by what `fun` closes over. It does not depend on `x0`.
+    """
+    check_callable("optimize.root", fun=fun)
+    unknowns = Unknowns(x0, "x0")
+    tol = not_negative(
+        math.sqrt(_precision(unknowns)) if tol is None else tol, "tol", unknowns.vector.dtype
+    )
+    problem = _equations("root", fun, unknowns, args)
+    x, residual, iterations = _search(problem, newton, unknowns.vector, tol, maxiter=maxiter)
+    return note_results(RootResult(unknowns.unravel(x), residual, iterations))
+
+
+def brentq(
+    f: Callable[..., Any],
+    a: TensorLike,
+    b: TensorLike,
+    args: Any = (),
+    *,
+    xtol: TensorLike = 2e-12,
+    rtol: TensorLike | None = None,
+    maxiter: int = 100,
+) -> Tensor:
+    """A root of the continuous scalar `f(x, *args)` between `a` and `b`, by Brent's method.
+
+    `f` must have different signs at the two ends. The root is within `xtol + rtol * abs(x)`, where
+    `rtol` is by default four times the dtype's precision. It is differentiated as `root`'s is.
+    """
+    check_callable("optimize.brentq", f=f)
+    ends = as_tensor(a), as_tensor(b)
+    if any(end.shape for end in ends):
+        raise ShapeError(
+            f"the ends of the bracket should be scalars, but have shapes {ends[0].shape} and "
+            f"{ends[1].shape}; use un.vmap for many roots"
+        )
+    dtype = promote(ends[0]._handle, ends[1]._handle)
+    low, high = tree.map(lambda end: astype(end, dtype if dtype.kind in "fc" else float64), ends)
+    unknowns = Unknowns(low, "the bracket")
+    problem = _equations("brentq", f, unknowns, args)
+    rtol = not_negative(4 * _precision(unknowns) if rtol is None else rtol, "rtol", low.dtype)
+    xtol = not_negative(xtol, "xtol", low.dtype)
+    (x,) = _search(problem, brent, low, high, xtol, rtol, maxiter=maxiter)
+    return note_results(as_result(x.reshape(())))

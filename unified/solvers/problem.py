@@ -1,0 +1,113 @@
+"""The user's function, traced, with all that it reads from outside made explicit."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from attrs import field, frozen
+
+from unified.core.context import current_frame
+from unified.core.dtypes import is_inexact
+from unified.core.errors import ArgumentError, TracingError
+from unified.core.handles import ArrayHandle
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import boxes
+from unified.core.tree import exact_key
+from unified.graph.function import GraphFunction
+from unified.graph.ir import Graph
+from unified.graph.replay import call_graph
+from unified.ops.control.staging import Body, NestedContext
+from unified.solvers.solver_op import Method, solve
+
+#: `algorithm(function, orders, *operands, **settings)`. See `solver_op` for the orders. `function`
+#: takes the arguments of the user's, and then the parameters.
+Algorithm: TypeAlias = Callable[..., Sequence[Tensor]]
+
+
+def _fingerprint(graph: Graph) -> Hashable:
+    """A key that is equal for graphs that compute the same, on the same lines of the user's."""
+    names: dict[Any, Hashable] = {value: i for i, value in enumerate(graph.parameters)}
+    names |= {x: exact_key(x.constant) for x in graph.constants if x not in names}
+    nodes = []
+    for i, node in enumerate(graph.nodes):
+        settings = [
+            _fingerprint(x) if isinstance(x, Graph) else exact_key(x)
+            for x in node.attrs.values()
+            if not (isinstance(x, GraphFunction) and node.subgraphs())
+        ]
+        inputs = [names[value] for value in node.inputs]
+        nodes.append((node.op, node.origin, *node.attrs, *settings, *inputs))
+        names |= {value: (i, j) for j, value in enumerate(node.outputs)}
+    return *(x.spec for x in graph.parameters), *nodes, tuple(names[x] for x in graph.outputs)
+
+
+@frozen
+class Equation:
+    """The graph of the user's function. Those that compute the same are equal."""
+
+    graph: Graph = field(eq=False)
+    _key: Hashable = field(init=False)
+
+    @_key.default
+    def _key_of_graph(self) -> Hashable:
+        return _fingerprint(self.graph)
+
+    def evaluate(self, *tensors: Tensor) -> Tensor:
+        """The graph's one output."""
+        return call_graph(self.graph, *tensors)[0]
+
+
+class Posed(NamedTuple):
+    """The key of a method that runs an algorithm on the user's function."""
+
+    algorithm: Algorithm
+    equation: Equation
+    settings: tuple[tuple[str, Hashable], ...]
+
+    def method(self, name: str) -> Method:
+        """The method that has this key."""
+        run = functools.partial(self.algorithm, self.equation.evaluate, **dict(self.settings))
+        return Method(name, run, self)
+
+
+class Problem:
+    """A function of tensors like `like` that gives one tensor, for the solver called `name`.
+
+    It is traced on every call, so nothing that it reads can be stale. Its floating constants become
+    parameters, as the tensors that it closes over do, so that new values reuse the compiled solver.
+    """
+
+    def __init__(self, name: str, function: Callable[..., Tensor], *like: Tensor) -> None:
+        self._name, self._function, frame = name, function, current_frame()
+        self._equation: Equation | None = None
+        self.parameters: list[Tensor] = []
+
+        try:
+            body = Body(function, like, NestedContext(f"the function given to {name}"))
+        except TracingError as error:
+            if frame.has_values and not frame.watchers:
+                return  # Nothing needs a graph, so the solver can call the Python function.
+            error.add_note(
+                f"To be differentiated or mapped, {name} traces its function, even eagerly. "
+                "Build its result with un.array([a, b]) or as a list, not with np.array([a, b])"
+            )
+            raise
+        if body.written:
+            raise ArgumentError(
+                f"the function given to {name} writes to a tensor from outside it, or draws random "
+                "numbers, but it must give the same result whenever it is called; do that outside"
+            )
+        constants = [x for x in body.trace.graph.constants if is_inexact(x.spec.dtype)]
+        captured = list(body.captured.values())
+        graph = body.graph([*body.arguments, *body.before(captured), *constants], body.results)
+        self._equation = Equation(graph)
+        self.parameters = [*captured, *boxes(ArrayHandle(x.constant) for x in constants)]
+
+    def solve(
+        self, algorithm: Algorithm, *operands: Tensor, **settings: Hashable
+    ) -> Sequence[Tensor]:
+        """The algorithm's results: as one op, unless the function could not be traced."""
+        if self._equation is None:
+            return algorithm(self._function, (), *operands, **settings)
+        posed = Posed(algorithm, self._equation, (*settings.items(),))
+        return solve(posed.method(self._name), *operands)

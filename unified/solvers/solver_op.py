@@ -1,0 +1,205 @@
+"""An iterative method as one op, which tells the method what derivatives are taken through it.
+
+Iterations that suit a value need not suit its derivatives: an integrator strides over a state that
+is at rest, and a root finder that starts at the root does nothing. So a derivative of this op is
+the op again, on the derivative of the method as it runs for one more order.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from attrs import evolve, field, frozen
+
+from unified.core import tree
+from unified.core.context import current_frame
+from unified.core.dims import Bindings, Size
+from unified.core.opdef import OpDef
+from unified.core.origin import user_line
+from unified.core.process.caches import Cache
+from unified.core.process.config import config
+from unified.core.spec import TensorSpec, spec_of
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, apply_many
+from unified.core.wrapping import entering, subgraph_contexts
+from unified.gradients.engine.forward import push_forward
+from unified.gradients.engine.forward_rules import forward
+from unified.gradients.engine.pullback import Pullback
+from unified.gradients.masks import Masked
+from unified.gradients.registry import GradientRegistry, rule
+from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
+from unified.gradients.transforms.reverse import or_zeros
+from unified.graph.capture import Trace, trace
+from unified.graph.context import create_tracing_context
+from unified.graph.derived import call_with_sizes
+from unified.graph.ir import Graph
+from unified.graph.recompute import RecomputeContext
+from unified.graph.replay import call_graph
+from unified.ops.batching.context import Lanes, batches, call_batched
+from unified.ops.control.definitions import check_specs, define_nested, specs_of
+from unified.ops.control.staging import Body, NestedContext
+
+#: For each derivative that is being taken, whether it is by each operand.
+Orders: TypeAlias = tuple[tuple[bool, ...], ...]
+
+_MOST_TRACES_KEPT = 128
+# Apart, so that the many parts of traces do not push out what has been compiled.
+_compiled: Cache[Trace] = Cache(_MOST_TRACES_KEPT)
+_recorded: Cache[Trace] = Cache(_MOST_TRACES_KEPT)
+
+
+@frozen(repr=False)
+class Method:
+    """`run(orders, *operands)`, which reads no other tensors. Equal keys mean equal work."""
+
+    name: str
+    run: Callable[..., Sequence[Tensor]] = field(eq=False)
+    #: It also says how the method was made, which is what a file keeps of it: it is `Sized`,
+    #: `Mapped`, `Derived`, a `problem.Posed`, or the graph of a subroutine.
+    key: Hashable
+    orders: Orders = ()
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def _with_sizes(self, operands: Sequence[TensorSpec], bindings: Bindings) -> "Method":
+        def run(orders: Orders, *tensors: Tensor) -> Any:
+            return call_with_sizes(lambda *xs: self.run(orders, *xs), operands, bindings, *tensors)
+
+        return evolve(self, run=run, key=Sized(self, (*bindings.items(),)))
+
+
+class Sized(NamedTuple):
+    """The key of a method with sizes in the place of its unknown ones."""
+
+    of: Method
+    bindings: tuple[tuple[str, Size], ...]
+
+
+class Mapped(NamedTuple):
+    """The key of a method under `vmap`."""
+
+    of: Method
+    size: Size
+    #: Of the operands, as `Lanes`.
+    structure: tree.Structure
+
+
+class Derived(NamedTuple):
+    """The key of a method's derivative."""
+
+    of: Method
+    needs: tuple[bool, ...]
+    #: The rules of reverse mode. None means forward mode.
+    registry: GradientRegistry | None
+    #: Of the operands, as `(inputs, seeds)`.
+    structure: tree.Structure
+
+
+def solve(method: Method, *operands: Tensor) -> list[Tensor]:
+    """The method's results. It is traced, and if need be compiled, once for each kind of call."""
+    frame = current_frame()
+    # The trace has to be for the dtypes that the op will get.
+    operands = tuple(
+        x if (dtype := frame.working_dtype(x.dtype)) == x.dtype else apply("Cast", x, dtype=dtype)
+        for x in operands
+    )
+    compiles = not (frame.tracing or config.run_eagerly)
+    implementation = config.tracing_implementation if compiles else "graph"
+    specs, around = [x._handle for x in operands], subgraph_contexts(frame)
+    if method.orders and RecomputeContext not in around:
+        around = (*around, RecomputeContext)
+
+    def run(*tensors: Tensor) -> Sequence[Tensor]:
+        with entering(around):
+            return method.run(method.orders, *tensors)
+
+    # A trace's errors name the line that it was made for.
+    key = (method, implementation, around, user_line(), *map(spec_of, specs))
+    cache = _compiled if compiles else _recorded
+    traced = cache.get(key) or cache.put(
+        key, trace(run, specs, method.name, create_tracing_context(method.name, implementation))
+    )
+    return apply_many("Solver", *operands, method=method, body=traced.graph, traced=traced.function)
+
+
+def subroutine(function: Callable[..., Any], *like: Any) -> Callable[..., Any]:
+    """`function`, for arguments like these, as one op.
+
+    A loop's body is traced again and again as it is differentiated. This part of it is traced once.
+    """
+    if not current_frame().tracing:
+        return function
+    body = Body(function, like, NestedContext(function.__name__))
+    captured = body.captured.values()
+    graph = body.graph([*body.arguments, *body.before(captured)], body.results)
+    method = Method(graph.name, lambda _, *tensors: call_graph(graph, *tensors), graph)
+    return lambda *args: body.shaped(solve(method, *tree.leaves(args), *captured))
+
+
+def _infer(*specs: TensorSpec, body: Graph, **_: Any) -> list[TensorSpec]:
+    check_specs(specs, specs_of(body.parameters), "Solver")
+    return specs_of(body.outputs)
+
+
+define_nested(
+    "Solver",
+    lambda *values, traced, **_: traced._executable.run(*values),
+    _infer,
+    *("method", "body", "traced"),
+    unroll=lambda *operands, method, **_: solve(method, *operands),
+    decompose=lambda *operands, body, **_: call_graph(body, *operands),
+)
+
+
+def _derived(
+    op: Op, registry: GradientRegistry | None, derive: Callable[..., Any], seeds: Derivatives
+) -> list[Tensor]:
+    """`derive(function, inputs, seeds)`, as an op whose first operands are those of `op`."""
+    method: Method = op.attrs["method"]
+    leaves, structure = tree.flatten((list(op.inputs), list(seeds)))
+    count = len(op.inputs)
+
+    def run(orders: Orders, *tensors: Tensor) -> Any:
+        inner = tuple(by[:count] for by in orders if any(by[:count]))
+        return derive(lambda *xs: method.run(inner, *xs), *tree.unflatten(structure, tensors))
+
+    key = Derived(method, tuple(op.needs), registry, structure)
+    return solve(Method(method.name, run, key, (*method.orders, key.needs)), *leaves)
+
+
+@rule("Solver", kind=MaskedRule)
+def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
+    """The reverse rule."""
+    needs, registry = tuple(op.needs), op.registry
+
+    def pull_back(function: Any, inputs: Sequence[Tensor], seeds: Derivatives) -> list[Tensor]:
+        gradients = or_zeros(Pullback(function, inputs, needs, registry=registry)(seeds), inputs)
+        return [g for g, need in zip(gradients, needs, strict=True) if need]
+
+    found = iter(_derived(op, registry, pull_back, cotangents))
+    return [Masked(next(found)) if need else None for need in needs]
+
+
+@forward("Solver")
+def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
+    """The forward rule."""
+
+    def push(function: Any, inputs: Sequence[Tensor], seeds: Derivatives) -> list[Tensor]:
+        outputs, found = push_forward(function, inputs, seeds)
+        return or_zeros(found, outputs)
+
+    return [Masked(tangent) for tangent in _derived(op, None, push, tangents)]
+
+
+@batches("Solver")
+def map_solver(op: OpDef, size: int, *operands: Lanes, method: Method, **_: Any) -> list[Lanes]:
+    """The batching rule."""
+    leaves, structure = tree.flatten(operands)
+
+    def run(orders: Orders, *tensors: Tensor) -> list[Tensor]:
+        lanes = tree.unflatten(structure, tensors)
+        results = call_batched(size, lambda *xs: method.run(orders, *xs), lanes)
+        return [y.spread(size).value for y in results]
+
+    mapped = evolve(method, run=run, key=Mapped(method, size, structure))
+    return [Lanes(y) for y in solve(mapped, *leaves)]

@@ -1,0 +1,94 @@
+"""The user's nested values, as the one vector that a solver works on."""
+
+from typing import Any
+
+from unified.core import tree
+from unified.core.dtypes import float64, is_inexact
+from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.shapes import broadcasts_to
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.gradients.transforms.arguments import not_a_field
+from unified.ops.array.flattening import ravel
+from unified.ops.basic.creation import to_tensor
+from unified.ops.basic.shaping import broadcast_to
+from unified.ops.effects.checks import require
+
+
+def as_arguments(args: Any) -> tuple[Any, ...]:
+    """A function's further arguments. As in SciPy, what is no tuple is the only one."""
+    return args if isinstance(args, tuple) else (args,)
+
+
+def _is_array_literal(value: Any) -> bool:
+    if type(value) is not list or not value:
+        return False
+    scalars = not any(tree.is_container(type(x)) or getattr(x, "ndim", 0) for x in value)
+    return scalars or (all(map(_is_array_literal, value)) and len(set(map(len, value))) == 1)
+
+
+def _floating(leaf: TensorLike) -> Tensor:
+    tensor = to_tensor(leaf)
+    return tensor if is_inexact(tensor.dtype) else to_tensor(tensor, dtype=float64)
+
+
+def scalar(value: TensorLike, name: str, dtype: Any = None) -> Tensor:
+    """A setting that is one floating number, which may be traced."""
+    tensor = _floating(to_tensor(value, dtype))
+    if tensor.shape:
+        raise ShapeError(f"{name} should be a scalar, but has shape {tensor.shape}")
+    return tensor
+
+
+def not_negative(value: TensorLike, name: str, dtype: Any = None) -> Tensor:
+    """`scalar`, for a setting that can be neither negative nor NaN."""
+    tensor = scalar(value, name, dtype)
+    require(tensor >= 0, f"{name} should be at least 0, not {{}}", tensor)
+    return tensor
+
+
+class Unknowns:
+    """A starting value called `name`. As in SciPy, a list of scalars is an array."""
+
+    def __init__(self, value: Any, name: str) -> None:
+        leaves, self.structure = tree.flatten(
+            to_tensor(value) if _is_array_literal(value) else value
+        )
+        if not leaves:
+            raise ArgumentError(f"{name} should hold some numbers, but is {value!r}")
+        if any(undeclared := tree.undeclared(self.structure)):
+            raise not_a_field(tree.paths(self.structure, name)[undeclared.index(True)])
+        self.name, self.leaves = name, list(map(_floating, leaves))
+        self.vector, self.unravel = ravel(tree.unflatten(self.structure, self.leaves))
+
+    def check_real(self) -> None:
+        """Raise if any of it is complex."""
+        if self.vector.dtype.kind == "c":
+            raise DTypeError(
+                f"{self.name} should be real, but is {self.vector.dtype}; "
+                "solve for its real and imaginary parts"
+            )
+
+    def flattened(self, value: Any, name: str) -> Tensor:
+        """A value with the same containers and shapes, as a vector."""
+        return self._joined(tree.flatten_like(self.structure, value, name), name, broadcast=False)
+
+    def spread(self, value: Any, name: str) -> Tensor:
+        """`flattened`, where one number may stand for an array or a whole container."""
+        return self._joined(tree.flatten_prefix(self.structure, value, name), name, broadcast=True)
+
+    def _joined(self, given: list[Any], name: str, *, broadcast: bool) -> Tensor:
+        parts = []
+        for leaf, like, path in zip(given, self.leaves, tree.paths(self.structure), strict=True):
+            if leaf is None:
+                raise ArgumentError(f"{name}{path} should be like {self.name}{path}, but is None")
+            part = as_tensor(leaf)
+            if part.shape != like.shape:
+                if not (broadcast and broadcasts_to(part.shape, like.shape)):
+                    raise ShapeError(
+                        f"{name}{path} should have shape {like.shape}, as {self.name}{path} has, "
+                        f"but has shape {part.shape}"
+                    )
+                part = broadcast_to(part, like.shape)
+            parts.append(part)
+        return ravel(parts)[0]

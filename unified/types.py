@@ -1,0 +1,19 @@
+"""The classes that have no name in `unified`, but that a pickle may hold.
+
+Each says that this is its `__module__`, so it keeps this address wherever its source moves.
+"""
+
+from unified.core.dims import Dim as Dim
+from unified.core.handles import ArrayHandle as ArrayHandle
+from unified.core.origin import Origin as Origin
+from unified.core.process.config import Config as Config
+from unified.debug.profiling import Profile as Profile, Row as Row, _Event as _Event
+from unified.function.api import Function as Function
+from unified.gradients.checker.report import Culprit as Culprit, Mismatch as Mismatch
+from unified.ops.interop.dtype_functions import (
+    FloatInfo as FloatInfo,
+    IntegerInfo as IntegerInfo,
+    NamespaceInfo as NamespaceInfo,
+)
+from unified.ops.streams.state import State as State
+from unified.solvers.optimize.roots import RootResult as RootResult
