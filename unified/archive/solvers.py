@@ -27,8 +27,8 @@ from unified.ops.batching.context import Lanes
 from unified.solvers import solver_op
 from unified.solvers.integrate import ode
 from unified.solvers.optimize import roots, searches
-from unified.solvers.problem import Algorithm, Equation, Posed
-from unified.solvers.solver_op import Derived, Mapped, Method, Sized
+from unified.solvers.problem import Algorithm, AlgorithmKey, Equation
+from unified.solvers.solver_op import DerivativeKey, MappedKey, Method, SizedKey
 
 _ALGORITHMS: dict[str, Algorithm] = {
     "dormand_prince": ode.dormand_prince,
@@ -45,14 +45,16 @@ def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[G
     method: Method = attrs["method"]
     steps = []
     bindings: list[Bindings] = []  # What has been put in the place of unknown sizes, in turn.
-    while isinstance(key := method.key, Sized | Mapped | Derived):
-        if isinstance(key, Sized):
+    while isinstance(key := method.key, SizedKey | MappedKey | DerivativeKey):
+        if isinstance(key, SizedKey):
             bindings.insert(0, dict(key.bindings))
         else:
-            steps.append(_map_step(key, bindings) if isinstance(key, Mapped) else _derive_step(key))
+            steps.append(
+                _map_step(key, bindings) if isinstance(key, MappedKey) else _derive_step(key)
+            )
         method = key.of
     expect(len(steps) <= DEEPEST_SOLVER, _TOO_DEEP)
-    if not isinstance(key, Posed) or key.algorithm not in _NAMES:
+    if not isinstance(key, AlgorithmKey) or key.algorithm not in _NAMES:
         raise FileFormatError("its method has no name")
     specs = [value.spec for value in key.equation.graph.parameters]
     graph = trace(key.equation.evaluate, specs, method.name).graph
@@ -65,13 +67,13 @@ def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[G
     }
 
 
-def _map_step(key: Mapped, bindings: Sequence[Bindings]) -> Any:
+def _map_step(key: MappedKey, bindings: Sequence[Bindings]) -> Any:
     lanes = tree.unflatten(key.structure, itertools.repeat(None))
     (size,) = functools.reduce(evaluate, bindings, (key.size,))
     return ["map", write_size(size), [[x.batched, x.weak] for x in lanes]]
 
 
-def _derive_step(key: Derived) -> Any:
+def _derive_step(key: DerivativeKey) -> Any:
     expect(
         key.registry is None or key.registry is GradientRegistry.default(),
         "it was differentiated with a registry of your own, whose rules are code",
@@ -87,7 +89,7 @@ def read(data: Any, operands: Sequence[TensorSpec], read_graph: Callable[[Any], 
     settings = tuple((name, typed(x, int)) for name, x in typed(data["settings"], dict).items())
     expect(len(graph.outputs) == 1, "its function should have one result")
     expect(len(typed(data["steps"], list)) <= DEEPEST_SOLVER, _TOO_DEEP)
-    method = Posed(algorithm, Equation(graph), settings).method(typed(data["name"], str))
+    method = AlgorithmKey(algorithm, Equation(graph), settings).method(typed(data["name"], str))
     return _recorded(method, data["steps"], operands)
 
 

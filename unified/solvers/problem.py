@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
@@ -57,7 +57,8 @@ class Equation:
         return call_graph(self.graph, *tensors)[0]
 
 
-class Posed(NamedTuple):
+@frozen
+class AlgorithmKey:
     """The key of a method that runs an algorithm on the user's function."""
 
     algorithm: Algorithm
@@ -109,5 +110,5 @@ class Problem:
         """The algorithm's results: as one op, unless the function could not be traced."""
         if self._equation is None:
             return algorithm(self._function, (), *operands, **settings)
-        posed = Posed(algorithm, self._equation, (*settings.items(),))
-        return solve(posed.method(self._name), *operands)
+        key = AlgorithmKey(algorithm, self._equation, (*settings.items(),))
+        return solve(key.method(self._name), *operands)

@@ -6,7 +6,7 @@ the op again, on the derivative of the method as it runs for one more order.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import evolve, field, frozen
 
@@ -53,8 +53,8 @@ class Method:
 
     name: str
     run: Callable[..., Sequence[Tensor]] = field(eq=False)
-    #: It also says how the method was made, which is what a file keeps of it: it is `Sized`,
-    #: `Mapped`, `Derived`, a `problem.Posed`, or the graph of a subroutine.
+    #: It also says how the method was made, which is what a file keeps of it: it is a `SizedKey`,
+    #: `MappedKey`, `DerivativeKey` or `problem.AlgorithmKey`, or the graph of a subroutine.
     key: Hashable
     orders: Orders = ()
 
@@ -65,17 +65,19 @@ class Method:
         def run(orders: Orders, *tensors: Tensor) -> Any:
             return call_with_sizes(lambda *xs: self.run(orders, *xs), operands, bindings, *tensors)
 
-        return evolve(self, run=run, key=Sized(self, (*bindings.items(),)))
+        return evolve(self, run=run, key=SizedKey(self, (*bindings.items(),)))
 
 
-class Sized(NamedTuple):
+@frozen
+class SizedKey:
     """The key of a method with sizes in the place of its unknown ones."""
 
     of: Method
     bindings: tuple[tuple[str, Size], ...]
 
 
-class Mapped(NamedTuple):
+@frozen
+class MappedKey:
     """The key of a method under `vmap`."""
 
     of: Method
@@ -84,7 +86,8 @@ class Mapped(NamedTuple):
     structure: tree.Structure
 
 
-class Derived(NamedTuple):
+@frozen
+class DerivativeKey:
     """The key of a method's derivative."""
 
     of: Method
@@ -163,7 +166,7 @@ def _derived(
         inner = tuple(by[:count] for by in orders if any(by[:count]))
         return derive(lambda *xs: method.run(inner, *xs), *tree.unflatten(structure, tensors))
 
-    key = Derived(method, tuple(op.needs), registry, structure)
+    key = DerivativeKey(method, tuple(op.needs), registry, structure)
     return solve(Method(method.name, run, key, (*method.orders, key.needs)), *leaves)
 
 
@@ -201,5 +204,5 @@ def map_solver(op: OpDef, size: int, *operands: Lanes, method: Method, **_: Any)
         results = call_batched(size, lambda *xs: method.run(orders, *xs), lanes)
         return [y.spread(size).value for y in results]
 
-    mapped = evolve(method, run=run, key=Mapped(method, size, structure))
+    mapped = evolve(method, run=run, key=MappedKey(method, size, structure))
     return [Lanes(y) for y in solve(mapped, *leaves)]
