@@ -17,8 +17,7 @@ from unified.core.spec import HasSpec, Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, box
 from unified.gradients.masks import Masked, add_masked
-from unified.gradients.registry import GradientRegistry
-from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule
+from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, RuleTable
 from unified.graph.sizes import require_equal
 
 # Makes a named tuple in half the time that its class takes.
@@ -87,7 +86,7 @@ class _Pass:
     """One backward pass."""
 
     def __init__(
-        self, sources: Collection[Token], masked: Collection[Token], registry: GradientRegistry
+        self, sources: Collection[Token], masked: Collection[Token], registry: RuleTable
     ) -> None:
         self._sources, self._registry = sources, registry
         self._reached: set[Token | None] = set(sources)
@@ -179,7 +178,7 @@ def backpropagate(
     records: list[Record],
     seeds: dict[Token, Masked],
     sources: Collection[Token],
-    registry: GradientRegistry,
+    registry: RuleTable,
     masked_sources: Collection[Token] = (),
 ) -> dict[Token, Masked]:
     """The cotangent of each source that the seeds reach. Empties `records` as it goes.

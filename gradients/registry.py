@@ -4,19 +4,25 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from unified.core import opdef
-from unified.core.errors import ArgumentError, MissingRuleError, RegistrationError
+from unified.core.errors import ArgumentError, RegistrationError
 from unified.core.process.caches import clear_caches
 from unified.core.process.lazy import load_everything
-from unified.gradients.reverse_rules import ALL_INPUTS, NOT_DIFFERENTIABLE, Partials, Rule
+from unified.gradients.reverse_rules import (
+    ALL_INPUTS,
+    NOT_DIFFERENTIABLE,
+    Partials,
+    Rule,
+    RuleTable,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class GradientRegistry:
+class GradientRegistry(RuleTable):
     """A reverse rule for each op type. `GradientRegistry()` is empty; see `default` and `copy`."""
 
     def __init__(self) -> None:
-        self._rules: dict[str, Rule] = {}
+        super().__init__()
         self._given: dict[str, Callable[..., Any]] = {}
 
     @staticmethod
@@ -59,21 +65,6 @@ class GradientRegistry:
         self._rule(key := opdef.resolved(op_type))
         return self._given[key]
 
-    def _find(self, op_type: str) -> Rule | None:
-        if op_type not in self._rules:
-            load_everything()  # An op can be imported before its rules are.
-        return self._rules.get(op_type)
-
-    def _rule(self, op_type: str) -> Rule:
-        if self._find(op_type) is None:
-            name = opdef.shown_name(op_type)
-            raise MissingRuleError(
-                f"{name} has no gradient rule. Add one with @un.register_gradient({name!r}), "
-                "or keep derivatives away from it with un.stop_gradient or "
-                f"un.register_not_differentiable({name!r})"
-            )
-        return self._rules[op_type]
-
 
 _DEFAULT = GradientRegistry()
 opdef.TABLES += [_DEFAULT._rules, _DEFAULT._given]
@@ -84,7 +75,7 @@ def find_rule(op_type: str) -> Rule | None:
     return _DEFAULT._find(op_type)
 
 
-def is_not_differentiable(op_type: str, registry: GradientRegistry = _DEFAULT) -> bool:
+def is_not_differentiable(op_type: str, registry: RuleTable = _DEFAULT) -> bool:
     """Whether derivatives through the op are zero by definition. Having no rule is not that."""
     return registry._find(op_type) is NOT_DIFFERENTIABLE
 

@@ -1,20 +1,18 @@
 """What a reverse rule is. Three kinds share one interface, which the backward pass calls."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import evolve, mutable
 
 from unified.core.dims import same
-from unified.core.errors import GradientError
+from unified.core.errors import GradientError, MissingRuleError
 from unified.core.opdef import Attrs, Kind, OpDef, shown_name
+from unified.core.process.lazy import load_everything
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor, boxes
 from unified.gradients.masks import Masked, any_live, as_weights, with_reduced_axes, zero_dead
 from unified.ops.basic.creation import zeros_like
-
-if TYPE_CHECKING:
-    from unified.gradients.registry import GradientRegistry
 
 #: One derivative for each input or output; None where there is none.
 Derivatives: TypeAlias = Sequence[Masked | None]
@@ -35,7 +33,8 @@ class Op:
     needs: Sequence[bool]
     #: For each input, whether a live mask on its gradient could still prevent a NaN.
     wants_live: Sequence[bool]
-    registry: "GradientRegistry"
+    #: The rules in use, for an op that holds a graph of other ops.
+    registry: "RuleTable"
 
 
 def zeros_for(tensor: Tensor) -> Tensor:
@@ -187,3 +186,25 @@ class MaskedRule(Rule):
 
 #: The mark of an op through which derivatives are zero by definition.
 NOT_DIFFERENTIABLE = Rule(lambda op, *cotangents: None, NO_INPUTS, outputs=False)
+
+
+class RuleTable:
+    """Rules by op type, as a backward pass looks them up. `GradientRegistry` fills one."""
+
+    def __init__(self) -> None:
+        self._rules: dict[str, Rule] = {}
+
+    def _find(self, op_type: str) -> Rule | None:
+        if op_type not in self._rules:
+            load_everything()  # An op can be imported before its rules are.
+        return self._rules.get(op_type)
+
+    def _rule(self, op_type: str) -> Rule:
+        if self._find(op_type) is None:
+            name = shown_name(op_type)
+            raise MissingRuleError(
+                f"{name} has no gradient rule. Add one with @un.register_gradient({name!r}), "
+                "or keep derivatives away from it with un.stop_gradient or "
+                f"un.register_not_differentiable({name!r})"
+            )
+        return self._rules[op_type]

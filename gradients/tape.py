@@ -22,7 +22,7 @@ from unified.core.wrapping import WrappingContext, inspector, note_results
 from unified.gradients.backward import Record, Use, backpropagate, project
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.registry import GradientRegistry
-from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rule
+from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rule, RuleTable
 from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import ones_like
 from unified.ops.math.complex_parts import conjugated, is_complex
@@ -106,7 +106,7 @@ class _RecordingOperation(AbstractOperation):
 
 
 class _TapeContext(WrappingContext):
-    def __init__(self, log: _Log, registry: GradientRegistry) -> None:
+    def __init__(self, log: _Log, registry: RuleTable) -> None:
         super().__init__()
         self._log, self._registry = log, registry
 
@@ -159,7 +159,7 @@ class Tape:
         if not isinstance(registry, GradientRegistry | None):
             raise ArgumentError(f"registry should be a GradientRegistry, not {registry!r}")
         self._persistent = persistent
-        self._registry = registry or GradientRegistry.default()
+        self._registry: RuleTable = registry or GradientRegistry.default()
         self._log = _Log(current_frame().base)
         self._recording = False
 

@@ -6,8 +6,7 @@ from typing import Any
 from unified.core.handles import Handle, Token
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes
-from unified.gradients.registry import GradientRegistry
-from unified.gradients.reverse_rules import Derivatives
+from unified.gradients.reverse_rules import Derivatives, RuleTable
 from unified.gradients.tape import Tape
 
 
@@ -24,12 +23,15 @@ class Pullback:
         inputs: Sequence[Tensor],
         needs: Sequence[bool] | None = None,
         *,
-        registry: GradientRegistry | None = None,
+        registry: RuleTable | None = None,
         persistent: bool = False,
     ) -> None:
         fresh = boxes([tensor.handle for tensor in inputs])
         self._sources: list[list[Token]] = []
-        with Tape(persistent, registry) as self._tape:
+        self._tape = Tape(persistent)
+        if registry is not None:
+            self._tape._registry = registry
+        with self._tape:
             for i, tensor in enumerate(fresh):
                 wanted = needs is None or needs[i]
                 self._sources.append([self._tape._watch(tensor)] if wanted else [])

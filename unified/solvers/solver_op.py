@@ -25,8 +25,8 @@ from unified.gradients.engine.forward import push_forward
 from unified.gradients.engine.forward_rules import forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked
-from unified.gradients.registry import GradientRegistry, rule
-from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
+from unified.gradients.registry import rule
+from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op, RuleTable
 from unified.gradients.transforms.reverse import or_zeros
 from unified.graph.capture import Trace, trace
 from unified.graph.context import create_tracing_context
@@ -93,7 +93,7 @@ class DerivativeKey:
     of: Method
     needs: tuple[bool, ...]
     #: The rules of reverse mode. None means forward mode.
-    registry: GradientRegistry | None
+    registry: RuleTable | None
     #: Of the operands, as `(inputs, seeds)`.
     structure: tree.Structure
 
@@ -155,7 +155,7 @@ define_nested(
 
 
 def _derived(
-    op: Op, registry: GradientRegistry | None, derive: Callable[..., Any], seeds: Derivatives
+    op: Op, registry: RuleTable | None, derive: Callable[..., Any], seeds: Derivatives
 ) -> list[Tensor]:
     """`derive(function, inputs, seeds)`, as an op whose first operands are those of `op`."""
     method: Method = op.attrs["method"]
