@@ -28,8 +28,9 @@ PAGE = ROOT / "docs" / "reference.md"
 INTRODUCTION = """\
 # Reference
 
-Every public name, after `import unified as un`. All other names are internal. `make generated`
-writes this page from the docstrings."""
+Every public name, after `import unified as un`. All other names are internal, but for the classes
+of [results](#results), which `unified.types` has. `make generated` writes this page from the
+docstrings."""
 
 
 def names_in(module: ModuleType) -> list[str]:
@@ -223,7 +224,9 @@ def entries(title: str, module: ModuleType, names: Iterable[str]) -> str:
         elif name == own_name:
             others = [x for x in module.__all__ if getattr(module, x) is value and x != name]
             lines.append(item([call(name, value), *others], inspect.getdoc(value)))
-    return "\n".join(lines + [wrapped("; ".join(elsewhere) + ".", "- ", "  ")] * bool(elsewhere))
+    if elsewhere:
+        lines.append(wrapped("; ".join(elsewhere) + ".", "- ", "  "))
+    return "\n".join(lines)
 
 
 def classes(title: str, module: ModuleType) -> Iterator[str]:

@@ -16,7 +16,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, Union
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, Union, cast
 
 import numpy as np
 
@@ -48,11 +48,17 @@ class _Atom(NamedTuple):
 _Product: TypeAlias = tuple[_Atom, ...]
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer | Dim)
 
 
-def _operators(name: str, exact: Callable[[Size, Size], Size] | None = None) -> tuple[Any, Any]:
+#: With an integer or a size, it gives a size. With a float or an array, it gives a tensor.
+_Operator: TypeAlias = Callable[["Dim", object], Any]
+
+
+def _operators(
+    name: str, exact: Callable[[Size, Size], Size] | None = None
+) -> tuple[_Operator, _Operator]:
     """An operator and its reflection: `exact` among integers, and else that of a weak tensor."""
 
     def forward(a: Any, b: Any) -> Any:
@@ -65,7 +71,7 @@ def _operators(name: str, exact: Callable[[Size, Size], Size] | None = None) -> 
     return forward, lambda a, b: forward(b, a)
 
 
-def _comparison(name: str, sign: str) -> Callable[[Any, Any], Any]:
+def _comparison(name: str, sign: str) -> _Operator:
     compare = getattr(operator, name)
 
     def method(self: "Dim", other: Any) -> Any:
@@ -95,11 +101,11 @@ class Dim:
 
     def __init__(self, terms: Mapping[_Product, int]) -> None:
         order = sorted(terms, key=lambda p: (terms[p] < 0, -len(p), [atom.text for atom in p]))
-        self._terms = {product: terms[product] for product in order}
+        self._terms = {factors: terms[factors] for factors in order}
         self._text = " + ".join(map(_term_text, self._terms.items())).replace("+ -", "- ")
         lows, highs = zip(*map(_term_bounds, self._terms.items()), strict=True)
         self._bounds: tuple[float, float] = sum(lows), sum(highs)
-        atoms = [atom for product in order for atom in product]
+        atoms = [atom for factors in order for atom in factors]
         #: The names of the symbols that it depends on.
         self.symbols: frozenset[str] = frozenset().union(
             *[symbols_in(atom.operands) if atom.function else [atom.text] for atom in atoms]
@@ -118,7 +124,7 @@ class Dim:
                 return _FUNCTIONS[atom.function](*evaluate(atom.operands, bindings))
             return bindings[atom.text] if atom.text in bindings else _lone(atom)
 
-        return sum(k * math.prod(map(value, product)) for product, k in self._terms.items())
+        return sum(k * math.prod(map(value, factors)) for factors, k in self._terms.items())
 
     def tensor(self) -> Any:
         """This size as a traced Python int."""
@@ -132,14 +138,14 @@ class Dim:
     def __reduce__(self) -> tuple[Callable[[object], Size], tuple[object]]:
         return Dim.from_data, (self.to_data(),)
 
-    def to_data(self) -> Any:
+    def to_data(self) -> object:
         """A form for JSON: a symbol's name, or a list of a function's name and its operands."""
 
-        def data(atom: _Atom) -> Any:
+        def data(atom: _Atom) -> object:
             operands = [x.to_data() if type(x) is Dim else x for x in atom.operands]
             return [atom.function, *operands] if atom.function else atom.text
 
-        terms = [["mul", k, *map(data, product)] for product, k in self._terms.items()]
+        terms = [["mul", k, *map(data, factors)] for factors, k in self._terms.items()]
         return self.name or ["add", *terms]
 
     @classmethod
@@ -180,10 +186,10 @@ class Dim:
     def __float__(self) -> float:
         self._refuse("use it as a float (un.sqrt(size) works; math.sqrt(size) does not)")
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         self._refuse("make a NumPy array of it (un.asarray(size) works)")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: object) -> Any:
         if ufunc in _UFUNCS and method == "__call__" and all(map(_is_integer, inputs)):
             return _UFUNCS[ufunc](*[x if type(x) is Dim else int(x) for x in inputs])
         operands = [x.tensor() if type(x) is Dim else x for x in inputs]
@@ -200,7 +206,7 @@ class Dim:
         return hash(self._text)
 
     def __neg__(self) -> Size:
-        return self * -1
+        return _multiply(self, -1)
 
     def __pos__(self) -> Size:
         return self
@@ -208,10 +214,10 @@ class Dim:
     def __abs__(self) -> Size:
         return maximum(self, -self)
 
-    def __divmod__(self, other: Any) -> tuple[Size, Size]:
+    def __divmod__(self, other: Size) -> tuple[Size, Size]:
         return self // other, self % other
 
-    def __pow__(self, power: Any) -> Any:
+    def __pow__(self, power: object) -> Any:
         if type(power) is int and 0 <= power <= _MOST_FACTORS:
             return math.prod([self] * power)
         # As in Python, a negative power of an integer is a float.
@@ -235,14 +241,14 @@ class Dim:
 
 
 def _terms(size: Size) -> Iterable[tuple[_Product, int]]:
-    return size._terms.items() if type(size) is Dim else [((), size)]
+    return size._terms.items() if isinstance(size, Dim) else [((), size)]
 
 
 def _sum(terms: Iterable[tuple[_Product, int]]) -> Size:
     total: Counter[_Product] = Counter()
-    for product, k in terms:
-        total[product] += k
-    kept = {product: k for product, k in total.items() if k}
+    for factors, k in terms:
+        total[factors] += k
+    kept = {factors: k for factors, k in total.items() if k}
     return Dim(kept) if any(kept) else total[()]
 
 
@@ -261,9 +267,9 @@ def _applied(function: str, operands: Iterable[Size], low: float, high: float) -
 
 
 def _term_text(term: tuple[_Product, int]) -> str:
-    product, k = term
-    factors = "*".join(atom.text for atom in product)
-    return {1: factors, -1: f"-{factors}"}.get(k, f"{k}*{factors}") if product else str(k)
+    factors, k = term
+    text = "*".join(atom.text for atom in factors)
+    return {1: text, -1: f"-{text}"}.get(k, f"{k}*{text}") if factors else str(k)
 
 
 def _term_bounds(term: tuple[_Product, int]) -> tuple[float, float]:
@@ -279,7 +285,7 @@ def _within_limits(size: Size) -> Size:
     if (
         len(terms) > _MOST_TERMS
         or len(str(size)) > 10 * _MOST_PARTS
-        or any(len(product) > _MOST_FACTORS or abs(k) >= 2**63 for product, k in terms)
+        or any(len(factors) > _MOST_FACTORS or abs(k) >= 2**63 for factors, k in terms)
         or any(abs(end) >= 2**63 for end in finite)
     ):
         raise ShapeError("the formula of a size is too long")
@@ -289,8 +295,8 @@ def _within_limits(size: Size) -> Size:
 def _exact_quotient(a: Size, b: Size) -> Size | None:
     """The single term that gives `a` when multiplied by `b`, if there is one."""
     divisor, j = next(iter(_terms(b)))
-    for product, k in _terms(a):
-        rest = tuple((Counter(product) - Counter(divisor)).elements())
+    for factors, k in _terms(a):
+        rest = tuple((Counter(factors) - Counter(divisor)).elements())
         if same(b * (quotient := _sum([(rest, k // j)])), a):
             return quotient
     return None
@@ -310,7 +316,7 @@ def _floordiv(a: Size, b: Size) -> Size:
     if type(rest) is not Dim:
         return whole
     low, high = (end if abs(end) == math.inf else end // b for end in bounds(rest))
-    return whole + _applied("floordiv", (rest, b), low, high)
+    return _sum([*_terms(whole), *_terms(_applied("floordiv", (rest, b), low, high))])
 
 
 def _mod(a: Size, b: Size) -> Size:
@@ -324,9 +330,9 @@ def _operands(function: str, *sizes: Size) -> list[Size]:
     """The distinct operands of a function that may be applied in any order, nested uses opened."""
     found = {}
     for size in sizes:
-        product, _ = next(iter(_terms(size)))
-        nested = product and product[0].function == function and product[0].text == str(size)
-        found.update({str(x): x for x in (product[0].operands if nested else [size])})
+        factors, _ = next(iter(_terms(size)))
+        nested = factors and factors[0].function == function and factors[0].text == str(size)
+        found.update({str(x): x for x in (factors[0].operands if nested else [size])})
     return [found[text] for text in sorted(found)]
 
 
@@ -357,6 +363,11 @@ def symbol(name: str) -> Dim:
     return _lone(_Atom(name))
 
 
+def product(sizes: Iterable[Size]) -> Size:
+    """How many elements a tensor of this shape has."""
+    return math.prod(cast(Iterable[int], sizes))  # It multiplies a `Dim` just as well.
+
+
 def maximum(a: Size, b: Size) -> Size:
     """The larger size."""
     return _extreme("max", 1, a, b)
@@ -378,10 +389,10 @@ def broadcast(a: Size, b: Size) -> Size:
 
 def bounds(size: Size) -> tuple[float, float]:
     """A number that the size is never below, and one that it is never above."""
-    return size._bounds if type(size) is Dim else (size, size)
+    return size._bounds if isinstance(size, Dim) else (size, size)
 
 
-def same(a: Any, b: Any) -> bool:
+def same(a: object, b: object) -> bool:
     """Whether two sizes, or two shapes, are equal whatever the symbols stand for."""
     try:
         return bool(a == b)
@@ -389,15 +400,17 @@ def same(a: Any, b: Any) -> bool:
         return False
 
 
-def differ(a: Any, b: Any) -> bool:
+def differ(a: object, b: object) -> bool:
     """Whether two sizes, or two shapes, are unequal whatever the symbols stand for."""
     try:
         return bool(a != b)
     except TracingError:
-        return isinstance(a, tuple | list) and (len(a) != len(b) or any(map(differ, a, b)))
+        if not (isinstance(a, tuple | list) and isinstance(b, tuple | list)):
+            return False
+        return len(a) != len(b) or any(map(differ, a, b))
 
 
-def surely(compare: Callable[[Any, Any], Any], a: Size, b: Size) -> bool:
+def surely(compare: Callable[[Size, Size], object], a: Size, b: Size) -> bool:
     """Whether a comparison, such as `operator.lt`, holds whatever the symbols stand for."""
     try:
         return bool(compare(a, b))
@@ -407,11 +420,10 @@ def surely(compare: Callable[[Any, Any], Any], a: Size, b: Size) -> bool:
 
 def guess(size: Size) -> int:
     """A typical value, for a choice that changes only the speed."""
-    typical: int = evaluate([size], dict.fromkeys(symbols_in(size), _TYPICAL))[0]
-    return typical
+    return operator.index(evaluate([size], dict.fromkeys(symbols_in(size), _TYPICAL))[0])
 
 
-def symbols_in(value: Any) -> frozenset[str]:
+def symbols_in(value: object) -> frozenset[str]:
     """The names of the symbols in a size, or in nested tuples of sizes."""
     if isinstance(value, tuple | list):
         return frozenset().union(*map(symbols_in, value))

@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.errors import DTypeError
 
@@ -37,7 +38,7 @@ _KIND_NAMES = {
 }
 
 
-def as_dtype(value: Any) -> DType:
+def as_dtype(value: DTypeLike) -> DType:
     """The supported dtype, in native byte order, that `value` names."""
     try:
         dtype: DType = np.dtype(value)

@@ -1,14 +1,13 @@
 """The registry of tracing implementations."""
 
 from collections.abc import Callable
-from typing import Any
 
 from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
 
-FACTORIES: dict[str, Callable[[str], Any]] = {}
+FACTORIES: dict[str, Callable[[str], object]] = {}
 
 
-def register_tracing_implementation(name: str, factory: Callable[[str], Any]) -> None:
+def register_tracing_implementation(name: str, factory: Callable[[str], object]) -> None:
     """Add an implementation. `factory(function_name)` gives a new `TracingContext`."""
     if not isinstance(name, str) or not callable(factory):
         raise ArgumentError(f"expected a name and a callable, but got {name!r} and {factory!r}")
@@ -17,7 +16,7 @@ def register_tracing_implementation(name: str, factory: Callable[[str], Any]) ->
     FACTORIES[name] = factory
 
 
-def check_implementation(name: Any) -> str:
+def check_implementation(name: object) -> str:
     """`name`, if an implementation has it."""
     if not isinstance(name, str) or name not in FACTORIES:
         known = ", ".join(map(repr, sorted(FACTORIES)))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 from unified.core import dims
 from unified.core.dims import Size, differ, surely
@@ -12,11 +12,13 @@ from unified.core.spec import Shape
 #: A basic index that names every axis. An entry is a position, None for a new axis, or a slice's
 #: `(start, stop, step)` as the user wrote them.
 Key: TypeAlias = tuple[int | tuple[int | None, int | None, int | None] | None, ...]
+#: One axis, several, or None for all.
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     """The shape that these broadcast to. `name` is for the error."""
-    result = [1] * max(map(len, shapes), default=0)
+    result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if dims.is_unknown(size, result[axis]):
@@ -46,7 +48,7 @@ def broadcast_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     return tuple(axis for axis, size in enumerate(target) if size != padded[axis])
 
 
-def normalize_axis(axis: Any, ndim: int) -> int:
+def normalize_axis(axis: SupportsIndex, ndim: int) -> int:
     """`axis` counted from the front."""
     try:
         number = operator.index(axis)
@@ -57,7 +59,7 @@ def normalize_axis(axis: Any, ndim: int) -> int:
     return number % ndim
 
 
-def normalize_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+def normalize_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The axes that one axis, several, or None for all names, counted from the front."""
     if axis is None:
         return tuple(range(ndim))
@@ -68,13 +70,13 @@ def normalize_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     return axes
 
 
-def reduced_shape(shape: Shape, axis: Any, keepdims: bool) -> Shape:
+def reduced_shape(shape: Shape, axis: Axes, keepdims: bool) -> Shape:
     """What a reduction along `axis` leaves of `shape`."""
     axes = normalize_axes(axis, len(shape))
     return tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes)
 
 
-def out_of_range(index: int, axis: int, size: int) -> IndexingError:
+def out_of_range(index: Size, axis: int, size: Size) -> IndexingError:
     """The error for an index beyond an axis."""
     return IndexingError(f"index {index} is out of range for axis {axis}, which has size {size}")
 
@@ -108,7 +110,7 @@ def _from_front(bound: Size, size: Size) -> Size:
     return bound + size * dims.minimum(dims.maximum(-bound, 0), 1)
 
 
-def _slice_length(start: Size, stop: Size, step: Size, size: Size) -> Size:
+def _slice_length(start: Size | None, stop: Size | None, step: Size | None, size: Size) -> Size:
     """`len(range(size)[start:stop:step])`, where any of these may be unknown."""
     start, stop = (None if x is None else _from_front(x, size) for x in (start, stop))
     step = 1 if step is None else step
@@ -120,7 +122,8 @@ def _slice_length(start: Size, stop: Size, step: Size, size: Size) -> Size:
 
 
 def _unknown_sliced_shape(key: Key, shape: Shape) -> Shape:
-    axes, sizes = enumerate(shape), []
+    axes = enumerate(shape)
+    sizes: list[Size] = []
     for entry in key:
         if entry is None:
             sizes.append(1)

@@ -1,6 +1,5 @@
 """What is known of a tensor without its value."""
 
-import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,11 +8,11 @@ from typing import Any, Protocol, SupportsIndex, TypeAlias, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from unified.core.dims import Dim, Size, bounds, same, symbol
+from unified.core.dims import Dim, Size, bounds, product, same, symbol
 from unified.core.dtypes import DType, as_dtype, float64
 from unified.core.errors import ShapeError
 
-#: While tracing, a size may also be a `Dim`; in a spec that the user wrote, None too.
+#: A size is a `Dim` only while tracing. In a spec that the user wrote, it may be None too.
 Shape: TypeAlias = tuple[Size, ...]
 
 
@@ -23,7 +22,7 @@ ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 DeclaredShape: TypeAlias = SupportsIndex | Iterable[SupportsIndex | str | None]
 
 
-def as_size(size: Any) -> Size:
+def as_size(size: SupportsIndex) -> Size:
     """`operator.index`, but an unknown size stays as it is."""
     return size if type(size) is Dim else operator.index(size)
 
@@ -75,10 +74,10 @@ class TensorSpec:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         """The number of elements."""
         try:
-            return math.prod(self.shape)
+            return product(self.shape)
         except TypeError:
             raise ShapeError(f"{self!r} has no size yet; name its unknown sizes, as 'n'") from None
 

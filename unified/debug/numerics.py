@@ -8,7 +8,6 @@ import itertools
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -133,7 +132,7 @@ def _not_finite(
     blames: Sequence[_Blame | None],
     kept: int | None,
     place: int,
-) -> Any:
+) -> Array | bool:
     """Where one output is not finite, if every fault but `kept` is healed."""
     operands = []
     for handle, blame in zip(inputs, blames, strict=True):
@@ -145,7 +144,7 @@ def _not_finite(
         results = run_kernel(op, attrs, operands)
     except Exception:
         return False  # It refuses the healed values, so the blame stays with the first fault.
-    return ~np.isfinite(results[place])
+    return np.asarray(~np.isfinite(results[place]))
 
 
 @frozen(eq=False)

@@ -47,12 +47,13 @@ class _Open:
 
 
 class _Event(NamedTuple):
-    __module__ = "unified.types"
-
     row: Row
     start: float
     seconds: float
     thread: int
+
+
+_Event.__module__ = "unified.types"
 
 
 class Profile:
@@ -84,9 +85,9 @@ class Profile:
             share = 100 * row.seconds / (total or 1)
             lines.append(f"{1e3 * row.seconds:10.3f} {share:5.1f} {row.calls:7}  {row.name}")
             lines += [f"{'':28}{line}" for line in row.lines[-2:]]
-        return "\n".join(
-            lines + [f"and {len(rows) - _ROWS_SHOWN} more"] * (len(rows) > _ROWS_SHOWN)
-        )
+        if len(rows) > _ROWS_SHOWN:
+            lines.append(f"and {len(rows) - _ROWS_SHOWN} more")
+        return "\n".join(lines)
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as JSON, for chrome://tracing or Perfetto."""
@@ -135,13 +136,13 @@ class Profile:
             name = ", ".join(dict.fromkeys(node.op_type for node in nodes))
             self._end(nodes, name, [node.origin for node in nodes])
 
-    def _twin(self, function: GraphFunction) -> GraphFunction:
+    def _with_clocks(self, function: GraphFunction) -> GraphFunction:
         """The same function, compiled to time its steps."""
         if function.graph not in self._clocked:
             clocked = function._executable.clocked(self._clock)
-            twin = GraphFunction(function.graph, function.implementation, function._compile)
-            vars(twin).update(_executable=clocked, _derived=function._derived)
-            self._clocked[function.graph] = twin
+            timed = GraphFunction(function.graph, function.implementation, function._compile)
+            vars(timed).update(_executable=clocked, _derived=function._derived)
+            self._clocked[function.graph] = timed
         return self._clocked[function.graph]
 
 
@@ -168,7 +169,7 @@ class _ProfilingContext(WrappingContext):
         if name == "Call":
             name, attrs = (
                 f"function {attrs['function'].name}",
-                {"function": self._profile._twin(attrs["function"])},
+                {"function": self._profile._with_clocks(attrs["function"])},
             )
         return _TimedOperation(self.outer_operation(op, attrs), name, self._profile)
 

@@ -151,7 +151,7 @@ class ParallelContext(Device):
             raise ArgumentError(
                 f"pack needs a value for each of {len(self.contexts)} contexts, not {len(values)}"
             )
-        given = [self._taken(x, "packing") if isinstance(x, Tensor) else x for x in values]
+        given = [self._exported(x, "packing") if isinstance(x, Tensor) else x for x in values]
         with self._ground:
             handles = [_as_array(unbox(x)) for x in given]
         if len(specs := dict.fromkeys(map(spec_of, handles))) > 1:
@@ -163,7 +163,7 @@ class ParallelContext(Device):
 
     def unpack(self, tensor: TensorLike) -> list[Tensor]:
         """The components of a tensor."""
-        handle = self._taken(as_tensor(tensor), "unpacking")._handle
+        handle = self._exported(as_tensor(tensor), "unpacking")._handle
         self.check_operands("unpack", (handle,))
         return boxes(self._components(handle))
 
@@ -187,7 +187,7 @@ class ParallelContext(Device):
         for context in self.contexts:
             getattr(context, "clear_error", lambda: None)()
 
-    def _taken(self, tensor: Tensor, action: str) -> Tensor:
+    def _exported(self, tensor: Tensor, action: str) -> Tensor:
         if current_frame().tracing:
             raise TracingError(f"{action} cannot be traced; do it outside the function")
         repair = (

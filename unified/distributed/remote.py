@@ -20,7 +20,7 @@ from unified.graph.function import GraphFunction
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class RemoteHandle(AbstractTensorHandle):
@@ -35,7 +35,7 @@ class RemoteHandle(AbstractTensorHandle):
     def numpy(self) -> Array:
         """The value, fetched from its worker."""
         client = self.device.client
-        picked = self.device._guarded(
+        picked = self.device._reaching_cluster(
             lambda: client.submit(operator.getitem, self.outputs, self.place, pure=False)
         )
         return ArrayHandle(self.device._awaited(picked, picked.result)).numpy()
@@ -83,7 +83,7 @@ class RemoteContext(Device):
         self._where = f"worker={worker!r}" if worker is not None else "any worker"
         #: Two contexts for the same worker are the same device.
         self._identity = client.id, worker
-        known = self._guarded(lambda: client.scheduler_info(n_workers=-1))["workers"]
+        known = self._reaching_cluster(lambda: client.scheduler_info(n_workers=-1))["workers"]
         if worker is not None and worker not in (*known, *(x["name"] for x in known.values())):
             raise DeviceError(
                 f"the cluster has no worker {worker!r}; it has: {', '.join(known) or 'none'}"
@@ -111,9 +111,9 @@ class RemoteContext(Device):
             return RemoteHandle(self, handle, self._run(find_op("IdentityN"), {}, [handle]), 0)
         return super()._receive(handle)
 
-    def _submit(self, function: Callable[..., Any], *args: Any) -> Any:
+    def _submit(self, function: Callable[..., Any], *args: object) -> Any:
         workers = None if self.worker is None else [self.worker]
-        return self._guarded(
+        return self._reaching_cluster(
             lambda: self.client.submit(function, *args, workers=workers, pure=False)
         )
 
@@ -145,7 +145,7 @@ class RemoteContext(Device):
             sent = self._submit(shipping.itself, shipping.Program(function))
         return function._derived.put(self._identity, sent)
 
-    def _guarded(self, call: Callable[[], T]) -> T:
+    def _reaching_cluster(self, call: Callable[[], T]) -> T:
         """Dask's failures to reach its cluster, as ours."""
         try:
             return call()
@@ -161,14 +161,16 @@ class RemoteContext(Device):
         runnable = time.monotonic()
         while True:
             try:
-                return wait(_SECONDS_BETWEEN_LOOKS)
+                return wait(_POLL_SECONDS)
             except (KilledWorker, concurrent.futures.CancelledError) as error:
                 raise DeviceError(f"{self} lost its work: {error!r}") from error
             except TimeoutError:
                 if task.status == "error":
                     task.result()  # It may be the op's own.
             check_cancelled()
-            absent = self._guarded(lambda: self.client.run_on_scheduler(workers_awaited, task.key))
+            absent = self._reaching_cluster(
+                lambda: self.client.run_on_scheduler(workers_awaited, task.key)
+            )
             runnable = runnable if absent else time.monotonic()
             if time.monotonic() - runnable > self._timeout:
                 raise DeviceError(

@@ -11,7 +11,7 @@ from attrs import asdict
 from unified.core.errors import UnifiedError
 from unified.core.kernels import explained, run_kernel
 from unified.core.opdef import Attrs, OpDef, adopt, find_op
-from unified.core.origin import attributed_to
+from unified.core.origin import Origin, attributed_to
 from unified.core.process.caches import cached_property
 from unified.graph.derived import retraced
 from unified.graph.executor import Executable
@@ -27,7 +27,7 @@ def _users_op(fields: dict[str, Any]) -> OpDef:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends built-in ops by name, and leaves behind what only derivatives need."""
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, OpDef):
             fields = asdict(value, recurse=False)
             return (_users_op, (fields,)) if value.is_users else (find_op, (value.name,))
@@ -37,7 +37,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def _pickled(value: Any) -> bytes:
+def _pickled(value: object) -> bytes:
     _Pickler(file := io.BytesIO()).dump(value)
     return file.getvalue()
 
@@ -81,13 +81,13 @@ def itself(program: Program) -> Program:
     return program
 
 
-def run(work: Kernel | Program, places: Sequence[int], origin: Any, *sources: Any) -> Any:
+def run(work: Kernel | Program, places: Sequence[int], origin: Origin | None, *sources: Any) -> Any:
     """One task. Each operand is at a place in the outputs of an earlier one."""
     with attributed_to(origin):
         return tuple(work.run([outputs[i] for outputs, i in zip(sources, places, strict=True)]))
 
 
-def workers_awaited(key: Any, dask_scheduler: Any) -> list[str]:
+def workers_awaited(key: object, dask_scheduler: Any) -> list[str]:
     """On the scheduler: the absent workers that keep a task from running."""
     if not dask_scheduler.workers:
         return ["any"]

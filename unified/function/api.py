@@ -5,8 +5,8 @@ import sys
 import time
 import types
 import warnings
-from collections.abc import Callable, Container, Iterable
-from typing import Any, overload
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy as np
 from attrs import evolve, mutable
@@ -28,13 +28,17 @@ from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
 from unified.function import guards
 from unified.function.methods import State, States
-from unified.function.shortcut import MISS, shortcut
+from unified.function.shortcut import MISS, Shortcut, shortcut
 from unified.function.side_effects import guards_to_keep
 from unified.function.signature import Call, Parameters, describe_kind
 from unified.function.traced import TracedFunction
 from unified.graph.capture import Trace, result_handles, trace
 from unified.graph.context import create_tracing_context
 from unified.graph.function import MOST_SPECIALISATIONS, GraphFunction
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
 
 MOST_SIGNATURES = 64
 # For one signature, how many states of the guarded names keep their traces.
@@ -59,7 +63,7 @@ class _Entry:
     advanced: list[str]
     #: How often it has run under the plain eager context without its shortcut.
     direct_runs: int = 0
-    shortcut: Callable[[Any], Any] | None = None
+    shortcut: Shortcut | None = None
     #: If the trace has unknown sizes: by the shapes of the arguments, an entry for just those.
     sized: "Cache[_Entry] | None" = None
 
@@ -80,18 +84,18 @@ class _History:
     def __init__(self) -> None:
         self.entries: Cache[list[_Entry]] = Cache(MOST_SIGNATURES, "traces")
         #: By implementation: the shortcuts of the latest traces to be used.
-        self.shortcuts: Cache[list[Callable[[Any], Any]]] = Cache(MOST_VARIANTS)
+        self.shortcuts: Cache[list[Shortcut]] = Cache(MOST_VARIANTS)
         self.count = 0
         #: A description of each argument leaf of the last trace.
         self.last: dict[str, str] = {}
 
 
-class Function:
+class Function(Generic[P, R]):
     """A Python function that is traced once for each kind of call. See `un.function`."""
 
     __module__ = "unified.types"
 
-    def __init__(self, python: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, python: Callable[P, R], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, python, updated=())
         self._python, self._options = python, options
         self._name: str = getattr(python, "__name__", type(python).__name__)
@@ -118,7 +122,13 @@ class Function:
             return qualified  # It decorates a definition, whose name now means this object.
         return Function, (self._python, self._options)
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Function":
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Function[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "Function[Q, R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> "Function[..., R]":
         """As a method, the function has separate traces for each object."""
         if instance is None:
             return self
@@ -138,39 +148,54 @@ class Function:
         vars(bound).update(state, _python=method, __wrapped__=method)
         return bound
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run the trace that fits these arguments, tracing first if there is none."""
-        frame, parameters = stack.get()[0], self._parameters
+        frame = stack.get()[0]
         if config.run_eagerly or (frame.wrappers and inspector(frame)):
-            if parameters.are_declared:
-                args, kwargs = parameters.prepare(args, kwargs)
-            return self._run_python(Call(args, kwargs))
-        implementation = self._implementation or config.tracing_implementation
+            return self._run_python(args, kwargs)
         plain = type(frame.context) is EagerContext and frame.scope is OUTERMOST
-        direct, unprepared = plain and not watchers.recording, parameters.are_declared
+        direct = plain and not watchers.recording
+        implementation = self._implementation or config.tracing_implementation
+        shortcuts = (direct and self._history.shortcuts.get(implementation)) or ()
+        arguments = (args, kwargs) if kwargs else (args,)
         # Arguments that a shortcut takes as they are fit the input signature, so need no preparing.
-        while True:
-            arguments = (args, kwargs) if kwargs else (args,)
-            for run in (direct and self._history.shortcuts.get(implementation)) or ():
-                if (result := run(arguments)) is not MISS:
+        for run in shortcuts:
+            result: R = run(arguments)
+            if result is not MISS:
+                counters.cache_hits += 1
+                return result
+        return self._run_trace(args, kwargs, shortcuts, direct=direct)
+
+    def _run_trace(
+        self,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+        shortcuts: Iterable[Shortcut],
+        *,
+        direct: bool,
+    ) -> R:
+        """The general way through a call. It is `direct` under the plain eager context."""
+        result: R
+        if self._parameters.are_declared:
+            args, kwargs = self._parameters.prepare(args, kwargs)
+            for run in shortcuts:
+                if (result := run((args, kwargs) if kwargs else (args,))) is not MISS:
                     counters.cache_hits += 1
                     return result
-            if not unprepared:
-                break
-            (args, kwargs), unprepared = parameters.prepare(args, kwargs), False
         call = self._call(args, kwargs)
         entry = self._entry(call)
         if entry.captured_ids and not entry.captured_ids.isdisjoint(map(id, call.inputs)):
             call, entry = self._with_captured_arguments(args, kwargs, entry)
         if not direct or (entry.sized and TensorSpec in map(type, call.inputs)):
-            return entry.trace.call(call.tensors())
+            result = entry.trace.call(call.tensors())
+            return result
         entry = entry.for_sizes_of(call)
         result = _run_directly(entry.trace, call)
-        self._offer_shortcut(implementation, entry, call)
+        self._offer_shortcut(self._implementation or config.tracing_implementation, entry, call)
         return result
 
     def _call(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], by_capture: Container[int] = ()
+        self, args: tuple[object, ...], kwargs: dict[str, object], by_capture: Container[int] = ()
     ) -> Call:
         call = Call(args, kwargs, by_capture)
         if self._parameters.open_shapes:
@@ -185,7 +210,7 @@ class Function:
         if entry.shortcut and entry.shortcut not in known:
             self._history.shortcuts.put(implementation, [entry.shortcut, *known][:_MOST_SHORTCUTS])
 
-    def trace(self, /, *args: Any, **kwargs: Any) -> GraphFunction:
+    def trace(self, /, *args: object, **kwargs: object) -> GraphFunction:
         """The graph function for arguments like these. A `TensorSpec` may stand for a tensor."""
         if self._parameters.are_declared:
             args, kwargs = self._parameters.prepare(
@@ -198,7 +223,7 @@ class Function:
         return TracedFunction(entry.trace, call, self._parameters)
 
     def _with_captured_arguments(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], entry: _Entry
+        self, args: tuple[object, ...], kwargs: dict[str, object], entry: _Entry
     ) -> tuple[Call, _Entry]:
         """A trace in which a tensor that is both passed and captured is one box, as in Python."""
         call = self._call(args, kwargs, entry.captured_ids)
@@ -220,7 +245,7 @@ class Function:
         if not entry.advanced:
             self._history.entries.put(key, [entry, *(outdated or ())][:MOST_VARIANTS])
         if isinstance(self._python, types.MethodType):
-            self._methods.loosen(self._python.__self__)
+            self._methods.avoid_keeping_alive(self._python.__self__)
         if not raced:
             self._count_trace(call, entry, outdated or [])
         return entry
@@ -273,13 +298,17 @@ class Function:
             line,
         )
 
-    def _run_python(self, call: Call) -> Any:
+    def _run_python(self, args: tuple[object, ...], kwargs: dict[str, object]) -> R:
         """Run untraced, but convert arguments and results, and write back, as a trace would."""
+        if self._parameters.are_declared:
+            args, kwargs = self._parameters.prepare(args, kwargs)
+        call = Call(args, kwargs)
         tensors = call.tensors()
         with in_scope(Scope(current_frame().scope)) as scope:
             results, structure = result_handles(call.invoke(self._python, tensors))
             scope.commit()
-        return note_results(tree.unflatten(structure, boxes(execute("IdentityN", *results))))
+        result: R = tree.unflatten(structure, boxes(execute("IdentityN", *results)))
+        return note_results(result)
 
 
 def _run_directly(traced: Trace, call: Call) -> Any:
@@ -300,16 +329,27 @@ def _run_directly(traced: Trace, call: Call) -> Any:
 
 
 @overload
-def function(fn: Callable[..., Any], /, **options: Any) -> Function: ...
-@overload
-def function(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
-def function(  # type: ignore[misc]
-    fn: Callable[..., Any] | None = None,
+def function(
+    fn: Callable[P, R],
     *,
-    input_signature: Any = None,
+    input_signature: Sequence[tree.Tree] | None = None,
     static: int | str | Iterable[int | str] = (),
     implementation: str | None = None,
-) -> Any:
+) -> Function[P, R]: ...
+@overload
+def function(
+    *,
+    input_signature: Sequence[tree.Tree] | None = None,
+    static: int | str | Iterable[int | str] = (),
+    implementation: str | None = None,
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def function(
+    fn: Callable[P, R] | None = None,
+    *,
+    input_signature: Sequence[tree.Tree] | None = None,
+    static: int | str | Iterable[int | str] = (),
+    implementation: str | None = None,
+) -> Function[P, R] | Callable[[Callable[P, R]], Function[P, R]]:
     """Trace `fn` into a graph function, once for each kind of call. Also a decorator.
 
     Arrays, tensors and Python floats are traced. Other arguments, and those whose names or
@@ -321,13 +361,14 @@ def function(  # type: ignore[misc]
     Tensors that `fn` closes over are read on every call. Writes to them, or to tensor arguments,
     are written back once the call has succeeded.
     """
-    options = {
+    options: dict[str, Any] = {
         "input_signature": input_signature,
         "static": [static] if isinstance(static, int | str) else list(static),
         "implementation": None if implementation is None else check_implementation(implementation),
     }
     if fn is None:
-        return functools.partial(function, **options)
+        decorator = functools.partial(function, **options)
+        return cast(Callable[[Callable[P, R]], Function[P, R]], decorator)
     if not callable(fn):
         raise ArgumentError(f"un.function needs a function, not a {type(fn).__name__}")
     return Function(fn, options)

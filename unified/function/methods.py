@@ -72,7 +72,7 @@ class States:
         watched[identity] = lambda: state, watch
         return state
 
-    def loosen(self, instance: object) -> None:
+    def avoid_keeping_alive(self, instance: object) -> None:
         """After a trace, see to it that the new guards do not keep the object alive for ever."""
         identity, state = id(instance), self.get(instance)
         if state is None or identity not in self._watched or not _leads_back(instance):

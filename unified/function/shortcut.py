@@ -6,7 +6,7 @@ executable and boxes its results. Nothing of the user's goes into its text.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from unified.function.signature import Call
 from unified.graph.capture import Trace
 
 #: What a shortcut gives for a call that it does not fit.
-MISS: Any = object()
+MISS = object()
+#: From `(args,)` or `(args, kwargs)` to the result, or `MISS`.
+Shortcut: TypeAlias = Callable[[object], tree.Tree]
 # With more leaves than this, writing the function would take longer than it is likely to save.
 _MOST_LEAVES = 2000
 
@@ -31,10 +33,10 @@ class _Writer:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.objects: dict[str, Any] = {"MISS": MISS}
+        self.objects: dict[str, object] = {"MISS": MISS}
         self._locals = 0
 
-    def name(self, value: Any) -> str:
+    def name(self, value: object) -> str:
         self.objects[name := f"k{len(self.objects)}"] = value
         return name
 
@@ -102,10 +104,10 @@ class _Writer:
         return self.let(f"{self.name(tree.container_of(kind).join)}({self.name(extra)}, [{items}])")
 
 
-def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Callable[[Any], Any] | None:
+def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Shortcut | None:
     """A function from `(args,)` or `(args, kwargs)` to the result or `MISS`, or else None."""
     executable, writer = traced.function._executable, _Writer()
-    plain = [float, complex, *[np.ndarray] * executable.borrows_arguments]
+    plain = (float, complex, np.ndarray) if executable.borrows_arguments else (float, complex)
     if len(call.leaves) + len(traced.graph.outputs) + len(traced.captured) > _MOST_LEAVES:
         return None
     inputs: list[str] = []
@@ -117,7 +119,8 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Callable[[An
                 return None
             inputs.append(name)
             operands.append(writer.argument(name, leaf))
-            tensors += [name] * isinstance(leaf, Tensor)
+            if isinstance(leaf, Tensor):
+                tensors.append(name)
         elif isinstance(kind, Exact):
             exact = name if type(leaf) is Exact else f"{writer.name(Exact)}({name})"
             writer.require(f"type({name}) is {writer.name(type(leaf))}")
@@ -143,5 +146,5 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Callable[[An
     lines = "".join(f"    {line}\n" for line in [*writer.lines, f"return {result}"])
     namespace: dict[str, Any] = {**writer.objects, "__name__": __name__}
     exec(f"def run(arguments):\n{lines}", namespace)
-    run: Callable[[Any], Any] = namespace.pop("run")
+    run: Shortcut = namespace.pop("run")
     return run

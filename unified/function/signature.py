@@ -38,7 +38,7 @@ class Call:
     __slots__ = ("declared", "inputs", "key", "kinds", "leaves", "structure")
 
     def __init__(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], by_capture: Container[int] = ()
+        self, args: tuple[object, ...], kwargs: dict[str, object], by_capture: Container[int] = ()
     ):
         """Tensors whose ids are in `by_capture` go in as they are, and the trace captures them."""
         self.leaves, self.structure = tree.flatten((args, kwargs) if kwargs else (args,))
@@ -141,7 +141,12 @@ def describe_kind(kind: Hashable) -> str:
 class Parameters:
     """What the user said of a function's parameters: which are static, and what specs they have."""
 
-    def __init__(self, function: Callable[..., Any], static: Any, input_signature: Any) -> None:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        static: Iterable[int | str],
+        input_signature: Sequence[tree.Tree] | None,
+    ) -> None:
         self._name = getattr(function, "__name__", "the function")
         try:
             self._signature = inspect.signature(function)
@@ -167,7 +172,7 @@ class Parameters:
         #: Whether `prepare` changes anything.
         self.are_declared = bool(self._static) or input_signature is not None
 
-    def _resolve(self, static: Iterable[Any]) -> set[int | str]:
+    def _resolve(self, static: Iterable[int | str]) -> set[int | str]:
         """Each static parameter's position and name, as a call may use either."""
         kinds = {parameter.kind for parameter in self._signature.parameters.values()}
         resolved: set[int | str] = set()
@@ -205,16 +210,16 @@ class Parameters:
         return tuple(self._specs or ())
 
     def prepare(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments, with static ones sealed and the rest fitted to the input signature."""
+        self, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> tuple[tuple[object, ...], dict[str, object]]:
+        """The arguments, with static ones wrapped and the rest fitted to the input signature."""
         if self._specs is not None and kwargs:
             bound = self._signature.bind_partial(*args, **kwargs)
             args, kwargs = bound.args, bound.kwargs
         given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
         traced = [place for place in given if place not in self._static]
         for place in given.keys() - set(traced):
-            given[place] = self._sealed(given[place], place)
+            given[place] = self._as_static(given[place], place)
         if self._specs is not None:
             if len(traced) != len(self._specs):
                 raise ArgumentError(
@@ -222,7 +227,7 @@ class Parameters:
                     f"but the call has {len(traced)}"
                 )
             for place, specs in zip(traced, self._specs, strict=True):
-                given[place] = self._fitted(given[place], specs, self.label(place))
+                given[place] = self._conform_argument(given[place], specs, self.label(place))
             if self._ties_sizes:
                 self._match({place: given[place] for place in traced})
         return tuple(given[i] for i in range(len(args))), {name: given[name] for name in kwargs}
@@ -237,7 +242,7 @@ class Parameters:
                 rows.append((f"argument {path} of {self._name}", x.shape, spec.shape))
         match_sizes(rows)
 
-    def _sealed(self, value: Any, place: int | str) -> Exact:
+    def _as_static(self, value: object, place: int | str) -> Exact:
         if any(isinstance(leaf, Tensor) for leaf in tree.leaves(value)):
             raise ArgumentError(
                 f"the static argument {self.label(place)} of {self._name} holds a tensor; "
@@ -245,14 +250,14 @@ class Parameters:
             )
         return Exact(value)
 
-    def _fitted(self, value: Any, specs: Any, label: str) -> Any:
+    def _conform_argument(self, value: object, specs: tree.Tree, label: str) -> tree.Tree:
         """`value` with each leaf converted to its spec."""
         leaves, structure = tree.flatten(specs)
         given = tree.flatten_like(structure, value, f"argument {label} of {self._name}")
         rows = zip(given, leaves, tree.paths(structure, label), strict=True)
-        return tree.unflatten(structure, [self._fit(*row) for row in rows])
+        return tree.unflatten(structure, [self._conform_leaf(*row) for row in rows])
 
-    def _fit(self, value: Any, spec: TensorSpec, path: str) -> Any:
+    def _conform_leaf(self, value: Any, spec: TensorSpec, path: str) -> Any:
         name = f"argument {path} of {self._name}"
         if isinstance(value, TensorSpec):
             check_fit(value, spec, name)

@@ -37,7 +37,7 @@ class TracedFunction(GraphFunction):
         inputs = self._inputs(args, kwargs, optional=False)
         return note_results(self._trace.call(inputs[: len(inputs) - len(self._trace.captured)]))
 
-    def _delivered(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> Any:
+    def _deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> Any:
         return self._trace.deliver(inputs, outputs)
 
     def _inputs(self, args: Sequence[Any], kwargs: dict[str, Any], *, optional: bool) -> list[Any]:

@@ -11,7 +11,7 @@ Read in this order:
 
 The rest is for looking up:
 
-- From graph to graph: `passes`, `decompose`, and `specialise`, which fills in unknown `sizes`.
-- From function to function: `derived` for transforms, and `fetching` for a part of one.
-- For people: `listing`, `drawing`, `rendering`.
+- From graph to graph: `passes/`, `decompose`, and `fetching` for a part of one.
+- For transforms: `derived` traces a function from another, and `recompute` runs one again.
+- `sizes` has the ops for unknown sizes, and `display/` draws graphs.
 """

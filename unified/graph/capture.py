@@ -60,12 +60,12 @@ class Trace:
         """How many of the graph's outputs are leaves of the result."""
         return len(self.graph.outputs) - len(self.written)
 
-    def call(self, arguments: Sequence[Tensor]) -> Any:
+    def call(self, arguments: Sequence[Tensor]) -> tree.Tree:
         """Run under the current context, write back, and give the result."""
         inputs = [*arguments, *self.captured]
         return self.deliver(inputs, boxes(self.function._run([x.handle for x in inputs])))
 
-    def deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> Any:
+    def deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> tree.Tree:
         """Write the outputs of a run back into its inputs, and give the result."""
         first_capture = len(inputs) - len(self.captured)
         if self.written and any(getattr(x, "_view", None) for x in inputs):
@@ -95,7 +95,7 @@ class Trace:
                 )
 
 
-def result_handles(result: Any, root: str = "result") -> tuple[list[Handle], tree.Structure]:
+def result_handles(result: object, root: str = "result") -> tuple[list[Handle], tree.Structure]:
     """A container of tensors and numbers, unboxed and taken apart. Errors call it `root`."""
     leaves, structure = tree.flatten(result)
     handles = []
@@ -111,7 +111,7 @@ def result_handles(result: Any, root: str = "result") -> tuple[list[Handle], tre
 
 
 def trace(
-    function: Callable[..., Any],
+    function: Callable[..., object],
     specs: Sequence[HasSpec],
     name: str,
     context: TracingContext | None = None,

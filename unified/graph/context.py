@@ -1,10 +1,10 @@
 """Contexts that record ops instead of running them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from attrs import field, frozen, mutable
+from numpy.typing import DTypeLike
 
 from unified.core.context import (
     AbstractContext,
@@ -13,7 +13,7 @@ from unified.core.context import (
     OpDefContext,
     current_context,
 )
-from unified.core.dims import Size, symbols_in
+from unified.core.dims import symbols_in
 from unified.core.errors import ArgumentError, LeakError, TracingError, UnifiedError
 from unified.core.handles import AbstractTensorHandle, Array, ArrayHandle, Handle
 from unified.core.implementations import (
@@ -25,7 +25,7 @@ from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin, user_line
 from unified.core.process.config import config
 from unified.core.scope import OUTERMOST, Scope
-from unified.core.spec import TensorSpec
+from unified.core.spec import DeclaredShape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.graph.executor import Executable, NumpyExecutable
 from unified.graph.function import GraphFunction
@@ -41,7 +41,9 @@ class TracingContext(AbstractContext):
     _scope: Scope = OUTERMOST
 
     @abstractmethod
-    def add_parameter(self, dtype: Any, shape: Iterable[Size], *, weak: bool = False) -> Handle:
+    def add_parameter(
+        self, dtype: DTypeLike, shape: DeclaredShape, *, weak: bool = False
+    ) -> Handle:
         """A handle for the function's next argument. A `weak` one stands for a Python scalar."""
 
     @abstractmethod
@@ -150,7 +152,9 @@ class GraphContext(OpDefContext, TracingContext):
         """An operation that infers its outputs' specs and appends a node."""
         return _GraphOperation(self._recording, op, attrs)
 
-    def add_parameter(self, dtype: Any, shape: Iterable[Size], *, weak: bool = False) -> Handle:
+    def add_parameter(
+        self, dtype: DTypeLike, shape: DeclaredShape, *, weak: bool = False
+    ) -> Handle:
         """A handle for the function's next argument. A `weak` one stands for a Python scalar."""
         self._recording.check_open()
         spec = TensorSpec(shape, dtype, weak=weak)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Container
-from typing import Any
 
 from unified.core.origin import attributed_to
 from unified.core.tensor import Tensor
@@ -12,7 +11,7 @@ from unified.graph.ir import Graph, Node
 from unified.graph.passes.simplify import Replacement, rewrite, splice
 
 
-def _in_simpler_ops(node: Node, *operands: Tensor) -> Any:
+def _in_simpler_ops(node: Node, *operands: Tensor) -> object:
     assert node.op.decompose is not None
     if node.op.operand_dtypes is not None:
         dtypes = node.op.operand_dtypes(*[value.spec for value in node.inputs])
@@ -23,7 +22,7 @@ def _in_simpler_ops(node: Node, *operands: Tensor) -> Any:
 def decompose(graph: Graph, primitives: Container[str]) -> Graph:
     """The graph with each op outside `primitives` decomposed, as far as it can be."""
 
-    def replace(node: Node) -> Replacement | None:
+    def decomposed(node: Node) -> Replacement | None:
         op, specs = node.op, [value.spec for value in node.inputs]
         if op.name in primitives or op.decompose is None:
             return None
@@ -33,4 +32,4 @@ def decompose(graph: Graph, primitives: Container[str]) -> Graph:
             traced = trace(functools.partial(_in_simpler_ops, node), specs, op.name)
         return splice(decompose(traced.graph, primitives), node.inputs)
 
-    return rewrite(graph, replace)
+    return rewrite(graph, decomposed)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 from unified.core import tree
 from unified.core.dims import Bindings
@@ -24,8 +23,8 @@ def retraced(graph: Graph, implementation: str) -> GraphFunction:
 
 
 def call_derived(
-    function: GraphFunction, key: Hashable, derive: Callable[..., Any], *args: Any
-) -> Any:
+    function: GraphFunction, key: Hashable, derive: Callable[..., object], *args: tree.Tree
+) -> tree.Tree:
     """`derive(*args)`, traced as `function` was, and kept with it under `key`."""
     leaves, structure = tree.flatten(args)
     handles = [leaf._handle for leaf in leaves]
@@ -41,8 +40,8 @@ def call_derived(
 
 
 def call_with_sizes(
-    function: Callable[..., Any], specs: Sequence[TensorSpec], bindings: Bindings, *args: Tensor
-) -> Any:
+    function: Callable[..., object], specs: Sequence[TensorSpec], bindings: Bindings, *args: Tensor
+) -> tree.Tree:
     """`function(*args)`, where it was made for `specs`, and may close over their symbols."""
     traced = trace(function, specs, "a derivative")
     outputs = call_graph(specialise(traced.graph, bindings), *args, *traced.captured)

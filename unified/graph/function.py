@@ -3,11 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from unified.core import opdef
+from unified.core import opdef, tree
 from unified.core.context import current_frame
 from unified.core.dims import Bindings, differ, same, symbols_in
 from unified.core.dtypes import DType
@@ -20,6 +20,7 @@ from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes, ex
 from unified.core.tensor.tensor import Tensor, library
 from unified.core.wrapping import inspector, note_results
 from unified.graph.executor import Executable
+from unified.graph.fetching import cut, value_named
 from unified.graph.ir import Graph
 from unified.graph.passes.specialise import specialise
 from unified.graph.replay import inline, replay
@@ -155,33 +156,69 @@ class GraphFunction:
 
         write_picture(self.to_dot(fold=fold), path)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from unified.graph.display.rendering import notebook_bundle
 
         return notebook_bundle(self.graph)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write this function, with its constants and variables, to a file for `un.load`."""
         library.namespace.save(path, self)
 
     def run(
-        self, *args: Any, fetches: Any = None, feeds: Mapping[str, Any] | None = None, **kwargs: Any
-    ) -> Any:
+        self,
+        *args: tree.Tree,
+        fetches: tree.Tree = None,
+        feeds: Mapping[str, TensorLike] | None = None,
+        **kwargs: tree.Tree,
+    ) -> tree.Tree:
         """The values that `un.named` gave the names in `fetches`, from only the nodes needed.
 
         `fetches` is a name or a container of names; None is the usual result. `feeds` gives values
         to use in the place of named ones. An argument that is not needed may be None, and all may
         be left out. With `fetches`, nothing is written back or printed.
         """
-        from unified.graph.fetching import run_part
-
-        return run_part(self, args, kwargs, fetches, feeds or {})
+        feeds = feeds or {}
+        if not isinstance(feeds, Mapping):
+            raise ArgumentError(
+                f"feeds is a dict from names to values, not a {type(feeds).__name__}"
+            )
+        graph, inputs = self.graph, self._inputs(args, kwargs, optional=True)
+        names, structure = tree.flatten(fetches)
+        fed = [value_named(name, graph) for name in feeds]
+        if len(set(fed)) < len(fed):
+            raise ArgumentError(
+                f"two of {', '.join(map(repr, feeds))} name one value; feed it once"
+            )
+        pairs = zip(graph.parameters, inputs, strict=True)
+        given = {value: x for value, x in pairs if x is not None and value not in fed}
+        key = ("part", None if fetches is None else (*names,), (*feeds,), (*given,))
+        cached = self._derived.get(key) if all(isinstance(x, str) for x in names) else None
+        if cached is None:
+            wanted = None if fetches is None else [value_named(name, graph) for name in names]
+            part = cut(graph, [*given, *fed], wanted)
+            if unbound := part.symbols - {str(n) for x in part.parameters for n in x.spec.shape}:
+                raise ArgumentError(
+                    f"the unknown size {min(unbound)} of {graph.name} cannot be told from what is "
+                    "fed; pass the argument that has it too"
+                )
+            cached = GraphFunction(part, self.implementation, self._compile)
+            self._derived.put(key, cached)
+        specs = [value.spec for value in cached.graph.parameters[len(given) :]]
+        rows = zip(feeds.items(), specs, strict=True)
+        values = [
+            conform(value, spec, f"the value fed to {name!r}") for (name, value), spec in rows
+        ]
+        outputs = boxes(cached._run([x.handle for x in (*given.values(), *values)]))
+        if fetches is None:
+            return note_results(self._deliver(inputs, outputs))
+        return note_results(tree.unflatten(structure, outputs))
 
     def __repr__(self) -> str:
         parameters = ", ".join(str(value.spec) for value in self.graph.parameters)
         return f"<{self.implementation} function {self.name}({parameters})>"
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: tree.Tree) -> tree.Tree:
         """Run on tensors, arrays or scalars."""
         handles = [x.handle for x in self._conformed(args, self._specs())]
         return note_results(tuple(boxes(self._run(handles))))
@@ -197,7 +234,7 @@ class GraphFunction:
         specs = self._specs()
         return self._conformed(args or [None] * len(specs), specs, optional=optional)
 
-    def _delivered(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> Any:
+    def _deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> Any:
         """What a call gives for these outputs of the graph."""
         return tuple(outputs)
 

@@ -27,7 +27,7 @@ def _as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(items)
 
 
-def _symbols_of(attribute: Any) -> frozenset[str]:
+def _symbols_of(attribute: object) -> frozenset[str]:
     if isinstance(attribute, tuple | list):
         return frozenset().union(*map(_symbols_of, attribute))
     return attribute.symbols if isinstance(attribute, Dim | Graph) else frozenset()
@@ -42,7 +42,7 @@ class Value:
     constant: Any = None
 
     @classmethod
-    def of(cls, constant: Any) -> "Value":
+    def of(cls, constant: object) -> "Value":
         """A constant."""
         return cls(spec_of(ArrayHandle(constant)), constant)
 
@@ -155,7 +155,7 @@ def describe_constant(value: Value) -> str:
     return str(np.asarray(value.constant).tolist())
 
 
-def _index_entry(entry: Any) -> str:
+def _index_entry(entry: object) -> str:
     if not isinstance(entry, tuple):
         return str(entry)
     bounds = ["" if each is None else str(each) for each in entry]

@@ -51,7 +51,7 @@ class cached_property(Generic[T]):  # noqa: N801
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
+    def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))

@@ -20,7 +20,9 @@ _FLAGS |= {"0": False, "false": False, "no": False, "off": False}
 
 
 class _Setting(Generic[T]):
-    def __init__(self, name: str, default: T, parse: Callable[[str], T], check: Callable[[Any], T]):
+    def __init__(
+        self, name: str, default: T, parse: Callable[[str], T], check: Callable[[object], T]
+    ):
         self.name, self.check = name, check
         variable = f"UNIFIED_{name.upper()}"
         text = os.environ.get(variable, "").strip()
@@ -45,25 +47,25 @@ def _parse_flag(text: str) -> bool:
     return _FLAGS[text.lower()]
 
 
-def _check_flag(value: Any) -> bool:
+def _check_flag(value: object) -> bool:
     if value not in (True, False):
         raise ArgumentError(f"this setting is True or False, not {value!r}")
     return bool(value)
 
 
-def _check_threads(value: Any) -> int | None:
+def _check_threads(value: object) -> int | None:
     if value is not None and (not isinstance(value, numbers.Integral) or int(value) < 1):
         raise ArgumentError(f"num_threads is a positive integer or None, not {value!r}")
     return None if value is None else int(value)
 
 
-def _check_folder(value: Any) -> Path | None:
+def _check_folder(value: object) -> Path | None:
     if not isinstance(value, str | os.PathLike | None):
         raise ArgumentError(f"cache_dir is a path, or None for no disk cache, not {value!r}")
     return Path(os.path.expanduser(value)).absolute() if value else None
 
 
-def _check_platform(value: Any) -> str:
+def _check_platform(value: object) -> str:
     if not isinstance(value, str) or value not in ("cpu", "cuda"):
         raise ArgumentError(f'pjrt_platform is "cpu" or "cuda", not {value!r}')
     return value
@@ -100,7 +102,7 @@ class Config:
     pjrt_platform = _Setting("pjrt_platform", "cpu", _check_platform, _check_platform)
 
     @contextmanager
-    def override(self, **values: Any) -> Iterator[None]:
+    def override(self, **values: object) -> Iterator[None]:
         """Change settings for a `with` block, in this thread or task only."""
         if unknown := values.keys() - _SETTINGS.keys():
             raise ArgumentError(

@@ -1,6 +1,5 @@
 """What a tensor can tell without running an op: its spec, and its value in Python's terms."""
 
-import math
 import operator
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import DTypeLike
 from unified.core import watchers
 from unified.core.context import current_frame, stack
 from unified.core.devices import DeviceLike
+from unified.core.dims import Size, product
 from unified.core.dtypes import DType
 from unified.core.errors import (
     ArgumentError,
@@ -54,9 +54,9 @@ class BaseTensor(Box):
         return len(self._handle.shape)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         """The number of elements."""
-        return math.prod(self._handle.shape)
+        return product(self._handle.shape)
 
     @property
     def itemsize(self) -> int:
@@ -64,7 +64,7 @@ class BaseTensor(Box):
         return self._handle.dtype.itemsize
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self) -> Size:
         """The size of all the elements in bytes."""
         return self.size * self.itemsize
 
@@ -77,7 +77,7 @@ class BaseTensor(Box):
     def __len__(self) -> int:
         if not self.shape:
             raise ArgumentError("a tensor with no axes has no length, and cannot be iterated over")
-        return self.shape[0]
+        return operator.index(self.shape[0])
 
     def __repr__(self) -> str:
         name = type(self).__name__

@@ -2,7 +2,6 @@
 
 import sys
 from collections import deque
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ def _aligned_copy(value: Array) -> Array:
     return copy
 
 
-def to_array(value: Any, dtype: DType | None = None, *, copy: bool | None = True) -> Array:
+def to_array(value: object, dtype: DType | None = None, *, copy: bool | None = True) -> Array:
     """`value` as an array of a supported dtype; by default a copy, which nobody else can change."""
     _refuse_masked(value)
     if isinstance(value, _SEQUENCES):
@@ -63,7 +62,7 @@ def to_array(value: Any, dtype: DType | None = None, *, copy: bool | None = True
     return array
 
 
-def _refuse_masked(value: Any) -> None:
+def _refuse_masked(value: object) -> None:
     masked = sys.modules.get("numpy.ma")  # Slow to import, and if it is not there none can exist.
     if masked is None:
         return
@@ -75,7 +74,7 @@ def _refuse_masked(value: Any) -> None:
         )
 
 
-def _refuse_bottomless(value: Any) -> None:
+def _refuse_bottomless(value: object) -> None:
     """NumPy would go down every path of a sequence that contains itself, 64 deep."""
     for _ in range(_MOST_AXES + 1):
         if not (isinstance(value, _SEQUENCES) and value):
@@ -100,6 +99,6 @@ def _only_numbers(objects: Array, dtype: DType | None) -> Array:
     return objects.astype(dtype)
 
 
-def literal(value: Any) -> ArrayHandle:
+def literal(value: object) -> ArrayHandle:
     """A handle to a value that holds no tensors. Python scalars stay weak."""
     return ArrayHandle(value if type(value) in SCALAR_DTYPES else to_array(value))

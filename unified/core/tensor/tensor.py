@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -352,7 +352,7 @@ class Tensor(BaseTensor):
         """This tensor with its axes in an order, given as a tuple or one by one; else reversed."""
         return _call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self, order: Any = "C") -> "Tensor":
+    def flatten(self, order: Literal["C"] = "C") -> "Tensor":
         """The elements as a new vector."""
         return _call("copy", np.ravel(self, order))
 

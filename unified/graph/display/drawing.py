@@ -7,7 +7,7 @@ import math
 import os
 import textwrap
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import graphviz
 
@@ -24,14 +24,15 @@ _NAMED = {"fillcolor": "#e2f4df", "color": "#3c7a32"}
 _END = {"shape": "ellipse", "style": "filled", "fillcolor": "#f0f0f0"}
 
 
-def _label(lines: Iterable[str]) -> Any:
+def _label(lines: Iterable[str]) -> str:
     """A label that shows each line as it is. DOT gives meaning to `\\`, `&name;` and `<...>`."""
     printable = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
     short = (
         x if len(x) <= 2 * _LONGEST_LINE else f"{x[: 2 * _LONGEST_LINE]}..." for x in printable
     )
     escaped = (line.replace("\\", "\\\\").replace("&", "&amp;") for line in short)
-    return graphviz.nohtml("\\n".join(escaped))
+    label: str = graphviz.nohtml("\\n".join(escaped))
+    return label
 
 
 def _chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
@@ -71,7 +72,9 @@ def _folded(nodes: Sequence[Node], room: int) -> list[list[Node]]:
 def _summary(nodes: Sequence[Node]) -> list[str]:
     counts = collections.Counter(node.op_type for node in nodes).most_common()
     kinds = [f"{count} {name}" for name, count in counts[:_MOST_KINDS_SHOWN]]
-    lines = [", ".join(kinds + ["..."] * (len(counts) > len(kinds))), *_specs(nodes[-1].outputs)]
+    if len(counts) > len(kinds):
+        kinds.append("...")
+    lines = [", ".join(kinds), *_specs(nodes[-1].outputs)]
     if origin := nodes[0].origin:
         source = linecache.getline(origin.filename, origin.line).strip()
         place = f"{os.path.basename(origin.filename)}:{origin.line}"
@@ -89,12 +92,12 @@ def _description(node: Node) -> list[str]:
 
 
 class _Drawing:
-    def __init__(self, dot: Any) -> None:
+    def __init__(self, dot: graphviz.Digraph) -> None:
         self._dot = dot
         self._names = (f"n{number}" for number in itertools.count())
         self._edges: set[tuple[str, str]] = set()
 
-    def _box(self, on: Any, lines: Iterable[str], **style: str) -> str:
+    def _box(self, on: graphviz.Digraph, lines: Iterable[str], **style: str) -> str:
         on.node(name := next(self._names), _label(lines), **style)
         return name
 
@@ -103,7 +106,7 @@ class _Drawing:
             self._edges.add((tail, head))
             self._dot.edge(tail, head, **style)
 
-    def _ends(self, on: Any, role: str, values: Sequence[Value]) -> list[str]:
+    def _ends(self, on: graphviz.Digraph, role: str, values: Sequence[Value]) -> list[str]:
         """The box of each parameter or output. Many share."""
         boxes = []
         for places in _chunks(range(len(values)), _MOST_ENDS if len(values) <= _MOST_ENDS else 2):
@@ -112,7 +115,9 @@ class _Drawing:
             boxes += [self._box(on, [title, *_specs(own)], **_END)] * len(own)
         return boxes
 
-    def draw(self, on: Any, graph: Graph, room: int, *, backward: bool = False) -> list[str]:
+    def draw(
+        self, on: graphviz.Digraph, graph: Graph, room: int, *, backward: bool = False
+    ) -> list[str]:
         """Draw a graph in about `room` boxes, and give those of its parameters and outputs."""
         parameters = self._ends(on, "parameter", graph.parameters)
         makers = dict(zip(graph.parameters, parameters, strict=True))
@@ -141,7 +146,9 @@ class _Drawing:
             self._arrow(makers.get(value), box)
         return parameters + outputs
 
-    def _group(self, on: Any, nodes: Sequence[Node], room: int, *, backward: bool) -> str:
+    def _group(
+        self, on: graphviz.Digraph, nodes: Sequence[Node], room: int, *, backward: bool
+    ) -> str:
         node = nodes[0]
         backward = backward or bool(gradient_of(node))
         style = _BACKWARD if backward else _NAMED if node.op_type == "Named" else _FORWARD

@@ -5,7 +5,7 @@ must agree are checked, and back ends see only graphs that are as sound as any o
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from attrs import evolve
 
@@ -62,8 +62,8 @@ def _graph(graph: Graph, bindings: Bindings) -> Graph:
 
 def _node(node: Node, inputs: tuple[Value, ...], bindings: Bindings) -> Node:
     operands = [value.spec for value in node.inputs]
-    settings = {name: _setting(value, operands, bindings) for name, value in node.attrs.items()}
-    inferred = node.op.output_specs([value.spec for value in inputs], settings)
+    attrs = {name: _attribute(value, operands, bindings) for name, value in node.attrs.items()}
+    inferred = node.op.output_specs([value.spec for value in inputs], attrs)
     specs = [_spec(value.spec, bindings) for value in node.outputs]
     # Later nodes have the recorded sizes in their attributes, so those had better be right.
     if dims.differ([x.shape for x in inferred], [x.shape for x in specs]):
@@ -71,19 +71,19 @@ def _node(node: Node, inputs: tuple[Value, ...], bindings: Bindings) -> Node:
             f"{node.op_type} gives {', '.join(map(str, inferred))}, but for unknown sizes its "
             f"shape rule gave {', '.join(str(value.spec) for value in node.outputs)}"
         )
-    return evolve(node, attrs=settings, inputs=inputs, outputs=tuple(map(Value, specs)))
+    return evolve(node, attrs=attrs, inputs=inputs, outputs=tuple(map(Value, specs)))
 
 
 def _spec(spec: TensorSpec, bindings: Bindings) -> TensorSpec:
     return TensorSpec(dims.evaluate(spec.shape, bindings), spec.dtype, weak=spec.weak)
 
 
-def _setting(value: Any, operands: Sequence[TensorSpec], bindings: Bindings) -> Any:
+def _attribute(value: object, operands: Sequence[TensorSpec], bindings: Bindings) -> object:
     """An attribute, for these values of the symbols."""
     if type(value) is Dim:
         return value.evaluate(bindings)
     if isinstance(value, Graph):
         return _graph(value, bindings)
-    if type(value) in (tuple, list):
-        return type(value)([_setting(item, operands, bindings) for item in value])
+    if type(value) is tuple or type(value) is list:
+        return type(value)([_attribute(item, operands, bindings) for item in value])
     return value._with_sizes(operands, bindings) if isinstance(value, HoldsSizes) else value
