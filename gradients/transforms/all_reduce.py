@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from unified.core import tree
+from unified.core.attributes import Attribute, one_of
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply_many
@@ -36,7 +37,7 @@ define(
     lambda *values, reduction: [np.asarray(value) for value in values],
     _infer,
     arity=None,
-    defaults={"reduction": REQUIRED},
+    attributes={"reduction": Attribute(one_of("sum", "prod", "max"))},
     several_outputs=True,
     stateful=True,
     decompose=lambda *tensors, reduction: list(map(to_tensor, tensors)),

@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 from attrs import evolve, frozen
 
 from unified.core import tree
+from unified.core.attributes import Attribute
 from unified.core.dims import Bindings
 from unified.core.errors import (
     DroppedGradientError,
     MissingRuleError,
 )
-from unified.core.opdef import REQUIRED, OpDef, define
+from unified.core.opdef import OpDef, define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply_many
@@ -87,7 +88,7 @@ define(
     _outputs,
     _outputs,
     arity=None,
-    defaults={"custom": REQUIRED},
+    attributes={"custom": Attribute()},
     several_outputs=True,
     transparent=True,
     reusable=False,

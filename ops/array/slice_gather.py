@@ -4,10 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import (
+    Attribute,
+    check_axis,
+    check_flag,
+    check_key,
+    check_shape,
+    check_size,
+    or_none,
+)
 from unified.core.dims import differ
 from unified.core.dtypes import int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError
-from unified.core.opdef import REQUIRED, Kind, define
+from unified.core.opdef import Kind, define
 from unified.core.shapes import Key, broadcast_shapes, out_of_range, sliced_shape
 from unified.core.spec import Shape, TensorSpec
 from unified.ops.basic.shaping import define_movement
@@ -50,10 +59,26 @@ def _infer_unslice(values: TensorSpec, key: Key, shape: Shape) -> TensorSpec:
 
 # `x[key]`; `x` with `x[key] = values`; and zeros with `zeros[key] = values`.
 define_movement(
-    "Slice", lambda x, key: np.asarray(x)[numpy_key(key)], _infer_slice, "key", selects=True
+    "Slice",
+    lambda x, key: np.asarray(x)[numpy_key(key)],
+    _infer_slice,
+    attributes={"key": Attribute(check_key)},
+    selects=True,
 )
-define_movement("SetSlice", _set_slice, _infer_set_slice, "key", arity=2, selects=True)
-define_movement("Unslice", _unslice, _infer_unslice, "key", "shape")
+define_movement(
+    "SetSlice",
+    _set_slice,
+    _infer_set_slice,
+    attributes={"key": Attribute(check_key)},
+    arity=2,
+    selects=True,
+)
+define_movement(
+    "Unslice",
+    _unslice,
+    _infer_unslice,
+    attributes={"key": Attribute(check_key), "shape": Attribute(check_shape)},
+)
 
 
 def check_index(index: Any, size: int, axis: int | None) -> Any:
@@ -82,7 +107,7 @@ define(
     "CheckIndex",
     check_index,
     _infer_check_index,
-    defaults={"size": REQUIRED, "axis": REQUIRED},
+    attributes={"size": Attribute(check_size), "axis": Attribute(or_none(check_axis))},
     kind=Kind.ELEMENTWISE,
     can_raise=lambda index, size, axis: True,
 )
@@ -117,4 +142,11 @@ def _infer_scatter(
 
 # `x[indices]`; and `x` with `x[indices] = values`, or with the values added in.
 define_movement("Gather", lambda x, *indices: x[indices], _infer_gather, arity=None, selects=True)
-define_movement("Scatter", _scatter, _infer_scatter, "accumulate", arity=None, selects=True)
+define_movement(
+    "Scatter",
+    _scatter,
+    _infer_scatter,
+    attributes={"accumulate": Attribute(check_flag)},
+    arity=None,
+    selects=True,
+)

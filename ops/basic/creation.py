@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from unified.core import dims
+from unified.core.attributes import Attribute, check_size
 from unified.core.dims import Dim, is_unknown, same
 from unified.core.dtypes import SCALAR_DTYPES, as_dtype, float64, int64, is_inexact
 from unified.core.errors import ArgumentError, RangeError, ShapeError, TracingError
 from unified.core.handles import ArrayHandle
 from unified.core.kernels import quiet
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.spec import TensorSpec, as_shape, as_size, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_array, as_tensor, holds_tensors
@@ -164,7 +165,7 @@ define(
     lambda size: np.arange(*as_shape(size), dtype=int64),
     lambda size: TensorSpec(as_shape(size), int64),
     arity=0,
-    defaults={"size": REQUIRED},
+    attributes={"size": Attribute(check_size)},
     decompose=range_in_parts,
 )
 

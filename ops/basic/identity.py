@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unified.core import tree
+from unified.core.attributes import Attribute, check_dtype, check_flag, check_text
 from unified.core.dims import differ
 from unified.core.dtypes import (
     SCALAR_DTYPES,
@@ -18,7 +19,7 @@ from unified.core.dtypes import (
     uint64,
 )
 from unified.core.errors import DTypeError, NumericsError, ShapeError
-from unified.core.opdef import REQUIRED, Kind, define
+from unified.core.opdef import Kind, define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many, as_tensor
@@ -103,7 +104,7 @@ define(
     "Cast",
     _cast,
     _infer_cast,
-    defaults={"dtype": REQUIRED, "weak": False},
+    attributes={"dtype": Attribute(check_dtype), "weak": Attribute(check_flag, default=False)},
     kind=Kind.ELEMENTWISE,
     linear=True,
 )
@@ -137,7 +138,7 @@ define(
     "CheckNumerics",
     _check_numerics,
     lambda x, message: x,
-    defaults={"message": REQUIRED},
+    attributes={"message": Attribute(check_text)},
     kind=Kind.ELEMENTWISE,
     can_raise=lambda x, message: True,
 )

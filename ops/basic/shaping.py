@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 
 from unified.core import dims
+from unified.core.attributes import (
+    Attribute,
+    check_axis,
+    check_axis_from_front,
+    check_shape,
+    tuple_of,
+)
 from unified.core.dims import Dim, differ, is_unknown
 from unified.core.dtypes import as_dtype
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError, TracingError
-from unified.core.opdef import REQUIRED, Kind, define
+from unified.core.opdef import Kind, define
 from unified.core.shapes import broadcast_axes, broadcasts_to, normalize_axes, normalize_axis
 from unified.core.spec import Shape, TensorSpec, as_shape, promote
 from unified.core.tensor import Tensor
@@ -22,15 +29,10 @@ from unified.ops.basic.identity import astype
 
 
 def define_movement(
-    name: str,
-    kernel: Callable[..., Any],
-    infer: Callable[..., Any],
-    *attributes: str,
-    **traits: Any,
+    name: str, kernel: Callable[..., Any], infer: Callable[..., Any], **traits: Any
 ) -> None:
-    """Register an op that only moves and adds up elements. Its attributes are required."""
-    defaults = dict.fromkeys(attributes, REQUIRED)
-    define(name, kernel, infer, defaults=defaults, kind=Kind.MOVEMENT, linear=True, **traits)
+    """Register an op that only moves and adds up elements."""
+    define(name, kernel, infer, kind=Kind.MOVEMENT, linear=True, **traits)
 
 
 def as_view(
@@ -67,7 +69,12 @@ def _infer_reshape(x: TensorSpec, shape: Shape) -> TensorSpec:
     return TensorSpec(shape, x.dtype)
 
 
-define_movement("Reshape", lambda x, shape: np.asarray(x).reshape(shape), _infer_reshape, "shape")
+define_movement(
+    "Reshape",
+    lambda x, shape: np.asarray(x).reshape(shape),
+    _infer_reshape,
+    attributes={"shape": Attribute(check_shape)},
+)
 
 
 def reshape(x: TensorLike, /, shape: Any, *, copy: bool | None = None) -> Tensor:
@@ -145,7 +152,10 @@ def _infer_transpose(x: TensorSpec, axes: Sequence[int]) -> TensorSpec:
 
 
 define_movement(
-    "Transpose", lambda x, axes: np.asarray(x).transpose(axes), _infer_transpose, "axes"
+    "Transpose",
+    lambda x, axes: np.asarray(x).transpose(axes),
+    _infer_transpose,
+    attributes={"axes": Attribute(tuple_of(check_axis_from_front))},
 )
 
 
@@ -208,7 +218,9 @@ def _broadcast(x: Any, shape: Shape) -> Any:
     return np.full(shape, x) if small else np.broadcast_to(x, shape)
 
 
-define_movement("BroadcastTo", _broadcast, _infer_broadcast, "shape")
+define_movement(
+    "BroadcastTo", _broadcast, _infer_broadcast, attributes={"shape": Attribute(check_shape)}
+)
 
 
 def broadcast_to(x: TensorLike, /, shape: Any) -> Tensor:
@@ -236,7 +248,13 @@ def _sum_to_in_parts(x: Tensor, shape: Shape) -> Tensor:
 
 
 # Undoes a broadcast by adding up the copies.
-define_movement("SumTo", _sum_to, _infer_sum_to, "shape", decompose=_sum_to_in_parts)
+define_movement(
+    "SumTo",
+    _sum_to,
+    _infer_sum_to,
+    attributes={"shape": Attribute(check_shape)},
+    decompose=_sum_to_in_parts,
+)
 
 
 def _infer_concat(*specs: TensorSpec, axis: int) -> TensorSpec:
@@ -255,7 +273,11 @@ def _infer_concat(*specs: TensorSpec, axis: int) -> TensorSpec:
 
 
 define_movement(
-    "Concat", lambda *xs, axis: np.concatenate(xs, axis), _infer_concat, "axis", arity=None
+    "Concat",
+    lambda *xs, axis: np.concatenate(xs, axis),
+    _infer_concat,
+    attributes={"axis": Attribute(check_axis)},
+    arity=None,
 )
 
 

@@ -8,14 +8,15 @@
   `totals = step_back(*carry, *totals, *fixed)`. It is the reverse pass of a `While`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_count, check_flag, check_size, expect_type
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec, as_shape
 from unified.core.tensor import Tensor
@@ -51,13 +52,14 @@ def define_nested(
     name: str,
     kernel: Callable[..., Any],
     infer: Callable[..., Any],
-    *attributes: str,
+    *subgraphs: str,
+    attributes: Mapping[str, Attribute] | None = None,
     **traits: Any,
 ) -> None:
-    """Register an op that runs subgraphs. Its attributes are required."""
-    defaults = dict.fromkeys(attributes, REQUIRED)
+    """Register an op that runs subgraphs. It has an attribute for each, then `attributes`."""
+    graphs = dict.fromkeys(subgraphs, Attribute(lambda value: expect_type(value, Graph)))
     traits |= {"arity": None, "several_outputs": True, "reusable": False}
-    define(name, kernel, infer, defaults=defaults, **traits)
+    define(name, kernel, infer, attributes={**graphs, **(attributes or {})}, **traits)
 
 
 def _cond(predicate: Any, *operands: Any, if_true: Graph, if_false: Graph) -> Sequence[Any]:
@@ -135,6 +137,10 @@ def _infer_scan(
     return [*following, *stacked(ys)]
 
 
+def _scan_accepts(*specs: TensorSpec, body: Graph, carried: int, scanned: int, **_: object) -> bool:
+    return carried + scanned <= len(specs) and carried <= len(body.outputs)
+
+
 def _unroll_scan(
     *operands: Tensor, body: Graph, carried: int, scanned: int, length: int, reverse: bool
 ) -> Any:
@@ -151,7 +157,14 @@ define_nested(
     "Scan",
     _scan,
     _infer_scan,
-    *("body", "carried", "scanned", "length", "reverse"),
+    "body",
+    attributes={
+        "carried": Attribute(check_count),
+        "scanned": Attribute(check_count),
+        "length": Attribute(check_size),
+        "reverse": Attribute(check_flag),
+    },
+    accepts=_scan_accepts,
     unroll=_unroll_scan,
     prune=pruning.scan,
 )

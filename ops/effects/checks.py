@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_error, check_template, check_text
+from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError, UnifiedError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
+from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply_many
 
@@ -19,12 +22,19 @@ def _require(holds: Any, *shown: Any, error: type[UnifiedError], message: str) -
     return ()
 
 
+def _accepts(holds: TensorSpec, *shown: TensorSpec, message: str, **_: object) -> bool:
+    if shown:  # Only then is the message formatted.
+        check_template(message)
+    return holds.dtype == bool_
+
+
 define(
     "Require",
     _require,
     lambda *specs, **_: (),
     arity=None,
-    defaults={"error": REQUIRED, "message": REQUIRED},
+    attributes={"error": Attribute(check_error), "message": Attribute(check_text)},
+    accepts=_accepts,
     several_outputs=True,
     can_raise=lambda *specs, **_: True,
 )

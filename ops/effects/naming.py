@@ -1,7 +1,8 @@
 """Giving a value a name in the graph."""
 
+from unified.core.attributes import Attribute, check_text
 from unified.core.errors import ArgumentError
-from unified.core.opdef import REQUIRED, Kind, define
+from unified.core.opdef import Kind, define
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 
@@ -17,7 +18,7 @@ define(
     "Named",
     lambda x, name: x,
     lambda x, name: x,
-    defaults={"name": REQUIRED},
+    attributes={"name": Attribute(check_text)},
     kind=Kind.ELEMENTWISE,
     linear=True,
     transparent=True,

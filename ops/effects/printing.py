@@ -1,14 +1,20 @@
 """Printing from compiled code."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from unified.core import dims
+from unified.core.attributes import Attribute, check_template
 from unified.core.errors import ArgumentError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor.dispatch import TensorLike, apply_many
+
+# NumPy prints so many elements of a long axis.
+_PRINTED_PER_AXIS = 6
+_MOST_PRINTED = 10**5
 
 
 def _text(template: str, *values: Any) -> str:
@@ -33,12 +39,18 @@ def _infer_print(*specs: TensorSpec, template: str) -> tuple[()]:
     return ()
 
 
+def _prints_little(*operands: TensorSpec, template: str) -> bool:
+    shown = [[min(dims.bounds(n)[1], _PRINTED_PER_AXIS) or 1 for n in x.shape] for x in operands]
+    return all(math.prod(sizes) <= _MOST_PRINTED for sizes in shown)
+
+
 define(
     "DebugPrint",
     _print,
     _infer_print,
     arity=None,
-    defaults={"template": REQUIRED},
+    attributes={"template": Attribute(check_template)},
+    accepts=_prints_little,
     several_outputs=True,
     stateful=True,
     runs_once=True,

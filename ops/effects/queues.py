@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from unified.core import tree, watchers
+from unified.core.attributes import Attribute
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, QueueClosedError, QueueTimeoutError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec
 from unified.core.tensor.dispatch import apply_many
@@ -107,8 +108,17 @@ def _seconds(timeout: float | None) -> float:
 def _define(
     name: str, kernel: Callable[..., Any], infer: Callable[..., Any], **traits: Any
 ) -> None:
-    traits = {"defaults": {"queue": REQUIRED, "timeout": math.inf}, "runs_once": True, **traits}
-    define(name, kernel, infer, several_outputs=True, stateful=True, reusable=False, **traits)
+    define(
+        name,
+        kernel,
+        infer,
+        attributes={"queue": Attribute(), "timeout": Attribute(default=math.inf)},
+        several_outputs=True,
+        stateful=True,
+        runs_once=True,
+        reusable=False,
+        **traits,
+    )
 
 
 _define(

@@ -115,7 +115,7 @@ def define_op(
         op.kernel,
         op.infer,
         arity=None,
-        defaults=None,
+        attributes=None,
         kind=opdef.Kind.ELEMENTWISE if elementwise else opdef.Kind.OTHER,
         several_outputs=not elementwise,
         can_raise=lambda *specs, **attrs: True,

@@ -15,6 +15,7 @@ from unified.ops.linalg.matrices import (
     check_matrices,
     double_dtype,
     each_matrix,
+    is_floating,
     real_dtype,
     routine,
     spec_like,
@@ -91,9 +92,9 @@ def _cofactors(a: Any) -> Any:
     return each_matrix(_cofactors_of_one, [_infer_cofactors(spec_like(a))], a)[0] if a.size else a
 
 
-define("Det", _det, _infer_det)
-define("Slogdet", _slogdet, _infer_slogdet, several_outputs=True)
-define("Cofactors", _cofactors, _infer_cofactors)
+define("Det", _det, _infer_det, accepts=is_floating)
+define("Slogdet", _slogdet, _infer_slogdet, accepts=is_floating, several_outputs=True)
+define("Cofactors", _cofactors, _infer_cofactors, accepts=is_floating)
 batches("Det", "Slogdet", "Cofactors")(leading_axes)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_flag
 from unified.core.dtypes import complex64
 from unified.core.errors import ArgumentError
 from unified.core.opdef import define
@@ -26,6 +27,7 @@ from unified.ops.linalg.matrices import (
     double_dtype,
     each_matrix,
     hermitian_from_lower,
+    is_floating,
     real_dtype,
     routine,
     spec_like,
@@ -74,7 +76,8 @@ def _define_factorisation(
         finite, unknown = functools.partial(one, **attrs), [np.nan] * len(specs)
         return each_matrix(lambda x: (np.isfinite(x).all() and finite(x)) or unknown, specs, a)
 
-    define(name, kernel, infer, defaults=defaults, several_outputs=True)
+    flags = {flag: Attribute(check_flag, default) for flag, default in defaults.items()}
+    define(name, kernel, infer, attributes=flags, accepts=is_floating, several_outputs=True)
     batches(name)(leading_axes)
 
 

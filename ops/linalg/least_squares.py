@@ -21,6 +21,7 @@ from unified.ops.linalg.matrices import (
     as_matrices,
     check_matrices,
     hermitian_from_lower,
+    is_floating,
     real_dtype,
 )
 from unified.ops.math.complex_parts import conjugated, real
@@ -57,7 +58,14 @@ def _infer_pinv(a: TensorSpec, rtol: TensorSpec) -> TensorSpec:
 
 
 # An op of its own, as its derivative exists where those of the singular vectors do not.
-define("Pinv", _pinv, _infer_pinv, arity=2, decompose=_pinv_in_parts)
+define(
+    "Pinv",
+    _pinv,
+    _infer_pinv,
+    arity=2,
+    accepts=lambda a, rtol: is_floating(a) and not rtol.weak,
+    decompose=_pinv_in_parts,
+)
 batches("Pinv")(leading_axes)
 
 

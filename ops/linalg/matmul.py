@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_flag
 from unified.core.dims import differ
 from unified.core.errors import ShapeError
 from unified.core.opdef import define
@@ -35,7 +36,14 @@ def _infer_matmul(a: TensorSpec, b: TensorSpec, transpose_a: bool, transpose_b: 
 
 
 define(
-    "MatMul", _matmul, _infer_matmul, arity=2, defaults={"transpose_a": False, "transpose_b": False}
+    "MatMul",
+    _matmul,
+    _infer_matmul,
+    arity=2,
+    attributes={
+        "transpose_a": Attribute(check_flag, default=False),
+        "transpose_b": Attribute(check_flag, default=False),
+    },
 )
 
 

@@ -19,6 +19,11 @@ from unified.ops.math.complex_parts import conjugated, is_complex, real
 from unified.ops.math.logic import where
 
 
+def is_floating(a: TensorSpec, **_: object) -> bool:
+    """What an op that calls LAPACK accepts: real or complex floats."""
+    return a.dtype.kind in "fc"
+
+
 def check_matrices(name: str, shape: Shape, *, square: bool = False) -> None:
     """Raise unless this is the shape of a matrix, or of a stack of them."""
     if len(shape) < 2 or (square and differ(shape[-1], shape[-2])):

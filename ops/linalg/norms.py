@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import REDUCTION_ATTRIBUTES
 from unified.core.dims import same
 from unified.core.dtypes import DType, float16, float32
 from unified.core.errors import ArgumentError, AxisError, DTypeError, MatrixShapeError
@@ -63,7 +64,7 @@ define(
     "Norm",
     _norm,
     _infer_norm,
-    defaults={"axis": None, "keepdims": False},
+    attributes=REDUCTION_ATTRIBUTES,
     kind=Kind.REDUCTION,
     decompose=_norm_in_parts,
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_flag
 from unified.core.dims import differ, same
 from unified.core.errors import ArgumentError, DTypeError, LinAlgError, ShapeError
 from unified.core.opdef import OpDef, define
@@ -77,7 +78,9 @@ def _define_solve(name: str, kernel: Callable[..., Any], *options: str) -> None:
         kernel,
         _infer_solution,
         arity=2,
-        defaults=dict.fromkeys([*options, "transpose", "check"], False),
+        attributes=dict.fromkeys(
+            [*options, "transpose", "check"], Attribute(check_flag, default=False)
+        ),
         can_raise=lambda a, b, check, **_: check,
     )
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from unified.core import dims
+from unified.core.attributes import LARGEST_SIZE, Attribute, integer_in, or_unknown, tuple_of
 from unified.core.dims import differ
 from unified.core.errors import ShapeError
 from unified.core.handles import ArrayHandle
-from unified.core.opdef import REQUIRED, OpDef, define
+from unified.core.opdef import OpDef, define
 from unified.core.spec import HasSpec, TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, apply_many
@@ -44,7 +45,14 @@ def _convolve(x: Any, w: Any, stride: Sequence[int], dilation: Sequence[int]) ->
     return np.tensordot(patches, w, count + 1)
 
 
-define("Convolve", _convolve, _infer, arity=2, defaults={"stride": REQUIRED, "dilation": REQUIRED})
+_check_steps = tuple_of(or_unknown(integer_in(1, LARGEST_SIZE)))
+define(
+    "Convolve",
+    _convolve,
+    _infer,
+    arity=2,
+    attributes={"stride": Attribute(_check_steps), "dilation": Attribute(_check_steps)},
+)
 
 
 @batches("Convolve")

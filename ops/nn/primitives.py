@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, one_of
 from unified.core.dims import differ, same
 from unified.core.dtypes import int64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
@@ -64,7 +65,7 @@ define(
     _bias_add,
     _infer_bias_add,
     arity=2,
-    defaults={"data_format": "NHWC"},
+    attributes={"data_format": Attribute(one_of("NHWC", "NCHW"), default="NHWC")},
     linear=True,
     decompose=_bias_add,
 )

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from unified.core import dims
+from unified.core.attributes import Attribute, check_axis
 from unified.core.dims import differ
 from unified.core.errors import ArgumentError, ShapeError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.shapes import normalize_axis
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -21,9 +22,17 @@ def _infer_running(x: TensorSpec, axis: int) -> TensorSpec:
     return TensorSpec(x.shape, x.dtype)
 
 
-define_movement("CumSum", lambda x, axis: x.cumsum(axis, x.dtype), _infer_running, "axis")
+define_movement(
+    "CumSum",
+    lambda x, axis: x.cumsum(axis, x.dtype),
+    _infer_running,
+    attributes={"axis": Attribute(check_axis)},
+)
 define(
-    "CumProd", lambda x, axis: x.cumprod(axis, x.dtype), _infer_running, defaults={"axis": REQUIRED}
+    "CumProd",
+    lambda x, axis: x.cumprod(axis, x.dtype),
+    _infer_running,
+    attributes={"axis": Attribute(check_axis)},
 )
 
 
@@ -48,7 +57,13 @@ def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
 
 # `y[0] = terms[0]`, then `y[i + 1] = terms[i + 1] + factors[i] * y[i]`. The derivatives of a
 # running product, of every order, are made of this, and so need not divide by what may be zero.
-define("Recurrence", _recurrence, _infer_recurrence, arity=2, defaults={"axis": REQUIRED})
+define(
+    "Recurrence",
+    _recurrence,
+    _infer_recurrence,
+    arity=2,
+    attributes={"axis": Attribute(check_axis)},
+)
 
 
 def _running(

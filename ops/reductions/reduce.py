@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from unified.core.attributes import REDUCTION_ATTRIBUTES
 from unified.core.dims import is_unknown, same
 from unified.core.dtypes import bool_, float16, float32, float64, int64, is_inexact
 from unified.core.errors import DTypeError, ShapeError
@@ -39,7 +40,7 @@ def _define_reduction(
         name,
         kernel,
         infer,
-        defaults={"axis": None, "keepdims": False},
+        attributes=REDUCTION_ATTRIBUTES,
         kind=Kind.REDUCTION,
         **traits,
     )
@@ -221,7 +222,10 @@ def _define_search(name: str, search: Callable[..., Any], extreme: Callable[...,
         (along,) = normalize_axes(axis, np.ndim(x))
         return search(x, along, keepdims=keepdims)
 
-    _define_reduction(name, kernel, needs_elements=True, decompose=in_parts)
+    def has_one_axis(x: TensorSpec, axis: Axes, keepdims: bool) -> bool:
+        return len(normalize_axes(axis, x.ndim)) == 1
+
+    _define_reduction(name, kernel, needs_elements=True, accepts=has_one_axis, decompose=in_parts)
 
 
 _define_search("ArgMax", np.argmax, max)

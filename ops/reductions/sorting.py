@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_flag
 from unified.core.dims import differ
 from unified.core.dtypes import int64, is_inexact
 from unified.core.errors import ArgumentError, ShapeError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.shapes import normalize_axis
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
@@ -43,7 +44,7 @@ def _search(rows: Any, values: Any, right: bool) -> Any:
 
 # These three work along the last axis.
 define("ArgSort", lambda x: np.argsort(x, kind="stable"), _infer_argsort)
-define("SearchSorted", _search, _infer_search, arity=2, defaults={"right": REQUIRED})
+define("SearchSorted", _search, _infer_search, arity=2, attributes={"right": Attribute(check_flag)})
 # Sorted values as they are, but equal neighbours share their derivatives equally.
 define("ShareTies", lambda x: x, lambda x: x, transparent=True)
 

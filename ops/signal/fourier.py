@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_axis_from_front, check_flag, check_size, one_of
 from unified.core.dtypes import as_dtype, float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
-from unified.core.opdef import REQUIRED, OpDef, define
+from unified.core.opdef import OpDef, define
 from unified.core.shapes import normalize_axis
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -43,16 +44,36 @@ def _infer_irfft(x: TensorSpec, axis: int, norm: str, n: int) -> TensorSpec:
     return TensorSpec(with_size(x.shape, axis, n), np.finfo(x.dtype).dtype)
 
 
+def _has_axis(x: TensorSpec, axis: int, **_: object) -> bool:
+    return axis < x.ndim
+
+
 # Their operands have been cut or padded to size, and `axis` counts from the front. They are not
 # marked `linear`, which would find live masks by transforming them, and those sums may cancel.
-_ALONG = {"axis": REQUIRED, "norm": REQUIRED}
-define("Fft", _fft, _infer_fft, defaults=_ALONG | {"inverse": REQUIRED})
-define("Rfft", lambda x, **attrs: np.fft.rfft(x, **attrs), _infer_rfft, defaults=_ALONG)
+_ATTRIBUTES = {
+    "axis": Attribute(check_axis_from_front),
+    "norm": Attribute(one_of("backward", "ortho", "forward")),
+}
+define(
+    "Fft",
+    _fft,
+    _infer_fft,
+    attributes=_ATTRIBUTES | {"inverse": Attribute(check_flag)},
+    accepts=_has_axis,
+)
+define(
+    "Rfft",
+    lambda x, **attrs: np.fft.rfft(x, **attrs),
+    _infer_rfft,
+    attributes=_ATTRIBUTES,
+    accepts=lambda x, axis, norm: _has_axis(x, axis) and x.dtype.kind != "c",
+)
 define(
     "Irfft",
     lambda x, **attrs: np.fft.irfft(x, **attrs),
     _infer_irfft,
-    defaults=_ALONG | {"n": REQUIRED},
+    attributes=_ATTRIBUTES | {"n": Attribute(check_size)},
+    accepts=_has_axis,
 )
 
 

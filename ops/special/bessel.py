@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from unified.core.attributes import Attribute, check_order
 from unified.core.dtypes import float64
-from unified.core.opdef import REQUIRED
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.special.definitions import define_special, scipy_function
@@ -15,7 +15,7 @@ def _bessel_i(x: Any, order: int) -> Any:
     return scipy_function("iv")(float(order), x.astype(float64))
 
 
-define_special("BesselI", _bessel_i, defaults={"order": REQUIRED})
+define_special("BesselI", _bessel_i, attributes={"order": Attribute(check_order)})
 
 
 def i0(x: TensorLike, /) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_order
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.math.arithmetic import divide, log, log1p
@@ -52,7 +53,11 @@ define_special("XLogY", "xlogy", arity=2, decompose=lambda x, y: _zero_with(x, y
 define_special("XLog1pY", "xlog1py", arity=2, decompose=lambda x, y: _zero_with(x, y, x * log1p(y)))
 # `x / y**power` with the zeros and the domain of XLogY: but for a factor, its derivatives by `y`.
 define_special(
-    "XLogYSlope", _xlogy_slope, arity=2, defaults={"power": 1}, decompose=_xlogy_slope_in_parts
+    "XLogYSlope",
+    _xlogy_slope,
+    arity=2,
+    attributes={"power": Attribute(check_order, default=1)},
+    decompose=_xlogy_slope_in_parts,
 )
 define_special(
     "Entr", "entr", decompose=lambda x: where(x < 0, -math.inf, _zero_with(x, x, -x * log(x)))

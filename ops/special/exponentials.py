@@ -5,6 +5,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from unified.core.attributes import REDUCTION_ATTRIBUTES
 from unified.core.dims import same
 from unified.core.opdef import Kind, define
 from unified.core.shapes import broadcast_shapes, normalize_axes, reduced_shape
@@ -50,7 +51,8 @@ define(
     "LogSum",
     _log_sum,
     lambda x, axis, keepdims: TensorSpec(reduced_shape(x.shape, axis, keepdims), x.dtype),
-    defaults={"axis": None, "keepdims": False},
+    attributes=REDUCTION_ATTRIBUTES,
+    accepts=lambda x, **_: x.dtype.kind == "f",
     kind=Kind.REDUCTION,
     decompose=_log_sum_in_parts,
 )

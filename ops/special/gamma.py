@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_order
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError
-from unified.core.opdef import REQUIRED
 from unified.core.shapes import broadcast_shapes
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
@@ -31,7 +31,9 @@ def _polygamma(x: Any, order: int) -> Any:
 define_special("GammaLn", "gammaln")
 define_special("BetaLn", "betaln", arity=2)
 define_special("Digamma", "psi")
-define_special("Polygamma", _polygamma, defaults={"order": REQUIRED})  # Of order 1 or more.
+define_special(
+    "Polygamma", _polygamma, attributes={"order": Attribute(check_order)}
+)  # Of order 1 or more.
 
 
 def gammaln(x: TensorLike, /) -> Tensor:

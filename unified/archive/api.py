@@ -8,9 +8,9 @@ import numpy as np
 from unified.archive import framing, places, records
 from unified.archive.functions import Loader, Saver
 from unified.archive.graphs import MissingOpError, within
-from unified.archive.limits import typed
 from unified.archive.values import Reader
 from unified.core import tree
+from unified.core.attributes import expect_type
 from unified.core.errors import FileFormatError, UnknownNameError
 from unified.core.implementations import check_implementation
 from unified.core.process.config import config
@@ -67,7 +67,7 @@ def load(path: Any, *, implementation: str | None = None, like: Any = None) -> A
         with places.reading(path) as file:
             text, data = framing.unpack(file)
         with within("its content"):
-            document = typed(json.loads(text.decode()), dict)
+            document = expect_type(json.loads(text.decode()), dict)
             loader = Loader(Reader(document["arrays"], data), document["tensors"], chosen)
             value = loader.value(document["value"])
     except (FileFormatError, MissingOpError) as error:

@@ -6,8 +6,8 @@ That graph goes from the residuals, the outputs and their cotangents to the grad
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from unified.archive.limits import expect, typed
 from unified.core import tree
+from unified.core.attributes import expect, expect_type
 from unified.core.errors import GradientError
 from unified.core.opdef import Attrs
 from unified.core.spec import TensorSpec
@@ -35,19 +35,19 @@ def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[G
 
 def read(data: Any, operands: Sequence[TensorSpec], read_graph: Callable[[Any], Graph]) -> Attrs:
     """The inverse of `write`."""
-    name = typed(data["name"], str)
+    name = expect_type(data["name"], str)
     outputs, inputs, closed_over = counts = [
-        typed(data[key], int) for key in ("outputs", "inputs", "closed_over")
+        expect_type(data[key], int) for key in ("outputs", "inputs", "closed_over")
     ]
     expect(min(counts) >= 0 and sum(counts) <= len(operands), "it has too few operands")
     if "failure" in data:
-        failure = typed(data["failure"], str)
+        failure = expect_type(data["failure"], str)
 
         def fail(*_: object) -> NoReturn:
             raise GradientError(f"the backward function of {name} could not be traced: {failure}")
 
         return {"custom": Custom(name, outputs, inputs, closed_over, fail)}
-    graph, present = read_graph(data["backward"]), [typed(x, bool) for x in data["present"]]
+    graph, present = read_graph(data["backward"]), [expect_type(x, bool) for x in data["present"]]
 
     def backward(*given: Sequence[Tensor]) -> Gradients:
         found = iter(call_graph(graph, *(x for part in given for x in part)))

@@ -8,7 +8,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from unified.archive.limits import MOST_DATA_BYTES, MOST_DOCUMENT_BYTES, expect
+from unified.archive.limits import MOST_DATA_BYTES, MOST_DOCUMENT_BYTES
+from unified.core.attributes import expect
 from unified.core.handles import Array
 
 VERSION = 1

@@ -9,9 +9,10 @@ from typing import Any
 
 from unified.archive import records
 from unified.archive.graphs import read_graph, within, write_graph
-from unified.archive.limits import expect, pick, typed
+from unified.archive.limits import pick
 from unified.archive.values import Reader, Writer, refuse
 from unified.core import tree
+from unified.core.attributes import expect, expect_type
 from unified.core.errors import FileFormatError
 from unified.core.handles import ArrayHandle
 from unified.core.origin import Origin, user_line
@@ -153,7 +154,7 @@ class Loader:
 
     def __init__(self, reader: Reader, tensors: Any, implementation: str) -> None:
         self._reader, self._implementation = reader, implementation
-        self._tensors = [self._new_tensor(entry) for entry in typed(tensors, list)]
+        self._tensors = [self._new_tensor(entry) for entry in expect_type(tensors, list)]
         self._origin = user_line() or Origin("<loaded>", 0)
 
     def value(self, data: Any) -> Any:
@@ -168,7 +169,7 @@ class Loader:
     def _new_tensor(self, entry: Any) -> Tensor:
         if entry == ["lane"]:
             return LANE
-        kind, value = typed(entry, list)
+        kind, value = expect_type(entry, list)
         tensor = box(ArrayHandle(self._reader.constant(value)), OUTERMOST)
         tensor.__class__ = _CLASSES[kind]
         return tensor
@@ -196,22 +197,22 @@ class Loader:
 
     def _function(self, data: Any) -> GraphFunction:
         load_everything()  # Its ops, and their rules, may be in parts that nothing has used yet.
-        graph = read_graph(self._reader, self._origin, typed(data, dict)["graph"])
+        graph = read_graph(self._reader, self._origin, expect_type(data, dict)["graph"])
         if data.keys() == {"graph"}:
             return self._compiled(graph)
-        captured = [pick(self._tensors, number) for number in typed(data["captured"], list)]
+        captured = [pick(self._tensors, number) for number in expect_type(data["captured"], list)]
         results, structure = self._structure(data["result"])
-        written = typed(data["written"], list)
+        written = expect_type(data["written"], list)
         _check_state(graph, captured, results, written)
         call = Call((), {})
         count, call.structure = self._structure(data["arguments"])
         specs = [value.spec for value in graph.parameters[: len(graph.parameters) - len(captured)]]
-        call.kinds = self._kinds(typed(data["leaves"], list), specs)
+        call.kinds = self._kinds(expect_type(data["leaves"], list), specs)
         expect(count == len(call.kinds), "its arguments have another number of leaves")
         function = LoadedFunction(
             Trace(self._compiled(graph), captured, written, structure),
             call,
-            _SavedParameters([typed(leaf[0], str) for leaf in data["leaves"]]),
+            _SavedParameters([expect_type(leaf[0], str) for leaf in data["leaves"]]),
         )
         if self._reader.has_records:
             static = [kind.value if isinstance(kind, Exact) else None for kind in call.kinds]
@@ -222,7 +223,7 @@ class Loader:
         kinds: list[Hashable] = []
         traced = 0
         for leaf in leaves:
-            match typed(leaf, list)[1:]:
+            match expect_type(leaf, list)[1:]:
                 case ["tensor" | "variable" as kind]:
                     spec, traced = pick(specs, traced), traced + 1
                     kinds.append((spec.shape, spec.dtype, spec.weak, kind == "variable"))

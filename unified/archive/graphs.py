@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from unified.archive import attributes, customs, limits, solvers
-from unified.archive.limits import expect, pick, typed
+from unified.archive import customs, limits, solvers
+from unified.archive.limits import pick
 from unified.archive.values import Reader, Writer, check_spec, read_spec, write_spec
+from unified.core.attributes import ERRORS, expect, expect_type
 from unified.core.errors import FileFormatError, UnifiedError, UnknownNameError
 from unified.core.opdef import OPS, Attrs, OpDef, resolved, shown_name
 from unified.core.origin import Origin
@@ -80,8 +81,7 @@ def _write_node(writer: Writer, node: Node, inputs: list[int], depth: int) -> An
     elif op.name in _SPECIAL:
         attrs = _SPECIAL[op.name].write(node.attrs, specs, subgraph)
     else:
-        plain = attributes.checked(op, node.attrs)
-        attributes.check_operands(op, specs, plain)
+        plain = op.check_for_file(specs, node.attrs)
         attrs = {name: attribute(value) for name, value in plain.items()}
     for value in node.outputs:
         check_spec(value.spec)
@@ -93,28 +93,35 @@ def _write_node(writer: Writer, node: Node, inputs: list[int], depth: int) -> An
 
 def read_graph(reader: Reader, origin: Origin, data: Any, depth: int = 0) -> Graph:
     """The inverse of `write_graph`. `origin` is the line that its nodes' errors will name."""
-    name = typed(typed(data, dict)["name"], str)
-    _count(reader, len(typed(data["nodes"], list)), depth)
-    parameters = [Value(read_spec(spec)) for spec in typed(data["parameters"], list)]
-    values = parameters + [Value.of(reader.constant(x)) for x in typed(data["constants"], list)]
+    name = expect_type(expect_type(data, dict)["name"], str)
+    _count(reader, len(expect_type(data["nodes"], list)), depth)
+    parameters = [Value(read_spec(spec)) for spec in expect_type(data["parameters"], list)]
+    values = parameters + [
+        Value.of(reader.constant(x)) for x in expect_type(data["constants"], list)
+    ]
     nodes = []
     for entry in data["nodes"]:
-        op = _op_of(typed(entry, dict))
+        op = _op_of(expect_type(entry, dict))
         with within(f"the op {shown_name(op.name)}"):
-            inputs = tuple([pick(values, number) for number in typed(entry["in"], list)])
-            specs, given = [value.spec for value in inputs], typed(entry.get("attrs", {}), dict)
+            inputs = tuple([pick(values, number) for number in expect_type(entry["in"], list)])
+            specs, given = (
+                [value.spec for value in inputs],
+                expect_type(entry.get("attrs", {}), dict),
+            )
             attrs = _read_attrs(reader, origin, op, given, specs, depth)
             outputs = tuple([Value(check_spec(spec)) for spec in op.output_specs(specs, attrs)])
             expect(len(outputs) == entry["out"], "it has another number of outputs than was saved")
-        backward = typed(entry.get("gradient_of", ""), str) or None
+        backward = expect_type(entry.get("gradient_of", ""), str) or None
         nodes.append(Node(op, attrs, inputs, outputs, origin._replace(gradient_of=backward)))
         values += outputs
-    return Graph(name, parameters, nodes, [pick(values, i) for i in typed(data["outputs"], list)])
+    return Graph(
+        name, parameters, nodes, [pick(values, i) for i in expect_type(data["outputs"], list)]
+    )
 
 
 def _op_of(entry: dict[str, Any]) -> OpDef:
     is_users = "user_op" in entry
-    name = typed(entry["user_op" if is_users else "op"], str)
+    name = expect_type(entry["user_op" if is_users else "op"], str)
     op = OPS.get(resolved(name) if is_users else name)
     if op is not None and op.is_users == is_users:
         return op
@@ -138,7 +145,5 @@ def _read_attrs(
     if op.name in _SPECIAL:
         special: Attrs = _SPECIAL[op.name].read(data, specs, subgraph)
         return special
-    others: dict[str, Any] = {"graph": subgraph, "error": attributes.ERRORS.__getitem__}
-    attrs = attributes.checked(op, {name: reader.value(x, others) for name, x in data.items()})
-    attributes.check_operands(op, specs, attrs)
-    return attrs
+    others: dict[str, Any] = {"graph": subgraph, "error": ERRORS.__getitem__}
+    return op.check_for_file(specs, {name: reader.value(x, others) for name, x in data.items()})

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from unified.core.attributes import expect_type
 from unified.core.errors import FileFormatError
 
 MOST_DOCUMENT_BYTES = 2**26
 #: Of all the arrays together, and of any one value that a graph computes.
 MOST_DATA_BYTES = 2**48
 MOST_NODES = 500_000
-MOST_AXES = 64
 DEEPEST_CONTAINERS = 100
 DEEPEST_GRAPHS = 32
 #: How many times a solver may have been differentiated or mapped.
@@ -17,21 +17,8 @@ DEEPEST_SOLVER = 6
 MOST_RECORD_PARTS = 1000
 
 
-def expect(holds: object, problem: str) -> None:
-    """Raise unless something holds of what is being read or written."""
-    if not holds:
-        raise FileFormatError(problem)
-
-
-def typed(value: Any, kind: type) -> Any:
-    """`value`, which has to be of exactly this type."""
-    if type(value) is not kind:
-        raise FileFormatError(f"expected the type {kind.__name__}, but found {value!r:.60}")
-    return value
-
-
 def pick(items: Any, position: Any) -> Any:
     """The item that a number in the document refers to."""
-    if not 0 <= typed(position, int) < len(items):
+    if not 0 <= expect_type(position, int) < len(items):
         raise FileFormatError(f"it refers to item {position} of {len(items)}")
     return items[position]

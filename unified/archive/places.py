@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from unified.archive.limits import expect
+from unified.core.attributes import expect
 from unified.core.errors import ArgumentError, MissingDependencyError
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")

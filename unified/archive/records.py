@@ -5,8 +5,9 @@ import dataclasses
 import functools
 from typing import Any
 
-from unified.archive.limits import MOST_RECORD_PARTS, expect
+from unified.archive.limits import MOST_RECORD_PARTS
 from unified.core import tree
+from unified.core.attributes import expect
 from unified.core.errors import ArgumentError
 from unified.core.tree import exact_key
 from unified.ops.random.generator import Generator

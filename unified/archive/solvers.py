@@ -9,9 +9,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from unified.archive.limits import DEEPEST_SOLVER, expect, typed
+from unified.archive.limits import DEEPEST_SOLVER
 from unified.archive.values import write_size
 from unified.core import tree
+from unified.core.attributes import expect, expect_type
 from unified.core.dims import Bindings, Dim, evaluate
 from unified.core.errors import FileFormatError
 from unified.core.opdef import OPS, Attrs
@@ -86,10 +87,14 @@ def _derive_step(key: DerivativeKey) -> Any:
 def read(data: Any, operands: Sequence[TensorSpec], read_graph: Callable[[Any], Graph]) -> Attrs:
     """The inverse of `write`."""
     graph, algorithm = read_graph(data["function"]), _ALGORITHMS[data["method"]]
-    settings = tuple((name, typed(x, int)) for name, x in typed(data["settings"], dict).items())
+    settings = tuple(
+        (name, expect_type(x, int)) for name, x in expect_type(data["settings"], dict).items()
+    )
     expect(len(graph.outputs) == 1, "its function should have one result")
-    expect(len(typed(data["steps"], list)) <= DEEPEST_SOLVER, _TOO_DEEP)
-    method = AlgorithmKey(algorithm, Equation(graph), settings).method(typed(data["name"], str))
+    expect(len(expect_type(data["steps"], list)) <= DEEPEST_SOLVER, _TOO_DEEP)
+    method = AlgorithmKey(algorithm, Equation(graph), settings).method(
+        expect_type(data["name"], str)
+    )
     return _recorded(method, data["steps"], operands)
 
 
@@ -101,7 +106,7 @@ def _recorded(base: Method, steps: Sequence[Any], specs: Sequence[TensorSpec]) -
 
     def mapped(size: Any, flags: Any, *tensors: Tensor) -> None:
         lanes = [
-            Lanes(x, typed(batched, bool), typed(weak, bool))
+            Lanes(x, expect_type(batched, bool), expect_type(weak, bool))
             for x, (batched, weak) in zip(tensors, flags, strict=True)
         ]
         each = [
@@ -126,7 +131,7 @@ def _recorded(base: Method, steps: Sequence[Any], specs: Sequence[TensorSpec]) -
             rule = (
                 solver_op.push_forward_solver if mode == "forward" else solver_op.pull_back_solver
             )
-            record = functools.partial(derived, rule, [typed(x, bool) for x in needs], counts)
+            record = functools.partial(derived, rule, [expect_type(x, bool) for x in needs], counts)
         case _:
             raise FileFormatError(f"{steps[-1]!r:.60} is not something done to a solver")
     return trace(record, specs, base.name).graph.nodes[-1].attrs

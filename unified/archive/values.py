@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from unified.archive import limits, records
-from unified.archive.limits import expect, pick, typed
+from unified.archive.limits import pick
+from unified.core.attributes import MOST_AXES, expect, expect_type
 from unified.core.dims import Dim, Size
 from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType, as_dtype
 from unified.core.errors import FileFormatError
@@ -42,7 +43,7 @@ def refuse(value: Any) -> NoReturn:
 
 def check_spec(spec: TensorSpec) -> TensorSpec:
     """`spec`, if a tensor can have it, and the place of each element is far within 64 bits."""
-    expect(spec.ndim <= limits.MOST_AXES, f"a tensor has over {limits.MOST_AXES} axes")
+    expect(spec.ndim <= MOST_AXES, f"a tensor has over {MOST_AXES} axes")
     known = math.prod([size for size in spec.shape if type(size) is int and size])
     if known * spec.dtype.itemsize > limits.MOST_DATA_BYTES:
         raise FileFormatError(f"a {spec} tensor is too large")
@@ -63,13 +64,13 @@ def write_spec(spec: TensorSpec) -> Any:
 
 def read_spec(data: Any) -> TensorSpec:
     """The inverse of `write_spec`."""
-    dtype, shape, weak = typed(data, list)
-    sizes = [Dim.from_data(size) for size in typed(shape, list)]
-    return check_spec(TensorSpec(sizes, _dtype(dtype), weak=typed(weak, bool)))
+    dtype, shape, weak = expect_type(data, list)
+    sizes = [Dim.from_data(size) for size in expect_type(shape, list)]
+    return check_spec(TensorSpec(sizes, _dtype(dtype), weak=expect_type(weak, bool)))
 
 
 def _dtype(name: Any) -> DType:
-    expect(typed(name, str) in _DTYPES, f"there is no dtype {name!r:.60}")
+    expect(expect_type(name, str) in _DTYPES, f"there is no dtype {name!r:.60}")
     return _DTYPES[name]
 
 
@@ -154,8 +155,10 @@ def _count_class(classes: set[Any], key: Any) -> None:
 
 def _arrays(table: Any, data: bytearray) -> list[Array]:
     arrays, offset = [], 0
-    for name, shape in typed(table, list):
-        spec = read_spec([name, [typed(size, int) for size in typed(shape, list)], False])
+    for name, shape in expect_type(table, list):
+        spec = read_spec(
+            [name, [expect_type(size, int) for size in expect_type(shape, list)], False]
+        )
         end = offset + spec.size * spec.dtype.itemsize
         expect(end <= len(data), "its arrays need more bytes than it has")
         stored = np.frombuffer(memoryview(data)[offset:end], spec.dtype.newbyteorder("<"))

@@ -6,15 +6,19 @@ from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
+from unified.core.attributes import REQUIRED, Attribute
 from unified.core.dtypes import DType
-from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
+from unified.core.errors import (
+    ArgumentError,
+    FileFormatError,
+    RegistrationError,
+    UnifiedError,
+    UnknownNameError,
+)
 from unified.core.process.lazy import load_everything
 from unified.core.spec import TensorSpec
 
 Attrs: TypeAlias = Mapping[str, Any]
-
-#: The default of an attribute that has none.
-REQUIRED: Any = object()
 
 
 class Kind(enum.Enum):
@@ -43,8 +47,11 @@ class OpDef:
     infer: Callable[..., Any]
     #: The number of operands; None for any number.
     arity: int | None = 1
-    #: Each attribute's default. None for a user's op, which takes any.
-    defaults: Attrs | None = field(factory=dict)
+    #: Each attribute's check and default. None for a user's op, which takes any.
+    attributes: Mapping[str, Attribute] | None = field(factory=dict)
+    #: Whether it can take operands of these specs, where `infer` trusts its callers about that.
+    #: Like an attribute's check, this is asked only on saving and loading.
+    accepts: Callable[..., bool] | None = None
     kind: Kind = Kind.OTHER
     #: Whether it is linear in its floating operands, taken together.
     linear: bool = False
@@ -79,22 +86,44 @@ class OpDef:
     @property
     def is_users(self) -> bool:
         """Whether it comes from `define_op`."""
-        return self.defaults is None
+        return self.attributes is None
+
+    @property
+    def defaults(self) -> Attrs | None:
+        """Each attribute's default, or `REQUIRED`. None for a user's op."""
+        if self.attributes is None:
+            return None
+        return {name: attribute.default for name, attribute in self.attributes.items()}
 
     def bind(self, given: Attrs) -> Attrs:
-        """The given attributes, checked and completed with the defaults."""
-        if self.defaults is None:
+        """The given attributes, completed with the defaults. Raises for a wrong or missing name."""
+        if self.attributes is None:
             return given
-        if unknown := given.keys() - self.defaults.keys():
-            known = ", ".join(self.defaults) or "none"
+        if unknown := given.keys() - self.attributes.keys():
+            known = ", ".join(self.attributes) or "none"
             raise ArgumentError(f"{self.name} has no attribute {min(unknown)!r}; it has: {known}")
-        bound = {**self.defaults, **given}
-        for name, value in bound.items():
+        bound = {}
+        for name, attribute in self.attributes.items():
+            value = given.get(name, attribute.default)
             if value is REQUIRED:
                 raise ArgumentError(f"{self.name} needs the attribute {name!r}")
-            if type(value) is list:
-                bound[name] = tuple(value)
+            bound[name] = tuple(value) if type(value) is list else value
         return bound
+
+    def check_for_file(self, specs: Sequence[TensorSpec], given: Attrs) -> Attrs:
+        """A built-in op's attributes in their plain form, if a file may hold this use of it."""
+        assert self.attributes is not None
+        plain = {}
+        for name, value in self.bind(given).items():
+            if (check := self.attributes[name].check) is None:
+                raise FileFormatError(f"its attribute {name!r} has no form in a file")
+            try:
+                plain[name] = check(value)
+            except UnifiedError as error:
+                raise FileFormatError(f"its attribute {name!r}: {error.args[0]}") from None
+        if self.accepts is not None and not self.accepts(*specs, **plain):
+            raise FileFormatError(f"it cannot take the operands {', '.join(map(str, specs))}")
+        return plain
 
     def output_specs(self, specs: Sequence[TensorSpec], attrs: Attrs) -> tuple[TensorSpec, ...]:
         """The spec of each output, or an error if the operands do not fit."""

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from unified.core import opdef, tree
+from unified.core.attributes import Attribute
 from unified.core.context import current_frame
 from unified.core.dims import Bindings, differ, same, symbols_in
 from unified.core.dtypes import DType
@@ -273,7 +274,7 @@ opdef.define(
     lambda *values, function: function._executable.run(*values),
     _infer_call,
     arity=None,
-    defaults={"function": opdef.REQUIRED},
+    attributes={"function": Attribute()},
     several_outputs=True,
     unroll=lambda *operands, function: boxes(replay(function.graph, [x.handle for x in operands])),
     reusable=False,

@@ -6,11 +6,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from unified.core import dims
+from unified.core.attributes import (
+    LARGEST_SIZE,
+    Attribute,
+    check_size,
+    check_text,
+    integer_in,
+    or_unknown,
+)
 from unified.core.context import entered_frames
 from unified.core.dims import Dim, Size, differ, same
 from unified.core.dtypes import int64
 from unified.core.errors import ShapeError
-from unified.core.opdef import REQUIRED, define
+from unified.core.opdef import define
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor.dispatch import execute
 
@@ -20,7 +28,7 @@ define(
     lambda size: operator.index(size),
     lambda size: TensorSpec((), int64, weak=True),
     arity=0,
-    defaults={"size": REQUIRED},
+    attributes={"size": Attribute(or_unknown(integer_in(-LARGEST_SIZE, LARGEST_SIZE)))},
     decompose=lambda size: operator.index(size),
 )
 
@@ -38,7 +46,7 @@ define(
     _check_sizes,
     _check_sizes,
     arity=0,
-    defaults=dict.fromkeys(["size", "message"], REQUIRED),
+    attributes={"size": Attribute(check_size), "message": Attribute(check_text)},
     several_outputs=True,
 )
 
