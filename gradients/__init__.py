@@ -1,15 +1,15 @@
 """Derivatives. Rules call ordinary ops, so the same code runs under every context.
 
+A derivative is a `Masked`: a tensor, and which of its elements were selected. A `Tape` keeps a
+`Record` of each op, and the backward pass shows each to its `Rule` as an `Op`.
+
 Read in this order:
 
-- `rules` and `registry`: what a reverse rule is, and where it is kept.
-- `math_grad`, then any other `*_grad`: the built-in rules. Importing one registers them.
-- `tape` records ops, `backward` walks the record, and `pullback` does both for a flat function.
+- `reverse_rules` and `registry`: what a reverse rule is, and where it is kept.
+- `rules`: the built-in rules, beginning with `math_grad`.
+- `tape` records ops, and `backward` walks the records.
 - `masks`: how an element that was not selected comes to add exactly zero.
-- `forward` is forward mode, and `forward_rules` derives most of its rules from the reverse ones.
-- `graph_grad` and `control_grad`: calls, branches and loops, by running their graphs again.
-- `transforms` and `jacobians` (with `arguments`): the functions that users call.
-- `custom` (with `custom_op`), `checkpoint` and `all_reduce`: each a function, its op and its rules.
+- `engine`: both modes on flat lists of tensors, and on graphs.
+- `transforms`: the functions that users call. `validation` checks what they pass in.
 - `checker`: comparing all of the above with finite differences.
-- `solvers`: optimisers, roots and differential equations.
 """

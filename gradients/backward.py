@@ -21,11 +21,11 @@ from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, Rul
 from unified.graph.sizes import require_equal
 
 # Makes a named tuple in half the time that its class takes.
-_tuple = tuple.__new__
+_new_tuple = tuple.__new__
 
 
 @mutable(eq=False)
-class Use:
+class OpInstance:
     """What all the records of one operation share."""
 
     definition: OpDef
@@ -36,10 +36,12 @@ class Use:
     scope: Scope
 
 
-#: One op that ran on a tracked value: its `Use`; its inputs and then its outputs, with a `Token`
-#: for each that its rule ignores; the inputs' tokens; those of the floating outputs; and its line.
-#: There is one for every eager op, so it is a plain tuple.
-Record: TypeAlias = tuple[Use, list[Handle], list[Token | None], list[Token | None], Origin | None]
+#: One op that ran on a tracked value: its `OpInstance`; its inputs and then its outputs, with a
+#: `Token` for each that its rule ignores; the inputs' tokens; those of the floating outputs; and
+#: its line. There is one for every eager op, so it is a plain tuple.
+Record: TypeAlias = tuple[
+    OpInstance, list[Handle], list[Token | None], list[Token | None], Origin | None
+]
 
 
 def project(gradient: Masked, like: HasSpec) -> Masked:
@@ -64,13 +66,13 @@ def can_project(shape: Shape, expected: Shape, outputs: Iterable[HasSpec]) -> bo
     )
 
 
-def _fitted(gradient: Masked, record: Record, position: int) -> Masked:
-    """A gradient may have an output's shape, if the op broadcast that input to it."""
-    use, values, tokens, _, origin = record
+def _unbroadcast_gradient(gradient: Masked, record: Record, position: int) -> Masked:
+    """The gradient in its input's shape and dtype. It may come in the shape of an output."""
+    instance, values, tokens, _, origin = record
     shape, expected = gradient.value.shape, values[position].shape
     if not can_project(shape, expected, values[len(tokens) :]):
         error = GradientError(
-            f"the gradient rule of {shown_name(use.definition.name)} gave shape {shape} for "
+            f"the gradient rule of {shown_name(instance.definition.name)} gave shape {shape} for "
             f"input {position}, which has shape {expected}"
         )
         error.origin = origin or error.origin
@@ -78,100 +80,105 @@ def _fitted(gradient: Masked, record: Record, position: int) -> Masked:
     return project(gradient, values[position])
 
 
-def _boxed(values: Sequence[Handle], positions: Iterable[int], scope: Scope) -> list[Tensor]:
+def _box_values(values: Sequence[Handle], positions: Iterable[int], scope: Scope) -> list[Tensor]:
     return [box(values[i], scope) for i in positions]
 
 
-class _Pass:
+class _BackwardPass:
     """One backward pass."""
 
     def __init__(
-        self, sources: Collection[Token], masked: Collection[Token], registry: RuleTable
+        self, sources: Collection[Token], masked_sources: Collection[Token], registry: RuleTable
     ) -> None:
         self._sources, self._registry = sources, registry
         self._reached: set[Token | None] = set(sources)
-        #: Values behind which some op multiplies, so that a dead element could turn into NaN.
-        self._fragile: set[Token | None] = set(masked)
+        #: Values whose cotangents need masks: an earlier op multiplies, so 0 could turn into NaN.
+        self._needs_mask: set[Token | None] = set(masked_sources)
         self.pending: dict[Token | None, Masked] = {}
 
-    def path(self, records: Sequence[Record]) -> list[Record]:
+    def records_on_path(self, records: Sequence[Record]) -> list[Record]:
         """The records that depend on a source."""
-        reached, fragile, path = self._reached, self._fragile, []
+        reached, needs_mask, path = self._reached, self._needs_mask, []
         for record in records:
-            use, _, tokens, made, _ = record
+            instance, _, tokens, output_tokens, _ = record
             if not reached.isdisjoint(tokens):
                 path.append(record)
-                made = made if len(made) == 1 else [token for token in made if token]
-                reached.update(made)
-                if not use.definition.linear or not fragile.isdisjoint(tokens):
-                    fragile.update(made)
+                if len(output_tokens) != 1:
+                    output_tokens = [token for token in output_tokens if token]
+                reached.update(output_tokens)
+                if not instance.definition.linear or not needs_mask.isdisjoint(tokens):
+                    needs_mask.update(output_tokens)
         return path
 
-    def _add(self, gradient: Masked, record: Record, position: int) -> None:
+    def _accumulate(self, gradient: Masked, record: Record, position: int) -> None:
         given, operand = gradient.value._handle, record[1][position]
         try:
             fits = given.shape == operand.shape
         except TracingError:  # `same`, without the cost of a call.
             fits = False
         if not fits or given.dtype is not operand.dtype or given.weak:
-            gradient = _fitted(gradient, record, position)
+            gradient = _unbroadcast_gradient(gradient, record, position)
         known = self.pending.get(token := record[2][position])
         self.pending[token] = gradient if known is None else add_masked(known, gradient)
 
     def step(self, record: Record) -> None:
         """Pass the cotangents of a record's outputs on to its inputs."""
-        use, values, tokens, made, origin = record
-        rule, g = use.rule, self._take(made[0])
+        instance, values, tokens, output_tokens, origin = record
+        rule, g = instance.rule, self._take_cotangent(output_tokens[0])
         if (
             type(rule) is not Partials
             or g is None
             or origin
-            or use.definition.selects
+            or instance.definition.selects
             or g.live is not None
         ):
-            if any(cotangents := [g, *map(self._take, made[1:])]):
+            if any(cotangents := [g, *map(self._take_cotangent, output_tokens[1:])]):
                 self._apply_rule(record, cotangents)
             return
-        # Most eager ops are elementwise and meet no mask, so they need none of the general way.
+        # Most eager ops are elementwise and meet no mask, so they skip `_apply_rule`.
         value = g.value
         for position, partial, reads in rule.partials:
             if tokens[position] in self._reached:
                 if len(reads) == 1:
-                    gradient = partial(value, box(values[reads[0]], use.scope))
+                    gradient = partial(value, box(values[reads[0]], instance.scope))
                 elif reads:
-                    gradient = partial(value, *_boxed(values, reads, use.scope))
+                    gradient = partial(value, *_box_values(values, reads, instance.scope))
                 else:
                     gradient = partial(value)
-                self._add(
-                    g if gradient is value else _tuple(Masked, (gradient, None)), record, position
+                self._accumulate(
+                    g if gradient is value else _new_tuple(Masked, (gradient, None)),
+                    record,
+                    position,
                 )
 
-    def _take(self, token: Token | None) -> Masked | None:
+    def _take_cotangent(self, token: Token | None) -> Masked | None:
         return self.pending.get(token) if token in self._sources else self.pending.pop(token, None)
 
     def _apply_rule(self, record: Record, cotangents: Derivatives) -> None:
-        use, values, tokens, _, origin = record
-        name, pending = use.definition.name, self.pending
-        tensors = _boxed(values, range(len(values)), use.scope)
+        instance, values, tokens, _, origin = record
+        name, pending = instance.definition.name, self.pending
+        tensors = _box_values(values, range(len(values)), instance.scope)
         op = Op(
-            use.definition,
-            use.attrs,
+            instance.definition,
+            instance.attrs,
             tensors[: len(tokens)],
             tensors[len(tokens) :],
             [token in self._reached for token in tokens],
             [
-                t in self._fragile and (t not in pending or pending[t].live is not None)
+                t in self._needs_mask and (t not in pending or pending[t].live is not None)
                 for t in tokens
             ],
             self._registry,
         )
-        blamed = origin and origin._replace(gradient_of=origin.gradient_of or shown_name(name))
-        with attributed_to(blamed) if blamed else nullcontext():
-            gradients = (use.rule or self._registry._rule(name)).pull_back(op, cotangents)
+        gradient_origin = origin and origin._replace(
+            gradient_of=origin.gradient_of or shown_name(name)
+        )
+        with attributed_to(gradient_origin) if gradient_origin else nullcontext():
+            gradients = (instance.rule or self._registry._rule(name)).pull_back(op, cotangents)
             for position, gradient in enumerate(gradients):
                 if gradient is not None and op.needs[position]:
-                    kept = gradient if op.wants_live[position] else Masked(gradient.value)
-                    self._add(kept, record, position)
+                    kept = gradient if op.needs_mask[position] else Masked(gradient.value)
+                    self._accumulate(kept, record, position)
 
 
 def backpropagate(
@@ -185,8 +192,8 @@ def backpropagate(
 
     Those of `masked_sources` keep their live masks.
     """
-    backward = _Pass(sources, masked_sources, registry)
-    path = backward.path(records)
+    backward = _BackwardPass(sources, masked_sources, registry)
+    path = backward.records_on_path(records)
     records.clear()
     backward.pending.update(seeds.items())
     while path:

@@ -61,7 +61,7 @@ def as_weights(masked: Masked) -> Tensor:
     return apply("Cast", masked.live, dtype=float32)
 
 
-def with_reduced_axes(reduced: Tensor, shape: Shape, axis: object) -> Tensor:
+def with_reduced_axes(reduced: Tensor, shape: Shape, axis: Sequence[int]) -> Tensor:
     """A reduction's output, ready to broadcast against its input of this shape."""
     kept = reduced_shape(shape, axis, keepdims=True)
     ready = not reduced.shape or same(reduced.shape, kept)

@@ -7,6 +7,7 @@ from unified.core import opdef
 from unified.core.errors import ArgumentError, RegistrationError
 from unified.core.process.caches import clear_caches
 from unified.core.process.lazy import load_everything
+from unified.core.tensor import Tensor
 from unified.gradients.reverse_rules import (
     ALL_INPUTS,
     NOT_DIFFERENTIABLE,
@@ -15,7 +16,7 @@ from unified.gradients.reverse_rules import (
     RuleTable,
 )
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class GradientRegistry(RuleTable):
@@ -37,7 +38,7 @@ class GradientRegistry(RuleTable):
         other._rules, other._given = self._rules.copy(), self._given.copy()
         return other
 
-    def register(self, op_type: str, rule: Callable[..., Any], *, replace: bool = False) -> None:
+    def register(self, op_type: str, rule: Callable[..., object], *, replace: bool = False) -> None:
         """Add `rule(op, *cotangents)`, which gives a gradient or None for each input.
 
         `op` has `.inputs`, `.outputs`, `.attrs`, and `.needs`: whether each gradient is wanted.
@@ -99,7 +100,7 @@ def register_not_differentiable(op_type: str) -> None:
     _DEFAULT.register(op_type, NOT_DIFFERENTIABLE)
 
 
-def partials(op_type: str, *functions: Callable[..., Any] | None) -> None:
+def partials(op_type: str, *functions: Callable[..., Tensor] | None) -> None:
     """Register a built-in elementwise rule. See `Partials`."""
     _DEFAULT.register(op_type, Partials(*functions))
 
@@ -110,9 +111,9 @@ def rule(
     """A decorator that registers a built-in rule, with the values that it reads. See `Rule`."""
 
     def decorate(function: F) -> F:
-        made = kind(function, inputs, outputs)
-        made.built_in = True
-        _DEFAULT.register(op_type, made)
+        built = kind(function, inputs, outputs)
+        built.built_in = True
+        _DEFAULT.register(op_type, built)
         return function
 
     return decorate

@@ -32,7 +32,7 @@ class Op:
     #: For each input, whether anything needs its derivative.
     needs: Sequence[bool]
     #: For each input, whether a live mask on its gradient could still prevent a NaN.
-    wants_live: Sequence[bool]
+    needs_mask: Sequence[bool]
     #: The rules in use, for an op that holds a graph of other ops.
     registry: "RuleTable"
 
@@ -40,6 +40,12 @@ class Op:
 def zeros_for(tensor: Tensor) -> Tensor:
     """Zeros like a tensor of which the tape may have kept only the spec."""
     return zeros_like(tensor, dtype=tensor.dtype)
+
+
+def instantiate_zeros(derivatives: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
+    """Each derivative in a box of its own, with zeros where there is none."""
+    pairs = zip(derivatives, like, strict=True)
+    return [zeros_for(x) if d is None else Tensor(d.value.handle) for d, x in pairs]
 
 
 class Rule:
@@ -67,8 +73,12 @@ class Rule:
         """The gradients, with no regard to masks."""
         # A rule may write to what it is given, so it gets boxes of its own.
         result = self.function(op, *boxes([cotangent.handle for cotangent in cotangents]))
-        several = isinstance(result, tuple | list)
-        gradients = result if several else [result] * (len(op.inputs) if result is None else 1)
+        if isinstance(result, tuple | list):
+            gradients = result
+        elif result is None:
+            gradients = [None] * len(op.inputs)
+        else:
+            gradients = [result]
         if len(gradients) != len(op.inputs):
             raise GradientError(
                 f"the gradient rule of {shown_name(op.definition.name)} should give a gradient or "
@@ -91,24 +101,24 @@ class Rule:
             return [None if g is None else zero_dead(g, live) for g in self(op, *filled)]
         gradients = self(op, first.value)
         if first.live is None and not definition.selects:
-            return _unmasked(gradients)
+            return _without_masks(gradients)
         if definition.linear and (definition.selects or definition.kind is not Kind.ELEMENTWISE):
-            if not any(op.wants_live):
-                return _unmasked(gradients)
-            reached = self(evolve(op, needs=op.wants_live), as_weights(first))
+            if not any(op.needs_mask):
+                return _without_masks(gradients)
+            reached = self(evolve(op, needs=op.needs_mask), as_weights(first))
             pairs = zip(gradients, reached, strict=True)
             return [
                 None if g is None else Masked(g, None if r is None else r != 0) for g, r in pairs
             ]
-        return [None if g is None else _within(op, g, first) for g in gradients]
+        return [None if g is None else _mask_gradient(op, g, first) for g in gradients]
 
 
-def _unmasked(gradients: Sequence[Tensor | None]) -> Derivatives:
+def _without_masks(gradients: Sequence[Tensor | None]) -> Derivatives:
     return [None if gradient is None else Masked(gradient) for gradient in gradients]
 
 
-def _within(op: Op, gradient: Tensor, cotangent: Masked) -> Masked:
-    """The gradient of an op whose output elements each depend on input elements of their own."""
+def _mask_gradient(op: Op, gradient: Tensor, cotangent: Masked) -> Masked:
+    """The gradient, zeroed wherever it comes only from dead elements of the cotangent."""
     definition, live = op.definition, cotangent.live
     assert live is not None
     if definition.kind is Kind.REDUCTION:
@@ -181,7 +191,9 @@ class MaskedRule(Rule):
 
     def __call__(self, op: Op, *cotangents: Tensor) -> Sequence[Tensor | None]:
         """The gradients, with no regard to masks."""
-        return [None if g is None else g.value for g in self.pull_back(op, _unmasked(cotangents))]
+        return [
+            None if g is None else g.value for g in self.pull_back(op, _without_masks(cotangents))
+        ]
 
 
 #: The mark of an op through which derivatives are zero by definition.

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from attrs import field, mutable
 
 from unified.core import tree, watchers
 from unified.core.context import AbstractContext, AbstractOperation, Frame, current_frame
-from unified.core.dtypes import is_inexact
-from unified.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
+from unified.core.errors import ArgumentError, GradientError
 from unified.core.handles import Handle, Token
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import user_line
@@ -19,17 +18,17 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor, execute
 from unified.core.tensor.variable import Variable
 from unified.core.wrapping import WrappingContext, inspector, note_results
-from unified.gradients.backward import Record, Use, backpropagate, project
+from unified.gradients.backward import OpInstance, Record, backpropagate
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.registry import GradientRegistry
 from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rule, RuleTable
-from unified.graph.sizes import require_equal
+from unified.gradients.validation import as_derivative, check_differentiable
 from unified.ops.basic.creation import ones_like
-from unified.ops.math.complex_parts import conjugated, is_complex
+from unified.ops.math.complex_parts import conjugated
 
 
 @mutable(eq=False)
-class _Log:
+class _TapeState:
     """What a tape has seen. Kept apart from the tape so that nothing refers to itself."""
 
     follows_variables: ClassVar[bool] = True
@@ -67,11 +66,18 @@ def _unread(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool]:
 
 
 class _RecordingOperation(AbstractOperation):
-    __slots__ = ("_locates", "_log", "_outer", "_unread", "_use")
+    __slots__ = ("_instance", "_outer", "_records_line", "_state", "_unread")
 
-    def __init__(self, outer: AbstractOperation, log: _Log, use: Use, locates: bool) -> None:
-        """If it `locates`, it notes the user's line, which is too slow for plain eager ops."""
-        self._outer, self._log, self._use, self._locates = outer, log, use, locates
+    def __init__(
+        self, outer: AbstractOperation, state: _TapeState, instance: OpInstance, records_line: bool
+    ) -> None:
+        """With `records_line` it notes the user's line, which is too slow for plain eager ops."""
+        self._outer, self._state, self._instance, self._records_line = (
+            outer,
+            state,
+            instance,
+            records_line,
+        )
         self._unread: dict[int, tuple[Sequence[int], bool]] = {}
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
@@ -79,36 +85,36 @@ class _RecordingOperation(AbstractOperation):
             outputs = self._outer.execute(handles[0], handles[1])
         else:
             outputs = self._outer.execute(*handles)
-        tracked, tokens, flags = self._log.tracked, [], 1
+        tracked, tokens, flags = self._state.tracked, [], 1
         for handle in handles:
             tokens.append(token := handle.token)
             flags += flags + 1 if token in tracked else flags
         if flags == 1 << len(handles):
             return outputs
         if flags not in self._unread:
-            self._unread[flags] = _unread(self._use.rule, flags)
+            self._unread[flags] = _unread(self._instance.rule, flags)
         unread, keeps_outputs = self._unread[flags]
-        values, made = [*handles], []
+        values, output_tokens = [*handles], []
         for i in unread:
             if values[i].shape:  # A scalar takes no more room than its token.
                 values[i] = tokens[i] or Token(values[i])
         for output in outputs:
             token = None
-            if output.dtype.kind in "fc":  # This is `log.track`, without the cost of a call.
+            if output.dtype.kind in "fc":  # This is `state.track`, without the cost of a call.
                 tracked.add(token := output.token or Token(output))
                 output.token = token
-            made.append(token)
+            output_tokens.append(token)
             values.append(output if keeps_outputs else token or output)
-        if any(made):
-            line = user_line() if self._locates else None
-            self._log.records.append((self._use, values, tokens, made, line))
+        if any(output_tokens):
+            line = user_line() if self._records_line else None
+            self._state.records.append((self._instance, values, tokens, output_tokens, line))
         return outputs
 
 
 class _TapeContext(WrappingContext):
-    def __init__(self, log: _Log, registry: RuleTable) -> None:
+    def __init__(self, state: _TapeState, registry: RuleTable) -> None:
         super().__init__()
-        self._log, self._registry = log, registry
+        self._state, self._registry = state, registry
 
     def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
         outer, rule = self.outer_operation(op, attrs), self._registry._find(op.name)
@@ -118,34 +124,13 @@ class _TapeContext(WrappingContext):
         may_fail = (
             rule is None or not op.reusable or (op.can_raise is not None and not is_arithmetic)
         )
-        locates = may_fail or self.outer.tracing or inspector(self.outer) is not None
+        records_line = may_fail or self.outer.tracing or inspector(self.outer) is not None
         return _RecordingOperation(
-            outer, self._log, Use(op, attrs, rule, self.outer.scope), locates
+            outer, self._state, OpInstance(op, attrs, rule, self.outer.scope), records_line
         )
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return self.outer.wrapped_by(self, self._log)
-
-
-def check_differentiable(tensor: Tensor, name: str) -> None:
-    """Raise unless derivatives can be taken with respect to this tensor."""
-    if not is_inexact(tensor.dtype):
-        raise DTypeError(
-            f"cannot differentiate with respect to {name}, which has dtype {tensor.dtype}; "
-            "use floats, such as 3.0 in place of 3"
-            + ', or declare a fixed field with metadata={"static": True}'
-            * ("." in name)
-        )
-
-
-def as_derivative(value: Any, like: Tensor, name: str) -> Tensor:
-    """The user's cotangent or tangent for `like`, checked, and in its dtype."""
-    tensor = as_tensor(value)
-    if not require_equal(tensor.shape, like.shape):
-        raise ShapeError(f"{name} should have shape {like.shape}, but has shape {tensor.shape}")
-    if is_complex(tensor) and not is_complex(like):
-        raise DTypeError(f"{name} should be real, as its value is, but has dtype {tensor.dtype}")
-    return project(Masked(tensor), like._handle).value
+        return self.outer.wrapped_by(self, self._state)
 
 
 class Tape:
@@ -160,34 +145,34 @@ class Tape:
             raise ArgumentError(f"registry should be a GradientRegistry, not {registry!r}")
         self._persistent = persistent
         self._registry: RuleTable = registry or GradientRegistry.default()
-        self._log = _Log(current_frame().base)
+        self._state = _TapeState(current_frame().base)
         self._recording = False
 
     def __enter__(self) -> Self:
         if self._recording:
             raise GradientError("this tape is already recording; nest a second Tape instead")
         self._check_unspent()
-        self._recording, self._log.base = True, current_frame().base
-        _TapeContext(self._log, self._registry).__enter__()
-        watchers.start(self._log)
+        self._recording, self._state.base = True, current_frame().base
+        _TapeContext(self._state, self._registry).__enter__()
+        watchers.start(self._state)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        watchers.stop(self._log)
+        watchers.stop(self._state)
         current_frame().__exit__()
         self._recording = False
 
     def _check_unspent(self) -> None:
-        if self._log.spent:
+        if self._state.spent:
             raise GradientError(
                 "this tape is spent; use Tape(persistent=True) to take several gradients"
             )
 
-    def watch(self, tensors: Any) -> None:
+    def watch(self, tensors: tree.Tree) -> None:
         """Track a tensor, or a container of them, as its value is now."""
         self._check_unspent()
         for tensor, _ in self._named_tensors(tensors, "the watched value"):
-            known = self._log.sources.get(id(tensor))
+            known = self._state.sources.get(id(tensor))
             if not isinstance(tensor, Variable) and not (known and tensor.handle.token in known[1]):
                 self._watch(tensor)
 
@@ -195,11 +180,11 @@ class Tape:
         # A handle of its own keeps its gradient apart from other boxes of the same value.
         (handle,) = execute("Identity", tensor.handle)
         current_frame().scope.rename(tensor, handle)
-        token = self._log.track(handle)
-        self._log.sources[id(tensor)] = tensor, [token]
+        token = self._state.track(handle)
+        self._state.sources[id(tensor)] = tensor, [token]
         return token
 
-    def _named_tensors(self, tensors: Any, name: str) -> list[tuple[Tensor, str]]:
+    def _named_tensors(self, tensors: object, name: str) -> list[tuple[Tensor, str]]:
         leaves, structure = tree.flatten(tensors)
         named = list(zip(leaves, tree.paths(structure, name), strict=True))
         for leaf, path in named:
@@ -212,19 +197,21 @@ class Tape:
         return named
 
     def _tokens(self, source: Tensor, name: str) -> list[Token]:
-        if id(source) in self._log.sources:
-            return self._log.sources[id(source)][1]
+        if id(source) in self._state.sources:
+            return self._state.sources[id(source)][1]
         if isinstance(source, Variable):
             return []
         handle = source.handle
-        if handle.token is None or not self._log.tracks(handle):
+        if handle.token is None or not self._state.tracks(handle):
             raise GradientError(
                 f"{name} ({spec_of(handle)}) was never watched, nor computed from a watched tensor "
                 "while the tape recorded; call tape.watch on it before using it"
             )
         return [handle.token]
 
-    def gradient(self, targets: Any, sources: Any, output_gradients: Any = None) -> Any:
+    def gradient(
+        self, targets: tree.Tree, sources: tree.Tree, output_gradients: tree.Tree = None
+    ) -> tree.Tree:
         """The gradient of the sum of `targets` by each of `sources`; None where unconnected.
 
         Both may be containers, and the result is shaped like `sources`. `output_gradients`, shaped
@@ -253,19 +240,19 @@ class Tape:
         targets: Sequence[Handle],
         seeds: Derivatives,
         sources: Sequence[Sequence[Token]],
-        masked: Collection[Token] = (),
+        masked_sources: Collection[Token] = (),
     ) -> Derivatives:
-        log = self._log
+        state = self._state
         totals: dict[Token, Masked] = {}
         for target, seed in zip(targets, seeds, strict=True):
-            if seed is not None and (token := target.token) is not None and log.tracks(target):
+            if seed is not None and (token := target.token) is not None and state.tracks(target):
                 totals[token] = add_masked(totals[token], seed) if token in totals else seed
-        records = log.records.copy()
+        records = state.records.copy()
         if not self._persistent:
-            log.spent = True
-            for kept in (log.records, log.tracked, log.sources):
+            state.spent = True
+            for kept in (state.records, state.tracked, state.sources):
                 kept.clear()
         wanted = {token for tokens in sources for token in tokens}
-        found = backpropagate(records, totals, wanted, self._registry, masked)
+        found = backpropagate(records, totals, wanted, self._registry, masked_sources)
         parts = [[found[token] for token in tokens if token in found] for tokens in sources]
         return [functools.reduce(add_masked, terms) if terms else None for terms in parts]

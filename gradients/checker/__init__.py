@@ -1,6 +1,7 @@
 """Checking derivatives against finite differences.
 
-Read `api` first. `subject` runs the function in float64 (under `widening`), `differences` estimates
-one slope and its own error, `comparison` judges the derivatives in many directions, `culprit` finds
-the op at fault, and `report` tells the user.
+Read `api` first. A `CheckedFunction` is the user's function as one number, computed in float64
+under `widening`. `differences` gives an `Estimate` of one slope and of its own error, and a
+`Comparison` holds a `Finding` for each direction. If one is wrong, `culprit` checks each op in the
+`op_log` on its own. `report` has the `GradientReport` that the user gets.
 """

@@ -3,22 +3,22 @@
 import enum
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from attrs import frozen
 
 from unified.core.handles import Array
+from unified.gradients.checker.checked_function import CheckedFunction, random_weights
 from unified.gradients.checker.differences import (
-    SHARP,
+    TARGET_PRECISION,
     Estimate,
-    along_one,
     central_difference,
+    coordinate_direction,
     estimates,
     step_sizes,
 )
 from unified.gradients.checker.report import Mismatch
-from unified.gradients.checker.subject import Subject, random_weights
 
 #: The analytic derivative along a direction.
 Slope: TypeAlias = Callable[[Array], float]
@@ -27,10 +27,10 @@ Slope: TypeAlias = Callable[[Array], float]
 MOST_SINGLE_ELEMENTS = 64
 _MOST_GROUPS = 4
 #: Agreement counts as proof only if the estimate is at least this precise.
-CONVINCING = 1e-4
+REQUIRED_PRECISION = 1e-4
 # Error estimates are rough, so they are given this much room.
 _SLACK = 4
-_TRACE = 4 * float(np.finfo(float).eps)
+_ROUNDING_RESIDUE = 4 * float(np.finfo(float).eps)
 
 
 class Outcome(enum.Enum):
@@ -39,14 +39,15 @@ class Outcome(enum.Enum):
     VERIFIED = enum.auto()
     ZERO = enum.auto()
     #: Not zero, but lost in the rounding of the function's value.
-    FAINT = enum.auto()
+    BELOW_ROUNDING = enum.auto()
     KINK = enum.auto()
     EDGE = enum.auto()
     WRONG = enum.auto()
     UNRESOLVED = enum.auto()
 
 
-class Finding(NamedTuple):
+@frozen
+class Finding:
     """The outcome along one direction, with the evidence."""
 
     outcome: Outcome
@@ -59,23 +60,23 @@ def _excess(analytic: float, estimate: Estimate) -> float:
     """How far the analytic slope lies outside the estimate's one-sided slopes and the tolerance."""
     if not math.isfinite(analytic):
         return math.inf
-    return abs(analytic - estimate.value) - estimate.jump - SHARP * abs(estimate.value)
+    return abs(analytic - estimate.value) - estimate.jump - TARGET_PRECISION * abs(estimate.value)
 
 
 def _agrees(analytic: float, estimate: Estimate) -> bool:
     return _excess(analytic, estimate) <= _SLACK * estimate.error
 
 
-def _is_convincing(estimate: Estimate) -> bool:
-    return estimate.error <= CONVINCING * max(abs(estimate.value), estimate.jump)
+def _is_precise_enough(estimate: Estimate) -> bool:
+    return estimate.error <= REQUIRED_PRECISION * max(abs(estimate.value), estimate.jump)
 
 
-def _refutation(analytic: float, smooth: list[Estimate]) -> Estimate | None:
+def _contradicting_estimate(analytic: float, smooth: list[Estimate]) -> Estimate | None:
     """An estimate that contradicts `analytic`, if another confirms it and none disputes it."""
     for estimate in smooth:
         gap = _excess(analytic, estimate)
         if gap <= 10 * _SLACK * estimate.error or (
-            gap == math.inf and not (_is_convincing(estimate) or estimate.is_zero)
+            gap == math.inf and not (_is_precise_enough(estimate) or estimate.is_zero)
         ):
             continue
         precise = [other for other in smooth if _SLACK * other.error < gap / 10]
@@ -88,32 +89,42 @@ def _refutation(analytic: float, smooth: list[Estimate]) -> Estimate | None:
     return None
 
 
-def _unseen(subject: Subject, analytic: float) -> Outcome:
+def _outcome_without_slope(checked: CheckedFunction, analytic: float) -> Outcome:
     """The outcome where finite differences see no slope. Rounding leaves traces in a zero one."""
-    return Outcome.FAINT if abs(analytic) > _TRACE * subject.largest_intermediate else Outcome.ZERO
+    return (
+        Outcome.BELOW_ROUNDING
+        if abs(analytic) > _ROUNDING_RESIDUE * checked.largest_intermediate
+        else Outcome.ZERO
+    )
 
 
-def judge(subject: Subject, direction: Array, analytic: float) -> Finding:
+def compare_slope(checked: CheckedFunction, direction: Array, analytic: float) -> Finding:
     """Compare one analytic slope with estimates, taking no more of them than it needs."""
     found = []
-    for estimate in estimates(subject, direction):
+    for estimate in estimates(checked, direction):
         found.append(estimate)
-        decisive = estimate.is_sharp or estimate.is_zero
+        decisive = estimate.is_precise or estimate.is_zero
         if (
             decisive
             and not estimate.jump
             and not estimate.one_sided
             and _agrees(analytic, estimate)
         ):
-            outcome = _unseen(subject, analytic) if estimate.is_zero else Outcome.VERIFIED
+            outcome = (
+                _outcome_without_slope(checked, analytic) if estimate.is_zero else Outcome.VERIFIED
+            )
             return Finding(outcome, direction, analytic, estimate)
     found.sort(key=lambda estimate: estimate.error)
     smooth = [estimate for estimate in found if not estimate.jump and not estimate.one_sided]
-    if refutation := _refutation(analytic, smooth):
-        return Finding(Outcome.WRONG, direction, analytic, refutation)
+    if contradiction := _contradicting_estimate(analytic, smooth):
+        return Finding(Outcome.WRONG, direction, analytic, contradiction)
     for estimate in [*smooth, *found]:
-        if _agrees(analytic, estimate) and (_is_convincing(estimate) or estimate.negligible):
-            regular = Outcome.VERIFIED if _is_convincing(estimate) else _unseen(subject, analytic)
+        if _agrees(analytic, estimate) and (_is_precise_enough(estimate) or estimate.negligible):
+            regular = (
+                Outcome.VERIFIED
+                if _is_precise_enough(estimate)
+                else _outcome_without_slope(checked, analytic)
+            )
             outcome = (
                 Outcome.KINK if estimate.jump else Outcome.EDGE if estimate.one_sided else regular
             )
@@ -121,17 +132,17 @@ def judge(subject: Subject, direction: Array, analytic: float) -> Finding:
     return Finding(Outcome.UNRESOLVED, direction, analytic, found[0] if found else None)
 
 
-def _random_directions(subject: Subject, scales: Array, movable: Array) -> Iterator[Array]:
-    """Inputs whose gradients are alike in size move together, so that none drowns another."""
+def _random_directions(checked: CheckedFunction, scales: Array, movable: Array) -> Iterator[Array]:
+    """Inputs whose gradients are alike in size move together, so that none hides another."""
     rng = np.random.default_rng(1)
     effects = [
         np.nan_to_num(np.abs(part)).max(initial=0)
-        for part in subject.split(subject.gradient * scales)
+        for part in checked.split(checked.gradient * scales)
     ]
-    ranked = [leaf for leaf in np.argsort(effects) if subject.inputs[leaf].size]
-    leaf_of = np.repeat(np.arange(len(effects)), np.diff(subject.ends))
+    ranked = [leaf for leaf in np.argsort(effects) if checked.inputs[leaf].size]
+    leaf_of = np.repeat(np.arange(len(effects)), np.diff(checked.ends))
     # Relative steps suit inputs that span many magnitudes, and even ones reach the smallest.
-    even = np.array([np.median(part) if part.size else 1.0 for part in subject.split(scales)])[
+    even = np.array([np.median(part) if part.size else 1.0 for part in checked.split(scales)])[
         leaf_of
     ]
     for group in np.array_split(ranked, min(len(ranked), _MOST_GROUPS)):
@@ -142,76 +153,76 @@ def _random_directions(subject: Subject, scales: Array, movable: Array) -> Itera
 
 @frozen
 class Comparison:
-    """The findings for one subject and one way of differentiating it."""
+    """The findings for one function and one way of differentiating it."""
 
-    subject: Subject
+    checked: CheckedFunction
     slope: Slope
     findings: list[Finding]
 
     @classmethod
     def run(
-        cls, subject: Subject, slope: Slope, most_single: int = MOST_SINGLE_ELEMENTS
+        cls, checked: CheckedFunction, slope: Slope, most_single: int = MOST_SINGLE_ELEMENTS
     ) -> "Comparison":
         """Check each element, or a few random directions if there are many."""
-        scales, movable = step_sizes(subject), np.isfinite(subject.point)
+        scales, movable = step_sizes(checked), np.isfinite(checked.point)
         if movable.sum() <= most_single:
             directions: Iterator[Array] = (
-                along_one(scales, int(i)) for i in np.flatnonzero(movable)
+                coordinate_direction(scales, int(i)) for i in np.flatnonzero(movable)
             )
         else:
-            directions = _random_directions(subject, scales, movable)
+            directions = _random_directions(checked, scales, movable)
         findings = []
         for direction in directions:
-            findings.append(judge(subject, direction, slope(direction)))
+            findings.append(compare_slope(checked, direction, slope(direction)))
             if findings[-1].outcome is Outcome.WRONG and np.count_nonzero(direction) > 1:
                 break
-        return cls(subject, slope, findings)
+        return cls(checked, slope, findings)
 
-    def having(self, *outcomes: Outcome) -> list[Finding]:
+    def with_outcome(self, *outcomes: Outcome) -> list[Finding]:
         """The findings with one of these outcomes."""
         return [finding for finding in self.findings if finding.outcome in outcomes]
 
     @property
-    def is_blurred(self) -> bool:
+    def has_kink_along_random_direction(self) -> bool:
         """Whether a kink was met along a direction that moves several elements."""
-        return any(np.count_nonzero(x.direction) > 1 for x in self.having(Outcome.KINK))
+        return any(np.count_nonzero(x.direction) > 1 for x in self.with_outcome(Outcome.KINK))
 
-    def place(self, finding: Finding) -> str:
+    def describe_location(self, finding: Finding) -> str:
         """Where a finding was made, in words."""
         moved = np.flatnonzero(finding.direction)
         if len(moved) > 1:
             return "along a random direction"
-        name, index = self.subject.locate(int(moved[0]))
+        name, index = self.checked.locate(int(moved[0]))
         return f"at {name}" + (f", element {list(index)}" if index else "")
 
     def worst(self) -> Mismatch | None:
         """The element whose derivative is furthest off, if any is wrong."""
-        wrong = self.having(Outcome.WRONG)
+        wrong = self.with_outcome(Outcome.WRONG)
         if not wrong:
             return None
-        finding = self._narrowed(max(wrong, key=_relative_gap))
+        finding = self._bisect_to_element(max(wrong, key=_relative_gap))
         assert finding.estimate is not None
         position = int(np.abs(finding.direction).argmax())
-        name, index = self.subject.locate(position)
+        name, index = self.checked.locate(position)
         single = np.count_nonzero(finding.direction) == 1
         scale = float(finding.direction[position]) if single else 1.0
         return Mismatch(
             name,
             index if single else None,
-            float(self.subject.point[position]),
+            float(self.checked.point[position]),
             finding.analytic / scale,
             finding.estimate.value / scale,
             finding.estimate.error / abs(scale),
-            self.subject.is_weighted,
+            self.checked.is_weighted,
         )
 
-    def _narrowed(self, finding: Finding) -> Finding:
+    def _bisect_to_element(self, finding: Finding) -> Finding:
         """Follow the worse half of a wrong direction down to one element, if that is wrong too."""
         assert finding.estimate is not None
         direction, step = finding.direction, finding.estimate.step
 
         def gap(along: Array) -> float:
-            difference = abs(self.slope(along) - central_difference(self.subject, along, step))
+            difference = abs(self.slope(along) - central_difference(self.checked, along, step))
             return difference if math.isfinite(difference) else math.inf
 
         while len(moved := np.flatnonzero(direction)) > 1:
@@ -220,7 +231,7 @@ class Comparison:
             direction = max(first, direction - first, key=gap)
         if direction is finding.direction:
             return finding
-        single = judge(self.subject, direction, self.slope(direction))
+        single = compare_slope(self.checked, direction, self.slope(direction))
         return single if single.outcome is Outcome.WRONG else finding
 
 

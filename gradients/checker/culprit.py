@@ -1,6 +1,7 @@
 """Finding which op makes a function's derivative wrong, by checking each on its own."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -14,54 +15,60 @@ from unified.core.origin import Origin, user_line
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply_many, as_tensor, boxes
 from unified.core.wrapping import WrappingContext
+from unified.gradients.checker.checked_function import CheckedFunction
 from unified.gradients.checker.comparison import Comparison
+from unified.gradients.checker.op_log import LoggedOp
 from unified.gradients.checker.report import Culprit, Mismatch
-from unified.gradients.checker.subject import Step, Subject
 from unified.gradients.registry import find_rule, is_not_differentiable
 
 #: How many recorded ops are checked, at most. The first from each line of the program go first.
-MOST_SUSPECTS = 1000
-_CUTS = {"StopGradient": "stop_gradient", "Assign": "an assignment to a variable"}
+MOST_OPS_CHECKED = 1000
+_GRADIENT_STOPS = {"StopGradient": "stop_gradient", "Assign": "an assignment to a variable"}
 
 
-def _suspects(steps: Sequence[Step]) -> list[Step]:
+def _ops_to_check(op_log: Sequence[LoggedOp]) -> list[LoggedOp]:
     seen: collections.Counter[tuple[OpDef, Origin | None]] = collections.Counter()
 
-    def repeats(step: Step) -> int:
-        seen[step.op, step.origin] += 1
-        return seen[step.op, step.origin]
+    def repeats(logged: LoggedOp) -> int:
+        seen[logged.op, logged.origin] += 1
+        return seen[logged.op, logged.origin]
 
-    return sorted((step for step in steps if step.op.name not in _CUTS), key=repeats)[
-        :MOST_SUSPECTS
-    ]
+    return sorted(
+        (logged for logged in op_log if logged.op.name not in _GRADIENT_STOPS), key=repeats
+    )[:MOST_OPS_CHECKED]
 
 
-def _alone(step: Step, *, plain_sum: bool) -> Subject | None:
-    """The step as a function of its differentiated operands."""
-    handles, differentiated, custom = step.inputs, step.differentiated, step.attrs.get("custom")
-    if step.op.name == "CustomGradient":
-        if custom is None or custom.again is None:
+def _as_checked_function(logged: LoggedOp, *, plain_sum: bool) -> CheckedFunction | None:
+    """The op as a function of its differentiated operands."""
+    handles, differentiated = logged.inputs, logged.differentiated
+    call: Callable[..., object] = functools.partial(apply_many, logged.op.name, **logged.attrs)
+    if logged.op.name == "CustomGradient":
+        custom = logged.attrs["custom"]
+        if custom.again is None:
             return None
+        call = custom.again
         handles, differentiated = custom.split(handles)[0], custom.split(differentiated)[0]
-    places = [i for i, flag in enumerate(differentiated) if flag]
+    indices = [i for i, flag in enumerate(differentiated) if flag]
 
     def run(*tensors: Tensor) -> Sequence[Tensor]:
-        given = dict(zip(places, tensors, strict=True))
+        given = dict(zip(indices, tensors, strict=True))
         operands = [given.get(i, other) for i, other in enumerate(boxes(handles))]
-        if step.op.name == "CustomGradient":
-            return [as_tensor(leaf) for leaf in tree.leaves(custom.again(*operands))]  # type: ignore[union-attr]
-        return apply_many(step.op.name, *operands, **step.attrs)
+        return [as_tensor(leaf) for leaf in tree.leaves(call(*operands))]
 
     try:
-        values = [handles[i].numpy() for i in places]
-        return Subject(run, values, [f"its argument {i}" for i in places], plain_sum=plain_sum)
+        values = [handles[i].numpy() for i in indices]
+        return CheckedFunction(
+            run, values, [f"its argument {i}" for i in indices], plain_sum=plain_sum
+        )
     except TypeError:
         return None  # It gives no floats.
 
 
-def _name(step: Step) -> str:
+def _name(logged: LoggedOp) -> str:
     return (
-        str(step.attrs["custom"]) if step.op.name == "CustomGradient" else shown_name(step.op.name)
+        str(logged.attrs["custom"])
+        if logged.op.name == "CustomGradient"
+        else shown_name(logged.op.name)
     )
 
 
@@ -70,36 +77,36 @@ def _has_users_rule(op: OpDef) -> bool:
     return rule is not None and not rule.built_in and not is_not_differentiable(op.name)
 
 
-def with_users_rules(steps: Sequence[Step]) -> list[Step]:
+def with_users_rules(op_log: Sequence[LoggedOp]) -> list[LoggedOp]:
     """For each line of the program, the first use of each op whose rule is not built in."""
     first = {}
-    for step in reversed(steps):
-        if step.op.name == "CustomGradient" or _has_users_rule(step.op):
-            first[step.op.name, _name(step), step.origin] = step
+    for logged in reversed(op_log):
+        if logged.op.name == "CustomGradient" or _has_users_rule(logged.op):
+            first[logged.op.name, _name(logged), logged.origin] = logged
     return list(first.values())[::-1]
 
 
 def wrong_ops(
-    steps: Sequence[Step], compare: Callable[[Subject], Comparison], what: str
+    op_log: Sequence[LoggedOp], compare: Callable[[CheckedFunction], Comparison], what: str
 ) -> Iterator[Culprit]:
     """The ops for which `compare` finds a mismatch."""
 
-    def mismatch(step: Step, *, plain_sum: bool) -> Mismatch | None:
-        alone = _alone(step, plain_sum=plain_sum)
-        return None if alone is None else compare(alone).worst()
+    def mismatch(logged: LoggedOp, *, plain_sum: bool) -> Mismatch | None:
+        single_op = _as_checked_function(logged, plain_sum=plain_sum)
+        return None if single_op is None else compare(single_op).worst()
 
-    for step in _suspects(steps):
-        if found := mismatch(step, plain_sum=False):
+    for logged in _ops_to_check(op_log):
+        if found := mismatch(logged, plain_sum=False):
             # Unweighted values are the ones that a reader can recognise.
-            plain = mismatch(step, plain_sum=True) if found.weighted else None
-            marked = is_not_differentiable(step.op.name)
+            plain = mismatch(logged, plain_sum=True) if found.weighted else None
+            marked = is_not_differentiable(logged.op.name)
             fault = "it is marked as not differentiable" if marked else f"its {what} is wrong"
-            yield Culprit(_name(step), step.origin, plain or found, fault)
+            yield Culprit(_name(logged), logged.origin, plain or found, fault)
 
 
 @frozen(eq=False)
-class _Uncut(AbstractOperation):
-    cut: AbstractOperation
+class _BypassedStop(AbstractOperation):
+    stop: AbstractOperation
     identity: AbstractOperation
     origin: Origin | None
 
@@ -107,35 +114,41 @@ class _Uncut(AbstractOperation):
         return (
             self.identity.execute(handles[-1])
             if user_line() == self.origin
-            else self.cut.execute(*handles)
+            else self.stop.execute(*handles)
         )
 
 
-class _Reconnecting(WrappingContext):
-    """Lets derivatives through the cuts of one kind that one line makes."""
+class _BypassingContext(WrappingContext):
+    """Lets derivatives through the ops of one kind that stop them on one line."""
 
-    def __init__(self, cut: OpDef, origin: Origin | None) -> None:
+    def __init__(self, stop: OpDef, origin: Origin | None) -> None:
         super().__init__()
-        self._cut, self._origin = cut, origin
+        self._stop, self._origin = stop, origin
 
     def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
         operation = self.outer_operation(op, attrs)
-        if op is not self._cut:
+        if op is not self._stop:
             return operation
-        return _Uncut(operation, self.outer.context.create_operation("Identity"), self._origin)
+        return _BypassedStop(
+            operation, self.outer.context.create_operation("Identity"), self._origin
+        )
 
 
-def cuts(subject: Subject) -> Iterator[Culprit]:
+def gradient_stops(checked: CheckedFunction) -> Iterator[Culprit]:
     """The places where the function stops a derivative on purpose, and that changes the result."""
-    for op, origin in dict.fromkeys((s.op, s.origin) for s in subject.steps if s.op.name in _CUTS):
+    for op, origin in dict.fromkeys(
+        (s.op, s.origin) for s in checked.op_log if s.op.name in _GRADIENT_STOPS
+    ):
 
-        def reconnected(
+        def bypassed(
             *tensors: Tensor, op: OpDef = op, origin: Origin | None = origin
         ) -> Sequence[Tensor]:
-            with _Reconnecting(op, origin):
-                return subject.function(*tensors)
+            with _BypassingContext(op, origin):
+                return checked.function(*tensors)
 
-        gradient = Subject(reconnected, subject.inputs, subject.names).gradient
+        gradient = CheckedFunction(bypassed, checked.inputs, checked.names).gradient
         size = np.abs(gradient).max(initial=0, where=np.isfinite(gradient))
-        if not np.allclose(gradient, subject.gradient, rtol=0, atol=1e-9 * size, equal_nan=True):
-            yield Culprit(_CUTS[op.name], origin, None, "it holds back part of the derivative")
+        if not np.allclose(gradient, checked.gradient, rtol=0, atol=1e-9 * size, equal_nan=True):
+            yield Culprit(
+                _GRADIENT_STOPS[op.name], origin, None, "it holds back part of the derivative"
+            )

@@ -7,26 +7,27 @@ two sides differ, which is a kink, or whether one side is outside the function's
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
+from attrs import frozen
 
 from unified.core.handles import Array
-from unified.gradients.checker.subject import Subject, random_weights
+from unified.gradients.checker.checked_function import CheckedFunction, random_weights
 
 _RATIO = 4
 _MOST_STEPS = 18
 # Not round numbers, so that no step is a multiple of a period.
 _USUAL_STEP, _LARGEST_STEP = 0.00113, 0.0917
-_NUDGE = 0.01
+_PERTURBATION = 0.01
 _ROUNDING = 2 * float(np.finfo(float).eps)
 #: An estimate this precise, relative to its value, is not worth improving.
-SHARP = 1e-6
+TARGET_PRECISION = 1e-6
 # An error this small, relative to the function's values, cannot be improved much.
 _NEGLIGIBLE = 1e-9
 
 
-class Estimate(NamedTuple):
+@frozen
+class Estimate:
     """A slope by finite differences."""
 
     value: float
@@ -40,9 +41,12 @@ class Estimate(NamedTuple):
     step: float = 0.0
 
     @property
-    def is_sharp(self) -> bool:
+    def is_precise(self) -> bool:
         """Whether it is known to many digits."""
-        return self.error <= SHARP * max(abs(self.value), self.jump) and self.error < math.inf
+        return (
+            self.error <= TARGET_PRECISION * max(abs(self.value), self.jump)
+            and self.error < math.inf
+        )
 
     @property
     def is_zero(self) -> bool:
@@ -50,7 +54,8 @@ class Estimate(NamedTuple):
         return self.negligible and abs(self.value) <= self.error and not self.jump
 
 
-class _Sample(NamedTuple):
+@frozen
+class _Sample:
     step: float
     ahead: float
     behind: float
@@ -63,18 +68,18 @@ def _extrapolate(values: Sequence[float], order: int) -> tuple[float, float]:
     return fine, abs(fine - coarse)
 
 
-def _estimate(subject: Subject, window: Sequence[_Sample], reach: float) -> Estimate | None:
-    ahead = [(s.ahead - subject.value) / s.step for s in window]
-    behind = [(subject.value - s.behind) / s.step for s in window]
+def _estimate(checked: CheckedFunction, window: Sequence[_Sample], reach: float) -> Estimate | None:
+    ahead = [(s.ahead - checked.value) / s.step for s in window]
+    behind = [(checked.value - s.behind) / s.step for s in window]
     sides = [side for side in (ahead, behind) if all(map(math.isfinite, side))]
     if not sides:
         return None
     # If nothing moved, the change may have been rounded away inside the function.
     flat = not any(slope for side in sides for slope in side)
     magnitude = (
-        subject.largest_intermediate
+        checked.largest_intermediate
         if flat
-        else max(subject.magnitude, *(s.magnitude for s in window))
+        else max(checked.magnitude, *(s.magnitude for s in window))
     )
     noise = _ROUNDING * (magnitude + abs(sides[0][-1])) / window[-1].step
     jump = 0.0
@@ -92,79 +97,81 @@ def _estimate(subject: Subject, window: Sequence[_Sample], reach: float) -> Esti
     return Estimate(value, error, jump, len(sides) == 1, negligible, window[0].step)
 
 
-def _ladder(
-    subject: Subject, direction: Array, first: float, last: float, reach: float
+def _estimates_at_shrinking_steps(
+    checked: CheckedFunction, direction: Array, first: float, last: float, reach: float
 ) -> Iterator[Estimate]:
     samples: list[_Sample] = []
     best = math.inf
     for level in range(_MOST_STEPS):
         step = first / _RATIO**level
         # Below this, rounding alone exceeds an error that has been reached already.
-        if step < last or (level > 3 and _ROUNDING * subject.magnitude / step > 100 * best):
+        if step < last or (level > 3 and _ROUNDING * checked.magnitude / step > 100 * best):
             return
         ahead, behind = (
-            subject.evaluate(subject.point + side * direction) for side in (step, -step)
+            checked.evaluate(checked.point + side * direction) for side in (step, -step)
         )
         magnitude = max((size for _, size in (ahead, behind) if math.isfinite(size)), default=0.0)
         samples.append(_Sample(step, ahead[0], behind[0], magnitude))
-        if level >= 2 and (estimate := _estimate(subject, samples[-3:], reach)):
+        if level >= 2 and (estimate := _estimate(checked, samples[-3:], reach)):
             if (
                 not estimate.jump
                 and not estimate.one_sided
-                and (estimate.is_sharp or estimate.is_zero)
+                and (estimate.is_precise or estimate.is_zero)
             ):
                 best = min(best, estimate.error)
             yield estimate
 
 
-def estimates(subject: Subject, direction: Array) -> Iterator[Estimate]:
+def estimates(checked: CheckedFunction, direction: Array) -> Iterator[Estimate]:
     """Estimates of the slope along `direction`, whose size is that of the elements it moves.
 
     The likeliest steps come first, and nothing is evaluated until it is asked for.
     """
     # A tiny input may matter on the scale of 1, as in `sin(x + 1)`, so larger steps follow.
     reach = max(1.0, 1 / float(np.abs(direction).max()))
-    yield from _ladder(subject, direction, _USUAL_STEP, 0.0, reach)
-    yield from _ladder(subject, direction, _LARGEST_STEP * reach, _USUAL_STEP / _RATIO**2, reach)
+    yield from _estimates_at_shrinking_steps(checked, direction, _USUAL_STEP, 0.0, reach)
+    yield from _estimates_at_shrinking_steps(
+        checked, direction, _LARGEST_STEP * reach, _USUAL_STEP / _RATIO**2, reach
+    )
 
 
-def central_difference(subject: Subject, direction: Array, step: float) -> float:
+def central_difference(checked: CheckedFunction, direction: Array, step: float) -> float:
     """The slope along `direction`, from two evaluations."""
     ahead, behind = (
-        subject.evaluate(subject.point + side * direction)[0] for side in (step, -step)
+        checked.evaluate(checked.point + side * direction)[0] for side in (step, -step)
     )
     return (ahead - behind) / (2 * step)
 
 
-def step_sizes(subject: Subject) -> Array:
+def step_sizes(checked: CheckedFunction) -> Array:
     """The scale of each element: its own size, or for a zero, that of its neighbours."""
     scales = []
-    for x in subject.split(subject.point):
+    for x in checked.split(checked.point):
         sizes = np.abs(x).ravel()
         usable = np.isfinite(sizes) & (sizes > 1e-290)
         scales.append(np.where(usable, sizes, np.median(sizes[usable]) if usable.any() else 1.0))
     return np.concatenate([np.zeros(0), *scales])
 
 
-def nudged(subject: Subject) -> Subject:
+def at_nearby_point(checked: CheckedFunction) -> CheckedFunction:
     """The same function at a point nearby, which is unlikely to be on a kink."""
-    noise = random_weights(np.random.default_rng(2), subject.point.shape)
-    point = subject.point + _NUDGE * step_sizes(subject) * noise
-    return Subject(subject.function, subject.arrays(point), subject.names)
+    noise = random_weights(np.random.default_rng(2), checked.point.shape)
+    point = checked.point + _PERTURBATION * step_sizes(checked) * noise
+    return CheckedFunction(checked.function, checked.arrays(point), checked.names)
 
 
-def along_one(scales: Array, position: int) -> Array:
+def coordinate_direction(scales: Array, position: int) -> Array:
     """The direction that moves one element."""
     direction = np.zeros_like(scales)
     direction[position] = scales[position]
     return direction
 
 
-def best_slope(subject: Subject, direction: Array) -> float:
+def best_slope(checked: CheckedFunction, direction: Array) -> float:
     """The most trustworthy estimate along `direction`, or NaN if there is none."""
     found = []
-    for estimate in estimates(subject, direction):
-        if (estimate.is_sharp or estimate.is_zero) and not estimate.jump:
+    for estimate in estimates(checked, direction):
+        if (estimate.is_precise or estimate.is_zero) and not estimate.jump:
             return estimate.value
         found.append(estimate)
     return min(found, key=lambda estimate: estimate.error).value if found else math.nan

@@ -16,7 +16,7 @@ from unified.core.scope import Box
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes, execute
 from unified.core.wrapping import WrappingContext
-from unified.gradients.engine.forward_rules import JointRule, expand, forward_rule_of
+from unified.gradients.engine.forward_rules import JointRule, broadcast_tangent, forward_rule_of
 from unified.gradients.masks import Masked
 from unified.gradients.registry import GradientRegistry, is_not_differentiable
 from unified.gradients.reverse_rules import Derivatives, Op
@@ -39,7 +39,7 @@ class _Tangents:
     def variable_read(self, variable: Box, handle: Handle) -> None:
         pass
 
-    def of(self, handles: Sequence[Handle]) -> Derivatives:
+    def lookup(self, handles: Sequence[Handle]) -> Derivatives:
         tangents = []
         for tangent in map(self.known.get, handles):
             if isinstance(tangent, MissingRuleError):
@@ -50,7 +50,7 @@ class _Tangents:
 
 @frozen(eq=False)
 class _ForwardOperation(AbstractOperation):
-    plain: AbstractOperation
+    operation: AbstractOperation
     definition: OpDef
     attrs: Attrs
     tangents: _Tangents
@@ -60,29 +60,29 @@ class _ForwardOperation(AbstractOperation):
         known = self.tangents.known
         needs = [handle in known for handle in handles]
         if True not in needs:
-            return self.plain.execute(*handles)
+            return self.operation.execute(*handles)
         rule, registry = forward_rule_of(self.definition), GradientRegistry.default()
         outputs = None
         with self.outer:
             op = Op(self.definition, self.attrs, boxes(handles), (), needs, needs, registry)
             try:
                 if isinstance(rule, JointRule):
-                    values, tangents = rule.function(op, *self.tangents.of(handles))
+                    values, tangents = rule.function(op, *self.tangents.lookup(handles))
                     outputs = execute("IdentityN", *[y.handle for y in values])
                 else:
-                    outputs = self.plain.execute(*handles)
+                    outputs = self.operation.execute(*handles)
                     if not any(is_inexact(y.dtype) for y in outputs):
                         return outputs
                     op.outputs = boxes(outputs)
-                    tangents = rule(op, *self.tangents.of(handles))
+                    tangents = rule(op, *self.tangents.lookup(handles))
             except MissingRuleError as error:
-                outputs = self.plain.execute(*handles) if outputs is None else outputs
+                outputs = self.operation.execute(*handles) if outputs is None else outputs
                 failure = error.with_traceback(None)
                 known.update({y: failure for y in outputs if is_inexact(y.dtype)})
                 return outputs
             for output, tangent in zip(outputs, tangents, strict=True):
                 if tangent is not None and is_inexact(output.dtype):
-                    known[output] = expand(tangent, output)
+                    known[output] = broadcast_tangent(tangent, output)
         return outputs
 
 
@@ -92,10 +92,10 @@ class _ForwardContext(WrappingContext):
         self._tangents = tangents
 
     def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
-        plain = self.outer_operation(op, attrs)
+        operation = self.outer_operation(op, attrs)
         if is_not_differentiable(op.name):
-            return plain
-        return _ForwardOperation(plain, op, attrs, self._tangents, self.outer)
+            return operation
+        return _ForwardOperation(operation, op, attrs, self._tangents, self.outer)
 
     def _frame_over(self, outer: Frame) -> Frame:
         return self.outer.wrapped_by(self, self._tangents)
@@ -111,4 +111,4 @@ def push_forward(
     state.known.update({x: t for x, t in zip(handles, tangents, strict=True) if t is not None})
     with watchers.watching(state), _ForwardContext(state):
         outputs = [y.handle for y in function(*boxes(handles))]
-    return boxes(outputs), state.of(outputs)
+    return boxes(outputs), state.lookup(outputs)

@@ -1,12 +1,14 @@
 """Forward rules. Most follow from the op's reverse rule, so few are written out.
 
 A forward rule is `rule(op, *tangents)`, from a `Masked` tangent or None for each input to one for
-each output. It may leave broadcasting and dtypes to `expand`.
+each output. It may leave broadcasting and dtypes to `broadcast_tangent`.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+from attrs import frozen
 
 from unified.core.dims import same
 from unified.core.dtypes import is_inexact
@@ -33,13 +35,16 @@ from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import zeros
 
 F = TypeVar("F", bound=Callable[..., Any])
+#: Some values, and a tangent or None for each.
+Duals: TypeAlias = tuple[Sequence[Tensor], Derivatives]
 ForwardRule: TypeAlias = Callable[..., Derivatives]
 
 
-class JointRule(NamedTuple):
+@frozen
+class JointRule:
     """A rule that computes the op's outputs too, as a loop's must."""
 
-    function: Callable[..., tuple[Sequence[Tensor], Derivatives]]
+    function: Callable[..., Duals]
 
 
 _BUILT_IN: dict[str, ForwardRule | JointRule] = {}
@@ -78,7 +83,7 @@ def register_forward(op_type: str, *, replace: bool = False) -> Callable[[F], F]
                     f"{op_type} already has a forward rule; pass replace=True to replace it"
                 )
             clear_caches()  # Traces may hold the old rule's ops.
-        _REGISTERED[key] = functools.partial(_by_user, rule)
+        _REGISTERED[key] = functools.partial(_apply_user_rule, rule)
         return rule
 
     return decorate
@@ -94,31 +99,31 @@ def forward_rule_of(op: OpDef) -> ForwardRule | JointRule:
     if op.name in _REGISTERED:
         return _REGISTERED[op.name]
     if (reverse := _built_in_reverse_rule(op.name)) is None:
-        return _missing
+        return _raise_missing_rule
     if op.name in _BUILT_IN:
         return _BUILT_IN[op.name]
     if op.linear and (op.selects or not isinstance(reverse, Partials)):
-        return functools.partial(_by_the_op_itself, reverse)
+        return functools.partial(_apply_linear_op, reverse)
     if isinstance(reverse, Partials):
-        return functools.partial(_by_partials, reverse)
-    return functools.partial(_by_transposing, reverse)
+        return functools.partial(_apply_partials, reverse)
+    return functools.partial(_transpose_reverse_rule, reverse)
 
 
-def expand(tangent: Masked, like: HasSpec) -> Masked:
+def broadcast_tangent(tangent: Masked, like: HasSpec) -> Masked:
     """A tangent in the shape and dtype of its value."""
     value, live = tangent
     if not same(value.shape, like.shape):
         value = apply("BroadcastTo", value, shape=like.shape)
         live = None if live is None else apply("BroadcastTo", live, shape=like.shape)
-    return Masked(_in_dtype(value, like), live)
+    return Masked(_cast_to_match(value, like), live)
 
 
-def _in_dtype(tensor: Tensor, like: HasSpec | Tensor) -> Tensor:
+def _cast_to_match(tensor: Tensor, like: HasSpec | Tensor) -> Tensor:
     fits = tensor.dtype == like.dtype and not tensor._handle.weak
     return tensor if fits else apply("Cast", tensor, dtype=like.dtype)
 
 
-def _missing(op: Op, *tangents: Masked | None) -> Derivatives:
+def _raise_missing_rule(op: Op, *tangents: Masked | None) -> Derivatives:
     name = shown_name(op.definition.name)
     raise MissingRuleError(
         f"{name} has no forward rule. Add one with @un.register_forward({name!r}), or use reverse "
@@ -126,46 +131,46 @@ def _missing(op: Op, *tangents: Masked | None) -> Derivatives:
     )
 
 
-def sum_of(terms: Sequence[Masked], like: Tensor) -> Masked | None:
+def sum_tangents(terms: Sequence[Masked], like: Tensor) -> Masked | None:
     """The sum of the parts of a tangent, or None if there are none."""
-    expanded = [expand(term, like._handle) for term in terms]
+    expanded = [broadcast_tangent(term, like._handle) for term in terms]
     return functools.reduce(add_masked, expanded) if expanded else None
 
 
-def _by_partials(reverse: Partials, op: Op, *tangents: Masked | None) -> Derivatives:
+def _apply_partials(reverse: Partials, op: Op, *tangents: Masked | None) -> Derivatives:
     (output,), terms = op.outputs, []
     multiplies = not (op.definition.linear or op.definition.transparent)
     for position, tangent in enumerate(tangents):
         if tangent is None:
             continue
-        if (term := reverse.times(op, position, _in_dtype(tangent.value, output))) is not None:
+        if (term := reverse.times(op, position, _cast_to_match(tangent.value, output))) is not None:
             terms.append(
                 zero_dead(term, tangent.live) if multiplies else Masked(term, tangent.live)
             )
-    return [sum_of(terms, output)]
+    return [sum_tangents(terms, output)]
 
 
-def _by_the_op_itself(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:
+def _apply_linear_op(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:
     # The reverse rule of a linear op reads just the operands that say where elements go.
-    directs = reverse.reads([True] * len(tangents))[0]
+    is_index = reverse.reads([True] * len(tangents))[0]
 
     def run(part: Callable[[Masked], Tensor]) -> Tensor:
         parts = [None if t is None else part(t) for t in tangents]
         dtype = next(x.dtype for x in parts if x is not None)
         operands = [
             x if keep else zeros(x.shape, dtype=dtype) if given is None else given
-            for x, keep, given in zip(op.inputs, directs, parts, strict=True)
+            for x, keep, given in zip(op.inputs, is_index, parts, strict=True)
         ]
         return apply(op.definition.name, *operands, **op.attrs)
 
-    value = run(lambda tangent: _in_dtype(tangent.value, op.outputs[0]))
-    moved = [t for t, keep in zip(tangents, directs, strict=True) if not keep]
-    if all(t is not None and t.live is None for t in moved):
+    value = run(lambda tangent: _cast_to_match(tangent.value, op.outputs[0]))
+    data_tangents = [t for t, keep in zip(tangents, is_index, strict=True) if not keep]
+    if all(t is not None and t.live is None for t in data_tangents):
         return [Masked(value)]
     return [Masked(value, run(as_weights) != 0)]
 
 
-def _by_transposing(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:
+def _transpose_reverse_rule(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:
     """The reverse rule is linear in the cotangents, so its own gradient is the forward rule."""
     seeds: list[Masked | None] = []
 
@@ -176,12 +181,16 @@ def _by_transposing(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivati
         seeds.extend(tangent for _, tangent in pairs)
         return [gradient for gradient, _ in pairs]
 
-    op.wants_live = [False] * len(tangents)
+    op.needs_mask = [False] * len(tangents)
     floating = [is_inexact(y.dtype) for y in op.outputs]
     return Pullback(pulled_back, [zeros_for(y) for y in op.outputs], floating)(seeds, floating)
 
 
-def _by_user(rule: Callable[..., Any], op: Op, *tangents: Masked | None) -> Derivatives:
+def _apply_user_rule(
+    rule: Callable[..., Any],
+    op: Op,
+    *tangents: Masked | None,
+) -> Derivatives:
     name, pairs = shown_name(op.definition.name), zip(op.inputs, tangents, strict=True)
     result = rule(op, *[zeros_for(x) if t is None else Tensor(t.value.handle) for x, t in pairs])
     results = result if isinstance(result, tuple | list) else [result]
@@ -207,5 +216,7 @@ def _by_user(rule: Callable[..., Any], op: Op, *tangents: Masked | None) -> Deri
                 f"the forward rule of {name} gave shape {tangent.shape} for output {i}, "
                 f"which has shape {output.shape}"
             )
-        found.append(zero_dead(expand(Masked(Tensor(tangent.handle)), output._handle).value, live))
+        found.append(
+            zero_dead(broadcast_tangent(Masked(Tensor(tangent.handle)), output._handle).value, live)
+        )
     return found

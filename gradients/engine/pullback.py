@@ -1,7 +1,6 @@
 """Reverse mode on flat lists of tensors: the one mechanism under `grad`, `vjp` and subgraphs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from unified.core.handles import Handle, Token
 from unified.core.tensor import Tensor
@@ -47,13 +46,13 @@ class Pullback:
         """Whether the outputs depend on other components of a parallel context."""
         from unified.distributed.collectives import is_collective
 
-        return any(is_collective(use.definition, use.attrs) for use, *_ in self._tape._log.records)
+        return any(is_collective(op.definition, op.attrs) for op, *_ in self._tape._state.records)
 
-    def __call__(self, cotangents: Derivatives, wants_live: Sequence[Any] = ()) -> Derivatives:
-        """A gradient or None for each input. Those in `wants_live` keep their masks."""
+    def __call__(self, cotangents: Derivatives, needs_mask: Sequence[bool] = ()) -> Derivatives:
+        """A gradient or None for each input. Those in `needs_mask` keep their masks."""
         masked = [
             token
-            for tokens, wanted in zip(self._sources, wants_live, strict=False)
+            for tokens, wanted in zip(self._sources, needs_mask, strict=False)
             if wanted
             for token in tokens
         ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from unified.core.tensor import Tensor
 from unified.gradients.engine.forward import push_forward
-from unified.gradients.engine.forward_rules import forward
+from unified.gradients.engine.forward_rules import Duals, forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked
 from unified.gradients.registry import rule
@@ -22,7 +22,7 @@ def pull_back_graph(
 ) -> Derivatives:
     """The gradients of a graph's parameters, from running it again. `op` says which are needed."""
     pullback = Pullback(functools.partial(run_again, graph), inputs, op.needs, registry=op.registry)
-    return pullback(cotangents, op.wants_live)
+    return pullback(cotangents, op.needs_mask)
 
 
 def push_forward_graph(
@@ -35,14 +35,15 @@ def push_forward_graph(
 @rule("Call", kind=MaskedRule)
 def _call(op: Op, *cotangents: Masked | None) -> Derivatives:
     function: GraphFunction = op.attrs["function"]
-    key = ("backward", op.registry, tuple(op.needs), tuple(op.wants_live))
+    key = ("backward", op.registry, tuple(op.needs), tuple(op.needs_mask))
     backward = functools.partial(pull_back_graph, function.graph, op)
     gradients: Derivatives = call_derived(function, key, backward, op.inputs, cotangents)
     return gradients
 
 
 @forward("Call", joint=True)
-def _call_forward(op: Op, *tangents: Masked | None) -> object:
+def _call_forward(op: Op, *tangents: Masked | None) -> Duals:
     function: GraphFunction = op.attrs["function"]
     both = functools.partial(push_forward_graph, function.graph)
-    return call_derived(function, "forward", both, op.inputs, tangents)
+    result: Duals = call_derived(function, "forward", both, op.inputs, tangents)
+    return result

@@ -115,12 +115,17 @@ def _is_last_write(op: Op) -> Tensor:
     """For each value that a Scatter wrote, whether no later one replaced it."""
     x, values, *indices = op.inputs
     picked = values.shape[: values.ndim - x.ndim + len(indices)]
-    turn = reshape(arange(math.prod(picked)), picked)
+    write_order = reshape(arange(math.prod(picked)), picked)
     winners = apply(
-        "Scatter", full(x.shape[: len(indices)], 0, dtype=int64), turn, *indices, accumulate=False
+        "Scatter",
+        full(x.shape[: len(indices)], 0, dtype=int64),
+        write_order,
+        *indices,
+        accumulate=False,
     )
     return reshape(
-        apply("Gather", winners, *indices) == turn, picked + (1,) * (values.ndim - len(picked))
+        apply("Gather", winners, *indices) == write_order,
+        picked + (1,) * (values.ndim - len(picked)),
     )
 
 

@@ -35,7 +35,7 @@ def _complex(op: Op, g: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @forward("Real", "Imag", "Conj", "Complex")
-def _the_op_itself(op: Op, *tangents: Masked | None) -> Derivatives:
+def _apply_same_op(op: Op, *tangents: Masked | None) -> Derivatives:
     value = apply(op.definition.name, *[0 if t is None else t.value for t in tangents])
     live = any_live(tangents, elementwise=True)
     return [Masked(value, None if live is None else apply("BroadcastTo", live, shape=value.shape))]

@@ -1,13 +1,13 @@
 """Rules for branches and loops. A reverse rule runs each step again, from the carry before it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 from attrs import evolve
 
 from unified.core.dtypes import bool_, is_inexact
 from unified.core.tensor import Tensor
-from unified.gradients.engine.forward_rules import forward
+from unified.gradients.engine.forward_rules import Duals, forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.engine.subgraphs import pull_back_graph, push_forward_graph
 from unified.gradients.masks import Masked, add_masked
@@ -23,9 +23,14 @@ from unified.ops.control.branching import run_cond
 from unified.ops.control.counting import unwind_by_counting
 from unified.ops.control.loops import run_scan, run_unwind, run_while
 
+#: The carry of a loop's reverse pass: the carry's cotangents, and the fixed operands' gradients.
+_BackwardCarry: TypeAlias = tuple[Derivatives, Derivatives]
+#: What a step of a scan's reverse pass reads: the carry before it, its rows, and their cotangents.
+_BackwardRow: TypeAlias = tuple[Sequence[Tensor], Sequence[Tensor], Derivatives]
+
 
 @item_by_item
-def _masked_alike(mine: Masked | None, other: Masked | None) -> Masked | None:
+def _match_masks(mine: Masked | None, other: Masked | None) -> Masked | None:
     """Where only one side has a derivative or a mask, both come to have a masked one."""
     if mine is None:
         return other and Masked(zeros_for(other.value), full(other.value.shape, False, dtype=bool_))
@@ -34,61 +39,71 @@ def _masked_alike(mine: Masked | None, other: Masked | None) -> Masked | None:
     return mine
 
 
-def _added(totals: Derivatives, terms: Derivatives) -> Derivatives:
+def _add_derivatives(totals: Derivatives, terms: Derivatives) -> Derivatives:
     return [add_masked(a, b) if a and b else a or b for a, b in zip(totals, terms, strict=True)]
+
+
+def _split_with_tangents(
+    values: Sequence[Tensor], tangents: Derivatives, *sizes: int
+) -> list[Duals]:
+    return list(zip(split(values, *sizes), split(tangents, *sizes), strict=True))
 
 
 @rule("Cond", kind=MaskedRule)
 def _cond(op: Op, *cotangents: Masked | None) -> Derivatives:
     predicate, *operands = op.inputs
-    inner = evolve(op, needs=op.needs[1:], wants_live=op.wants_live[1:])
+    inner = evolve(op, needs=op.needs[1:], needs_mask=op.needs_mask[1:])
     gradients = run_cond(
         predicate,
         lambda: pull_back_graph(op.attrs["if_true"], inner, operands, cotangents),
         lambda: pull_back_graph(op.attrs["if_false"], inner, operands, cotangents),
-        _masked_alike,
+        _match_masks,
     )
     return [None, *gradients]
 
 
 @forward("Cond", joint=True)
-def _cond_forward(op: Op, _: None, *tangents: Masked | None) -> Any:
+def _cond_forward(op: Op, _: None, *tangents: Masked | None) -> Duals:
     predicate, *operands = op.inputs
     return run_cond(
         predicate,
         lambda: push_forward_graph(op.attrs["if_true"], operands, tangents),
         lambda: push_forward_graph(op.attrs["if_false"], operands, tangents),
-        _masked_alike,
+        _match_masks,
     )
 
 
-def _for_one_step(op: Op, carried: int) -> Op:
+def _op_for_body(op: Op, carried: int) -> Op:
     """A loop's op, with what its body needs: each carry that any step makes differentiated."""
     body: Graph = op.attrs["body"]
     needs = list(op.needs)
     while True:
         reached = {value for value, need in zip(body.parameters, needs, strict=True) if need}
         for node in body.nodes:
-            cuts = is_not_differentiable(node.op_type, op.registry)
-            if not cuts and not reached.isdisjoint(node.inputs):
+            stops_gradient = is_not_differentiable(node.op_type, op.registry)
+            if not stops_gradient and not reached.isdisjoint(node.inputs):
                 reached.update(y for y in node.outputs if is_inexact(y.spec.dtype))
         grown = [needs[i] or body.outputs[i] in reached for i in range(carried)]
         if grown == needs[:carried]:
-            return evolve(op, needs=needs, wants_live=[*grown, *op.wants_live[carried:]])
+            return evolve(op, needs=needs, needs_mask=[*grown, *op.needs_mask[carried:]])
         needs[:carried] = grown
 
 
-def _step_back(op: Op, carried: int, scanned: int = 0) -> Callable[..., Any]:
+def _backward_step(
+    op: Op, carried: int, scanned: int = 0
+) -> Callable[..., tuple[_BackwardCarry, Derivatives]]:
     """One step of a loop's reverse pass, whose carry is the cotangents and the totals so far."""
-    inner, fixed = _for_one_step(op, carried), op.inputs[carried + scanned :]
+    inner, fixed = _op_for_body(op, carried), op.inputs[carried + scanned :]
 
-    def step(so_far: Any, inputs: Sequence[Tensor], of_outputs: Derivatives = ()) -> Any:
-        cotangents, totals = so_far
+    def step(
+        state: _BackwardCarry, inputs: Sequence[Tensor], of_outputs: Derivatives = ()
+    ) -> tuple[_BackwardCarry, Derivatives]:
+        cotangents, totals = state
         gradients = pull_back_graph(
             op.attrs["body"], inner, [*inputs, *fixed], [*cotangents, *of_outputs]
         )
         by_carry, by_rows, by_fixed = split(gradients, carried, scanned)
-        return (by_carry, _added(totals, by_fixed)), by_rows
+        return (by_carry, _add_derivatives(totals, by_fixed)), by_rows
 
     return step
 
@@ -98,12 +113,12 @@ def _scan(op: Op, *cotangents: Masked | None) -> Derivatives:
     body, carried, scanned = op.attrs["body"], op.attrs["carried"], op.attrs["scanned"]
     (_, xs, fixed), carry = split(op.inputs, carried, scanned), body.parameters[:carried]
     history = [op.outputs[body.outputs.index(value, carried)] for value in carry]
-    (of_last, of_ys), step_back = split(cotangents, carried), _step_back(op, carried, scanned)
+    (of_last, of_ys), step_back = split(cotangents, carried), _backward_step(op, carried, scanned)
 
-    def step(so_far: Any, row: Any) -> Any:
+    def step(state: _BackwardCarry, row: _BackwardRow) -> tuple[_BackwardCarry, Derivatives]:
         before, x, of_y = row
         before = [weaken(c) if p.spec.weak else c for c, p in zip(before, carry, strict=True)]
-        return step_back(so_far, [*before, *x], of_y)
+        return step_back(state, [*before, *x], of_y)
 
     (by_init, by_fixed), by_xs = run_scan(
         step,
@@ -111,66 +126,71 @@ def _scan(op: Op, *cotangents: Masked | None) -> Derivatives:
         (history, xs, of_ys),
         op.attrs["length"],
         not op.attrs["reverse"],
-        _masked_alike,
+        _match_masks,
     )
     return [*by_init, *by_xs, *by_fixed]
 
 
 @forward("Scan", joint=True)
-def _scan_forward(op: Op, *tangents: Masked | None) -> Any:
+def _scan_forward(op: Op, *tangents: Masked | None) -> Duals:
     carried, scanned = op.attrs["carried"], op.attrs["scanned"]
     init, xs, fixed = split(op.inputs, carried, scanned)
     of_init, of_xs, of_fixed = split(tangents, carried, scanned)
 
-    def step(carry: Any, x: Any) -> Any:
+    def step(carry: Duals, x: Duals) -> tuple[Duals, Duals]:
         values, derivatives = push_forward_graph(
             op.attrs["body"], [*carry[0], *x[0], *fixed], [*carry[1], *x[1], *of_fixed]
         )
-        return tuple(zip(split(values, carried), split(derivatives, carried), strict=True))
+        next_carry, y = _split_with_tangents(values, derivatives, carried)
+        return next_carry, y
 
     (last, of_last), (ys, of_ys) = run_scan(
-        step, (init, of_init), (xs, of_xs), op.attrs["length"], op.attrs["reverse"], _masked_alike
+        step, (init, of_init), (xs, of_xs), op.attrs["length"], op.attrs["reverse"], _match_masks
     )
     return [*last, *ys], [*of_last, *of_ys]
 
 
 @rule("While", kind=MaskedRule)
 def _while(op: Op, *cotangents: Masked | None) -> Derivatives:
-    (init, fixed), step_back = split(op.inputs, len(cotangents)), _step_back(op, len(cotangents))
+    (init, fixed), step_back = (
+        split(op.inputs, len(cotangents)),
+        _backward_step(op, len(cotangents)),
+    )
     by_init, by_fixed = run_unwind(
         lambda carry: run_again(op.attrs["body"], *carry, *fixed),
         init,
-        lambda carry, so_far: step_back(so_far, carry)[0],
+        lambda carry, state: step_back(state, carry)[0],
         (list(cotangents), [None] * len(fixed)),
-        _masked_alike,
+        _match_masks,
     )
     return [*by_init, *by_fixed]
 
 
-def _forward_step(graph: Graph, fixed: Any) -> Callable[..., Any]:
+def _forward_step(graph: Graph, fixed: Duals) -> Callable[..., Duals]:
     """The graph as a function of pairs `(values, tangents)`, of which the last is `fixed`."""
 
-    def step(*pairs: Any) -> Any:
-        values, tangents = ([x for pair in (*pairs, fixed) for x in pair[i]] for i in (0, 1))
+    def step(*pairs: Duals) -> Duals:
+        values = [x for pair in (*pairs, fixed) for x in pair[0]]
+        tangents = [t for pair in (*pairs, fixed) for t in pair[1]]
         return push_forward_graph(graph, values, tangents)
 
     return step
 
 
 @forward("While", joint=True)
-def _while_forward(op: Op, *tangents: Masked | None) -> Any:
+def _while_forward(op: Op, *tangents: Masked | None) -> Duals:
     body = op.attrs["body"]
-    init, fixed = zip(*(split(x, len(body.outputs)) for x in (op.inputs, tangents)), strict=True)
-    return run_while(_forward_step(body, fixed), init, _masked_alike)
+    init, fixed = _split_with_tangents(op.inputs, tangents, len(body.outputs))
+    return run_while(_forward_step(body, fixed), init, _match_masks)
 
 
 @forward("Unwind", joint=True)
-def _unwind_forward(op: Op, *tangents: Masked | None) -> Any:
+def _unwind_forward(op: Op, *tangents: Masked | None) -> Duals:
     body, step_back = op.attrs["body"], op.attrs["step_back"]
     sizes = len(body.outputs), len(step_back.outputs)
-    init, totals, fixed = zip(split(op.inputs, *sizes), split(tangents, *sizes), strict=True)
+    init, totals, fixed = _split_with_tangents(op.inputs, tangents, *sizes)
     return run_unwind(
-        _forward_step(body, fixed), init, _forward_step(step_back, fixed), totals, _masked_alike
+        _forward_step(body, fixed), init, _forward_step(step_back, fixed), totals, _match_masks
     )
 
 
@@ -180,4 +200,4 @@ def _unwind(op: Op, *cotangents: Masked | None) -> Derivatives:
         return unwind_by_counting(*operands, **op.attrs)
 
     pullback = Pullback(in_plain_loops, op.inputs, op.needs, registry=op.registry)
-    return pullback(cotangents, op.wants_live)
+    return pullback(cotangents, op.needs_mask)

@@ -1,13 +1,11 @@
 """Rules for convolution."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from unified.core.dims import same
+from unified.core.opdef import Attrs
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.gradients.engine.forward_rules import forward, sum_of
+from unified.gradients.engine.forward_rules import forward, sum_tangents
 from unified.gradients.masks import Masked, as_weights, zero_dead
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
@@ -16,10 +14,8 @@ from unified.ops.basic.shaping import moveaxis, permute_dims
 from unified.ops.math.logic import where
 from unified.ops.reductions import reduce
 
-_Attrs = Mapping[str, Any]
 
-
-def _by_input(g: Tensor, w: Tensor, shape: Shape, attrs: _Attrs) -> Tensor:
+def _input_gradient(g: Tensor, w: Tensor, shape: Shape, attrs: Attrs) -> Tensor:
     """The cotangent, spread out by the stride and padded, under the filter turned round."""
     stride, dilation = attrs["stride"], attrs["dilation"]
     margins = [(window - 1) * gap for window, gap in zip(w.shape, dilation, strict=False)]
@@ -30,11 +26,11 @@ def _by_input(g: Tensor, w: Tensor, shape: Shape, attrs: _Attrs) -> Tensor:
     spread = apply(
         "Unslice", g, key=(whole, *places, whole), shape=(g.shape[0], *sizes, g.shape[-1])
     )
-    turned = w[(slice(None, None, -1),) * len(stride)].mT
-    return apply("Convolve", spread, turned, stride=(1,) * len(stride), dilation=dilation)
+    flipped = w[(slice(None, None, -1),) * len(stride)].mT
+    return apply("Convolve", spread, flipped, stride=(1,) * len(stride), dilation=dilation)
 
 
-def _by_filter(g: Tensor, x: Tensor, shape: Shape, attrs: _Attrs) -> Tensor:
+def _filter_gradient(g: Tensor, x: Tensor, shape: Shape, attrs: Attrs) -> Tensor:
     """The cotangent as a filter over the input, in which batch and channels trade places."""
     inputs = permute_dims(x, (x.ndim - 1, *range(1, x.ndim - 1), 0))
     slid = apply(
@@ -55,11 +51,11 @@ def _convolve(op: Op, g: Masked) -> Derivatives:
     if g.live is not None:
         # Pixels that no selected output covers add exactly zero, whatever they hold.
         window = ones((*w.shape[:-2], 1, 1), dtype=x.dtype)
-        live = _by_input(_in_any_channel(g), window, x.shape, op.attrs) != 0
+        live = _input_gradient(_in_any_channel(g), window, x.shape, op.attrs) != 0
         x = where(live, x, 0)
     return (
-        zero_dead(_by_input(g.value, w, x.shape, op.attrs), live) if op.needs[0] else None,
-        Masked(_by_filter(g.value, x, w.shape, op.attrs)) if op.needs[1] else None,
+        zero_dead(_input_gradient(g.value, w, x.shape, op.attrs), live) if op.needs[0] else None,
+        Masked(_filter_gradient(g.value, x, w.shape, op.attrs)) if op.needs[1] else None,
     )
 
 
@@ -74,4 +70,4 @@ def _convolve_forward(op: Op, of_x: Masked | None, of_w: Masked | None) -> Deriv
         terms.append(zero_dead(apply("Convolve", of_x.value, w, **op.attrs), live))
     if of_w is not None:
         terms.append(Masked(apply("Convolve", x, of_w.value, **op.attrs)))
-    return [sum_of(terms, op.outputs[0])]
+    return [sum_tangents(terms, op.outputs[0])]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unified.core.dims import Size
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, apply_many
 from unified.gradients.masks import Masked
@@ -46,17 +47,17 @@ class _Columns(NamedTuple):
         return cls(conjugated(value[..., part]), used)
 
 
-def _divide(x: Tensor, y: Tensor, used: Tensor) -> Tensor:
+def _divide_where(x: Tensor, y: Tensor, used: Tensor) -> Tensor:
     return where(used, x / where(used, y, 1), 0)
 
 
-def _over_gaps(x: Tensor, values: Tensor, used: Tensor) -> Tensor:
+def _divide_by_gaps(x: Tensor, values: Tensor, used: Tensor) -> Tensor:
     """`x[i, j] / (values[j] - values[i])` in the columns that are used, and off the diagonal."""
     gaps, sizes = values[..., None, :] - values[..., None], abs(values)[..., None, :]
     # A gap that is only rounding would give a number that looks right and means nothing.
     noise = 8 * math.ulp(1) * reduce.max_from(sizes, [sizes.ndim - 1], 0)
     noise = noise + 2 * float(np.finfo(values.dtype).eps) * sizes
-    return _divide(x, where(abs(gaps) <= noise, 0, gaps), used & ~on_diagonal(x.shape[-1]))
+    return _divide_where(x, where(abs(gaps) <= noise, 0, gaps), used & ~on_diagonal(x.shape[-1]))
 
 
 def _overlaps(vectors: Tensor, g: Tensor) -> Tensor:
@@ -68,14 +69,14 @@ def _phase_correction(vectors: Tensor, overlaps: Tensor) -> Tensor:
     """What it adds to the gradient by complex vectors that their largest elements are kept real."""
     rows = arange(int(vectors.shape[-2]))[:, None]  # An unknown size might leave no largest.
     largest = rows == reduce.argmax(abs(real(vectors)), -2, keepdims=True)
-    return from_parts(0, _divide(-imag(overlaps), real(vectors), largest))
+    return from_parts(0, _divide_where(-imag(overlaps), real(vectors), largest))
 
 
 def _with_fixed_phases(vectors: Tensor, g: Tensor) -> Tensor:
     return g + _phase_correction(vectors, _overlaps(vectors, g)) if is_complex(vectors) else g
 
 
-def _through_completion(basis: Tensor, cotangent: Masked, count: int) -> _Columns:
+def _completion_gradient(basis: Tensor, cotangent: Masked, count: Size) -> _Columns:
     """The gradient that the columns past `count` pass to those before, by staying orthogonal."""
     g, used = _Columns.of(cotangent, slice(count, None))
     if g.shape[-1] > 1 or is_complex(g):  # They may also turn among themselves, in any way.
@@ -90,8 +91,8 @@ def _eigh(op: Op, of_values: Masked | None, of_vectors: Masked | None = None) ->
     terms = [] if of_values is None else [vectors * of_values.value[..., None, :]]
     if of_vectors is not None:
         g, used = _Columns.of(of_vectors)
-        turns = adjoint(vectors) @ _with_fixed_phases(vectors, g)
-        terms.append(vectors @ _over_gaps(turns, values, used))
+        rotations = adjoint(vectors) @ _with_fixed_phases(vectors, g)
+        terms.append(vectors @ _divide_by_gaps(rotations, values, used))
     return conjugated(onto_lower(add_n(terms) @ adjoint(vectors)))
 
 
@@ -103,11 +104,11 @@ def _eig(op: Op, of_values: Masked | None, of_vectors: Masked | None) -> Tensor:
         g, used = _Columns.of(of_vectors)
         g = _with_fixed_phases(vectors, g)
         across = g - vectors * real(_overlaps(vectors, g))  # Their lengths stay 1.
-        terms.append(_over_gaps(adjoint(vectors) @ across, conjugated(values), used))
+        terms.append(_divide_by_gaps(adjoint(vectors) @ across, conjugated(values), used))
     return conjugated(apply("Solve", adjoint(vectors), add_n(terms) @ adjoint(vectors)))
 
 
-def _through_left_vectors(
+def _left_vectors_gradient(
     whole: Tensor, values: Tensor, g: _Columns, of_whole: Masked | None
 ) -> Tensor:
     """The `m` for which the left singular vectors add `m @ vh` to the gradient.
@@ -118,15 +119,15 @@ def _through_left_vectors(
     u = whole[..., :count]
     gradient, used = g
     inner = adjoint(u) @ gradient
-    turns = _divide(
-        _over_gaps(inner, values, used), row + values[..., None], used & ~on_diagonal(count)
+    rotations = _divide_where(
+        _divide_by_gaps(inner, values, used), row + values[..., None], used & ~on_diagonal(count)
     )
-    total = u @ ((turns + adjoint(turns)) * row)
+    total = u @ ((rotations + adjoint(rotations)) * row)
     if whole.shape[-2] > count:
-        total = total + _divide(gradient - u @ inner, row, used)
+        total = total + _divide_where(gradient - u @ inner, row, used)
     if whole.shape[-1] > count and of_whole is not None:
-        passed, used = _through_completion(whole, of_whole, count)
-        total = total + _divide(passed, row, used)
+        passed, used = _completion_gradient(whole, of_whole, count)
+        total = total + _divide_where(passed, row, used)
     return total
 
 
@@ -144,15 +145,15 @@ def _svd(
         by_v = by_v._replace(gradient=_with_fixed_phases(v, by_v.gradient))
     if of_u is not None:
         g, used = by_u = _Columns.of(of_u, slice(count))
-        left.append(_through_left_vectors(whole_u, values, by_u, of_u))
+        left.append(_left_vectors_gradient(whole_u, values, by_u, of_u))
         if is_complex(u):  # The phase of a left vector follows from that of the right one.
             overlaps = _overlaps(u, g)
-            left.append(u * from_parts(0, _divide(imag(overlaps), row, used)))
+            left.append(u * from_parts(0, _divide_where(imag(overlaps), row, used)))
             extra = _Columns(_phase_correction(v, overlaps), used)
             by_v = extra if by_v is None else _Columns(by_v[0] + extra[0], by_v.used | used)
     terms = [add_n(left) @ adjoint(v)] if left else []
     if by_v is not None:
-        terms.append(u @ adjoint(_through_left_vectors(whole_v, values, by_v, of_v)))
+        terms.append(u @ adjoint(_left_vectors_gradient(whole_v, values, by_v, of_v)))
     return conjugated(add_n(terms))
 
 
@@ -163,7 +164,7 @@ def _qr(op: Op, of_q: Masked | None, of_r: Masked | None) -> Tensor:
     by_q = zeros_for(q) if of_q is None else conjugated(of_q.value[..., :count])
     by_r = zeros_for(whole_r) if of_r is None else conjugated(of_r.value)
     if of_q is not None and whole_q.shape[-1] > count:
-        by_q = by_q + _through_completion(whole_q, of_q, count).gradient
+        by_q = by_q + _completion_gradient(whole_q, of_q, count).gradient
     # The columns of a wide matrix past its square part are only multiplied by the adjoint of Q.
     by_square, by_rest = by_r[..., :count, :count], by_r[..., :count, count:]
     by_q = by_q + a[..., count:] @ adjoint(by_rest)

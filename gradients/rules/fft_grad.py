@@ -14,7 +14,7 @@ from unified.ops.math.complex_parts import conj
 from unified.ops.signal.fourier import OPPOSITE
 
 
-def _by_rows(op: Op, value: Tensor, given: Masked) -> Derivatives:
+def _with_row_mask(op: Op, value: Tensor, given: Masked) -> Derivatives:
     """The transformed derivative, which is live in each row where any of the given one was."""
     if given.live is None:
         return [Masked(value)]
@@ -32,19 +32,19 @@ def _occurrences(values: Tensor, axis: int) -> Tensor:
 
 @forward("Fft", "Rfft", "Irfft")
 @rule("Fft", NO_INPUTS, kind=MaskedRule)
-def _the_op_itself(op: Op, vector: Masked) -> Derivatives:
-    return _by_rows(op, apply(op.definition.name, vector.value, **op.attrs), vector)
+def _apply_same_op(op: Op, vector: Masked) -> Derivatives:
+    return _with_row_mask(op, apply(op.definition.name, vector.value, **op.attrs), vector)
 
 
 @rule("Rfft", NO_INPUTS, kind=MaskedRule)
 def _rfft(op: Op, g: Masked) -> Derivatives:
     (x,), axis, norm = op.inputs, op.attrs["axis"], OPPOSITE[op.attrs["norm"]]
     terms = conj(g.value) * (1 / _occurrences(x, axis))
-    return _by_rows(op, apply("Irfft", terms, axis=axis, norm=norm, n=x.shape[axis]), g)
+    return _with_row_mask(op, apply("Irfft", terms, axis=axis, norm=norm, n=x.shape[axis]), g)
 
 
 @rule("Irfft", NO_INPUTS, kind=MaskedRule)
 def _irfft(op: Op, g: Masked) -> Derivatives:
     axis, norm = op.attrs["axis"], OPPOSITE[op.attrs["norm"]]
     terms = apply("Rfft", g.value, axis=axis, norm=norm)
-    return _by_rows(op, conj(terms) * _occurrences(g.value, axis), g)
+    return _with_row_mask(op, conj(terms) * _occurrences(g.value, axis), g)

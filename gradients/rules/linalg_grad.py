@@ -7,7 +7,7 @@ from collections.abc import Callable
 from unified.core.dims import same
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.gradients.engine.forward_rules import forward, sum_of
+from unified.gradients.engine.forward_rules import forward, sum_tangents
 from unified.gradients.masks import Masked, with_reduced_axes, zero_dead
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import ALL_INPUTS, Derivatives, MaskedRule, Op, zeros_for
@@ -63,14 +63,14 @@ def onto_lower(gradient: Tensor) -> Tensor:
     return where(on_diagonal(gradient.shape[-1]), real(gradient), gradient + adjoint(gradient))
 
 
-def _solve_again(op: Op, b: Masked, *, transposed: bool) -> Masked:
+def _solve_for(op: Op, b: Masked, *, transposed: bool) -> Masked:
     """The op's solve for another right-hand side, each column of which is solved on its own."""
     attrs = {**op.attrs, "transpose": op.attrs["transpose"] != transposed, "check": False}
     live = None if b.live is None else reduce.any(b.live, -2, keepdims=True)
     return zero_dead(apply(op.definition.name, op.inputs[0], b.value, **attrs), live)
 
 
-def _part_read(op: Op, of_matrix: Masked) -> Masked:
+def _mask_ignored_triangle(op: Op, of_matrix: Masked) -> Masked:
     """A derivative of a solve's matrix, without the elements that the solve ignores."""
     if op.definition.name == "Solve":
         return of_matrix
@@ -82,10 +82,10 @@ def _part_read(op: Op, of_matrix: Masked) -> Masked:
 @rule("Solve", slice(1), outputs=True, kind=MaskedRule)
 @rule("SolveTriangular", slice(1), outputs=True, kind=MaskedRule)
 def _solve(op: Op, g: Masked) -> Derivatives:
-    by_a, by_b = None, _solve_again(op, g, transposed=True)
+    by_a, by_b = None, _solve_for(op, g, transposed=True)
     if op.needs[0]:
         product = masked_product(by_b, -op.outputs[0].mT, on_left=True)
-        by_a = _part_read(op, swapped(product, op.attrs["transpose"]))
+        by_a = _mask_ignored_triangle(op, swapped(product, op.attrs["transpose"]))
     return by_a, by_b if op.needs[1] else None
 
 
@@ -93,10 +93,10 @@ def _solve(op: Op, g: Masked) -> Derivatives:
 def _solve_forward(op: Op, of_a: Masked | None, of_b: Masked | None) -> Derivatives:
     (x,), terms = op.outputs, [] if of_b is None else [of_b]
     if of_a is not None:
-        change = swapped(_part_read(op, of_a), op.attrs["transpose"])
+        change = swapped(_mask_ignored_triangle(op, of_a), op.attrs["transpose"])
         terms.append(masked_product(change, -x, on_left=True))
-    total = sum_of(terms, x)
-    return [total and _solve_again(op, total, transposed=False)]
+    total = sum_tangents(terms, x)
+    return [total and _solve_for(op, total, transposed=False)]
 
 
 @matrix_rule("Cholesky", outputs=True, reads_lower=True)

@@ -20,7 +20,7 @@ for op_type in (
     register_not_differentiable(op_type)
 
 
-def _like(x: Tensor, out: Tensor) -> Tensor:
+def _cast_to_match(x: Tensor, out: Tensor) -> Tensor:
     """An operand in the dtype that the op worked in, so that it neither wraps around nor rounds."""
     fits = x.dtype.kind == "f" and (x.dtype == out.dtype or x._handle.weak)
     return x if fits else to_tensor(x, dtype=out.dtype)
@@ -35,7 +35,7 @@ def _log_divisor(x: Tensor) -> Tensor:
     return x if is_complex(x) else where(x < 0, math.nan, x + 0.0)
 
 
-def _share(g: Tensor, wins: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _extremum_gradient(g: Tensor, wins: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """The gradient of one operand of `maximum` or `minimum`. Ties get half, and NaN gives NaN."""
     return where(
         wins, g, where(x == y, g * 0.5, where(isnan(x) | isnan(y), math.nan, g.dtype.type(0)))
@@ -48,7 +48,7 @@ def _mod_by_divisor(g: Tensor, x: Tensor, y: Tensor, out: Tensor) -> Tensor:
 
 
 def _pow_by_base(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    y = _like(y, g)
+    y = _cast_to_match(y, g)
     # `x ** 0` is flat even at 0, where `0 * 0 ** -1` would be NaN.
     return g * (y * where((x == 0) & (y == 0), 1, x) ** (y - 1))
 
@@ -69,7 +69,7 @@ def tanh_slope(x: Tensor, out: Tensor) -> Tensor:
 
 def _term_weight(power: Callable[[Tensor], Tensor], g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`g * power(x - out)`, from the operands' difference, which large operands do not blur."""
-    x, y = _like(x, g), _like(y, g)
+    x, y = _cast_to_match(x, g), _cast_to_match(y, g)
     ahead = x >= y
     small = power(where(ahead, y - x, x - y))
     return where(x == -math.inf, 0, g * (where(ahead, 1, small) / (1 + small)))
@@ -88,8 +88,16 @@ partials(
 partials("Mod", lambda g: g, _mod_by_divisor)
 partials("Fmod", lambda g: g, lambda g, x, y, out: -g * rint((x - out) / y))
 partials("Pow", _pow_by_base, _pow_by_exponent)
-partials("Maximum", lambda g, x, y: _share(g, x > y, x, y), lambda g, x, y: _share(g, y > x, x, y))
-partials("Minimum", lambda g, x, y: _share(g, x < y, x, y), lambda g, x, y: _share(g, y < x, x, y))
+partials(
+    "Maximum",
+    lambda g, x, y: _extremum_gradient(g, x > y, x, y),
+    lambda g, x, y: _extremum_gradient(g, y > x, x, y),
+)
+partials(
+    "Minimum",
+    lambda g, x, y: _extremum_gradient(g, x < y, x, y),
+    lambda g, x, y: _extremum_gradient(g, y < x, x, y),
+)
 partials("Abs", lambda g, x: g * conjugated(sign(x)))
 partials("CopySign", lambda g, x, out: g * (sign(x) * sign(out)), None)
 partials("NextAfter", lambda g: g, None)

@@ -16,23 +16,23 @@ register_not_differentiable("ArgSort")
 register_not_differentiable("SearchSorted")
 
 
-def _sums_from_the_end(x: Tensor, axis: int) -> Tensor:
+def _reverse_cumsum(x: Tensor, axis: int) -> Tensor:
     return flip(cumsum(flip(x, axis), axis), axis)
 
 
 @rule("CumSum", NO_INPUTS)
 def _cumsum(op: Op, g: Tensor) -> Tensor:
-    return _sums_from_the_end(g, op.attrs["axis"])
+    return _reverse_cumsum(g, op.attrs["axis"])
 
 
-def _rest(live: Tensor | None, axis: int) -> Tensor | None:
+def _drop_first(live: Tensor | None, axis: int) -> Tensor | None:
     return None if live is None else along(live, axis, 1, None)
 
 
-def _carried_back(factors: Tensor, g: Masked, axis: int) -> Masked:
+def _reverse_recurrence(factors: Tensor, g: Masked, axis: int) -> Masked:
     """The whole cotangent of each value, when each is passed on to the next times a factor."""
-    live = None if g.live is None else _sums_from_the_end(g.live, axis) > 0
-    factors = zero_dead(factors, _rest(live, axis)).value
+    live = None if g.live is None else _reverse_cumsum(g.live, axis) > 0
+    factors = zero_dead(factors, _drop_first(live, axis)).value
     backwards = apply("Recurrence", flip(factors, axis), flip(g.value, axis), axis=axis)
     return Masked(flip(backwards, axis), live)
 
@@ -40,7 +40,7 @@ def _carried_back(factors: Tensor, g: Masked, axis: int) -> Masked:
 @rule("CumProd", outputs=True, kind=MaskedRule)
 def _cumprod(op: Op, g: Masked) -> Derivatives:
     (x,), (products,), axis = op.inputs, op.outputs, op.attrs["axis"]
-    carried, live = _carried_back(along(x, axis, 1, None), g, axis)
+    carried, live = _reverse_recurrence(along(x, axis, 1, None), g, axis)
     before = concat([ones_like(along(x, axis, 0, 1)), along(products, axis, 0, -1)], axis=axis)
     return [zero_dead(carried * before, live)]
 
@@ -48,11 +48,14 @@ def _cumprod(op: Op, g: Masked) -> Derivatives:
 @rule("Recurrence", slice(1), outputs=True, kind=MaskedRule)
 def _recurrence(op: Op, g: Masked) -> Derivatives:
     axis = op.attrs["axis"]
-    by_terms = _carried_back(op.inputs[0], g, axis)
+    by_terms = _reverse_recurrence(op.inputs[0], g, axis)
     if not op.needs[0]:
         return [None, by_terms]
     by_factors = along(by_terms.value, axis, 1, None) * along(op.outputs[0], axis, 0, -1)
-    return [zero_dead(by_factors, _rest(by_terms.live, axis)), by_terms if op.needs[1] else None]
+    return [
+        zero_dead(by_factors, _drop_first(by_terms.live, axis)),
+        by_terms if op.needs[1] else None,
+    ]
 
 
 @forward("ShareTies")

@@ -2,7 +2,7 @@
 
 from unified.core.tensor import Tensor
 from unified.gradients.backward import project
-from unified.gradients.engine.forward_rules import forward, sum_of
+from unified.gradients.engine.forward_rules import forward, sum_tangents
 from unified.gradients.masks import Masked, zero_dead
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
@@ -55,4 +55,4 @@ def _matmul_forward(op: Op, of_a: Masked | None, of_b: Masked | None) -> Derivat
         terms.append(
             masked_product(swapped(of_b, transpose_b), a.mT if transpose_a else a, on_left=False)
         )
-    return [sum_of(terms, op.outputs[0])]
+    return [sum_tangents(terms, op.outputs[0])]

@@ -23,23 +23,23 @@ register_not_differentiable("ArgMax")
 register_not_differentiable("ArgMin")
 
 
-def _spread(op: Op, reduced: Tensor) -> Tensor:
+def _restore_reduced_axes(op: Op, reduced: Tensor) -> Tensor:
     return with_reduced_axes(reduced, op.inputs[0].shape, op.attrs["axis"])
 
 
 @rule("Sum", NO_INPUTS)
 def _sum(op: Op, g: Tensor) -> Tensor:
-    return apply("BroadcastTo", _spread(op, g), shape=op.inputs[0].shape)
+    return apply("BroadcastTo", _restore_reduced_axes(op, g), shape=op.inputs[0].shape)
 
 
 @rule("Max", outputs=True)
 @rule("Min", outputs=True)
 def _extreme(op: Op, g: Tensor) -> Tensor:
-    extreme = _spread(op, op.outputs[0])
+    extreme = _restore_reduced_axes(op, op.outputs[0])
     chosen = op.inputs[0] == extreme
     ties = reduce.sum(to_tensor(chosen, dtype=g.dtype), op.attrs["axis"], keepdims=True)
     unknown = isnan(extreme)
-    return where(chosen | unknown, _spread(op, g) / where(unknown, math.nan, ties), 0)
+    return where(chosen | unknown, _restore_reduced_axes(op, g) / where(unknown, math.nan, ties), 0)
 
 
 def _products_of_the_others(x: Tensor) -> Tensor:
@@ -63,4 +63,4 @@ def _prod(op: Op, g: Tensor) -> Tensor:
     moved = permute_dims(x, [*kept, *axes])
     rows = reshape(moved, (*moved.shape[: len(kept)], math.prod(moved.shape[len(kept) :])))
     others = reshape(_products_of_the_others(rows), moved.shape)
-    return _spread(op, g) * permute_dims(others, inverse_order([*kept, *axes]))
+    return _restore_reduced_axes(op, g) * permute_dims(others, inverse_order([*kept, *axes]))

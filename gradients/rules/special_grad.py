@@ -23,7 +23,7 @@ _NORMAL_TAIL, _FRACTION_TERMS = 5, 32
 _STIRLING_FROM, _STIRLING = 30, (1 / 12, -1 / 120, 1 / 252, -1 / 240)
 
 
-def _like(x: Tensor, g: Tensor) -> Tensor:
+def _cast_to_match(x: Tensor, g: Tensor) -> Tensor:
     """An operand in the dtype that the op worked in."""
     return astype(x, g.dtype, copy=False)
 
@@ -49,7 +49,7 @@ def _stirling_tail(x: Tensor) -> Tensor:
 
 def _betaln_by_first(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`g * (digamma(x) - digamma(x + y))`, whose terms nearly cancel where `x` dwarfs `y`."""
-    x, y = _like(x, g), _like(y, g)
+    x, y = _cast_to_match(x, g), _cast_to_match(y, g)
     total, ratio = x + y, y / x
     series = _stirling_tail(total) - _stirling_tail(x) - 0.5 * ratio / total - log1p(ratio)
     return g * where((x > _STIRLING_FROM) & (y > 0), series, digamma(x) - digamma(total))
@@ -76,13 +76,19 @@ partials("GammaLn", lambda g, x: g * digamma(x))
 partials("BetaLn", _betaln_by_first, lambda g, x, y: _betaln_by_first(g, y, x))
 partials("Digamma", lambda g, x: g * apply("Polygamma", x, order=1))
 
-partials("XLogY", lambda g, y: g * log(_like(y, g)), _xlogy_by_y)
-partials("XLog1pY", lambda g, y: g * log1p(_like(y, g)), lambda g, x, y: _xlogy_by_y(g, x, 1 + y))
+partials("XLogY", lambda g, y: g * log(_cast_to_match(y, g)), _xlogy_by_y)
+partials(
+    "XLog1pY",
+    lambda g, y: g * log1p(_cast_to_match(y, g)),
+    lambda g, x, y: _xlogy_by_y(g, x, 1 + y),
+)
 partials("Entr", lambda g, x: g * (-1 - log(x)))
 partials(
     "RelEntr",
-    lambda g, x, y: g * (log_ratio(_like(x, g), _like(y, g)) + 1),
-    lambda g, x, y: -_xlogy_by_y(g, log_domain(_like(x, g)), log_domain(_like(y, g))),
+    lambda g, x, y: g * (log_ratio(_cast_to_match(x, g), _cast_to_match(y, g)) + 1),
+    lambda g, x, y: (
+        -_xlogy_by_y(g, log_domain(_cast_to_match(x, g)), log_domain(_cast_to_match(y, g)))
+    ),
 )
 partials("Weigh", lambda g, y: g * y, lambda g, x: weigh(x, g))
 
@@ -104,7 +110,7 @@ def _log_sum(op: Op, g: Tensor) -> Tensor:
 def _xlogy_slope(op: Op, g: Tensor) -> tuple[Tensor | None, Tensor | None]:
     (x, y), power = op.inputs, op.attrs["power"]
     return (
-        g * apply("XLogYSlope", 1, _like(y, g), power=power) if op.needs[0] else None,
+        g * apply("XLogYSlope", 1, _cast_to_match(y, g), power=power) if op.needs[0] else None,
         g * (-power * apply("XLogYSlope", x, y, power=power + 1)) if op.needs[1] else None,
     )
 

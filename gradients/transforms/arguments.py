@@ -1,16 +1,20 @@
-"""Choosing which of a call's arguments a transform works on."""
+"""Selecting which of a call's arguments a transform works on."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+from attrs import field, mutable
 
 from unified.core import tree
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed
-from unified.core.tensor.dispatch import as_tensor
-from unified.gradients.tape import check_differentiable
+from unified.core.tensor.dispatch import as_tensor, boxes
+from unified.gradients.validation import check_differentiable
+from unified.graph.capture import result_handles
 
+R = TypeVar("R")
 Argnums: TypeAlias = int | Sequence[int]
 
 
@@ -36,7 +40,7 @@ def not_a_field(path: str) -> ArgumentError:
     )
 
 
-class Chosen:
+class SelectedArguments:
     """The arguments that `argnums` names, as a flat list of floating tensors.
 
     `only` has a flag for each of their leaves; those that it leaves out are passed on as they are.
@@ -45,8 +49,8 @@ class Chosen:
     def __init__(
         self,
         argnums: Argnums,
-        args: Sequence[Any],
-        kwargs: dict[str, Any] | None = None,
+        args: Sequence[object],
+        kwargs: Mapping[str, object] | None = None,
         *,
         only: Sequence[bool] | None = None,
     ) -> None:
@@ -54,14 +58,14 @@ class Chosen:
         self._positions = positions_of(argnums, len(args))
         self._several = isinstance(argnums, Sequence)
         self._leaves, self._structure = tree.flatten(tuple([args[i] for i in self._positions]))
-        self._places = [i for i in range(len(self._leaves)) if only is None or only[i]]
+        self._leaf_indices = [i for i in range(len(self._leaves)) if only is None or only[i]]
         self.tensors: list[Tensor] = []
         undeclared = tree.undeclared(self._structure)
-        for i, place in enumerate(self._places):
-            if undeclared[place]:
+        for i, index in enumerate(self._leaf_indices):
+            if undeclared[index]:
                 raise not_a_field(self.paths()[i])
             try:
-                self.tensors.append(as_tensor(self._leaves[place]))
+                self.tensors.append(as_tensor(self._leaves[index]))
             except DTypeError as error:
                 raise DTypeError(
                     f"cannot differentiate with respect to {self.paths()[i]}: {error.args[0]}"
@@ -73,20 +77,36 @@ class Chosen:
         """A name for each tensor, such as `argument 0['w']`."""
         parts = {i: tree.flatten(self._args[i])[1] for i in self._positions}
         paths = [path for i, part in parts.items() for path in tree.paths(part, f"argument {i}")]
-        return [paths[place] for place in self._places]
+        return [paths[index] for index in self._leaf_indices]
 
-    def call(self, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
-        """Call `function` with `tensors` in the place of the chosen ones."""
+    def call(self, function: Callable[..., R], tensors: Sequence[Tensor]) -> R:
+        """Call `function` with `tensors` in the place of the selected ones."""
         for tensor in tensors:
             tensor._is_array = False  # So `y = x; y *= 2` leaves a scalar `x` alone, as in Python.
-        given = dict(zip(self._places, tensors, strict=True))
+        given = dict(zip(self._leaf_indices, tensors, strict=True))
         leaves = [given[i] if i in given else reboxed(leaf) for i, leaf in enumerate(self._leaves)]
-        chosen = dict(zip(self._positions, tree.unflatten(self._structure, leaves), strict=True))
-        args = [chosen[i] if i in chosen else reboxed(arg) for i, arg in enumerate(self._args)]
+        selected = dict(zip(self._positions, tree.unflatten(self._structure, leaves), strict=True))
+        args = [selected[i] if i in selected else reboxed(arg) for i, arg in enumerate(self._args)]
         return function(*args, **reboxed(self._kwargs))
 
-    def shaped(self, leaves: Sequence[Any]) -> Any:
-        """One thing for each tensor, in containers like the chosen arguments; else None."""
-        given = dict(zip(self._places, leaves, strict=True))
+    def unflatten(self, leaves: Sequence[object]) -> tree.Tree:
+        """One thing for each tensor, in containers like the selected arguments; else None."""
+        given = dict(zip(self._leaf_indices, leaves, strict=True))
         arguments = tree.unflatten(self._structure, map(given.get, range(len(self._leaves))))
         return arguments if self._several else arguments[0]
+
+
+@mutable(eq=False)
+class FlattenedFunction:
+    """A user's function as one from a flat list of tensors to another."""
+
+    _function: Callable[..., object]
+    _selected: SelectedArguments
+    #: The containers of the result, once it has been called.
+    structure: tree.Structure = field(init=False)
+
+    def __call__(self, *tensors: Tensor) -> list[Tensor]:
+        """The leaves of the result."""
+        result = self._selected.call(self._function, tensors)
+        handles, self.structure = result_handles(result)
+        return boxes(handles)

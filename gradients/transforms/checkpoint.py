@@ -1,7 +1,7 @@
 """`checkpoint`: trading time for memory, by running a function again in the backward pass."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, ParamSpec, TypeVar
 
 from attrs import evolve
 
@@ -16,7 +16,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, reboxed, transformed
 from unified.core.tensor.dispatch import apply, apply_many, tensors_read
 from unified.core.wrapping import inspector
-from unified.gradients.engine.forward_rules import forward
+from unified.gradients.engine.forward_rules import Duals, forward
 from unified.gradients.engine.subgraphs import pull_back_graph, push_forward_graph
 from unified.gradients.masks import Masked
 from unified.gradients.registry import rule
@@ -29,6 +29,9 @@ from unified.graph.replay import call_graph
 from unified.ops.batching.context import Lanes, batches, call_batched
 from unified.ops.control.definitions import check_specs, define_nested, specs_of
 from unified.ops.control.staging import Body, NestedContext, fresh, stages_control_flow, write_back
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _OneCallContext(NestedContext):
@@ -59,19 +62,19 @@ class _OneCallContext(NestedContext):
 
     def _peek(self, value: Value) -> Array:
         known, nodes = self._known, self._recording.nodes[self._nodes_run :]
-        made = [output for node in nodes for output in node.outputs]
+        outputs = [output for node in nodes for output in node.outputs]
         with self._outer:
             for box, handle in tensors_read(self._scope):
                 assert isinstance(handle, GraphHandle)
                 if handle.value_in_graph not in known:
                     known[handle.value_in_graph] = apply("StopGradient", box)
-            results = run_again(Graph(self.name, list(known), nodes, made), *known.values())
-            known.update(zip(made, results, strict=True))
+            results = run_again(Graph(self.name, list(known), nodes, outputs), *known.values())
+            known.update(zip(outputs, results, strict=True))
             self._nodes_run += len(nodes)
             return known[value].numpy()
 
 
-def _recomputed(function: Callable[[], Any], name: str = "checkpoint") -> Any:
+def _call_checkpointed(function: Callable[[], R], name: str = "checkpoint") -> R:
     """`function()`, as one op, which leaves a tape nothing to keep but its operands."""
     frame = current_frame()
     if inspector(frame) or not (frame.tracing or frame.watchers):
@@ -83,7 +86,8 @@ def _recomputed(function: Callable[[], Any], name: str = "checkpoint") -> Any:
     graph = body.graph(body.before(captured), [*body.results, *body.after(written)])
     outputs = apply_many("Checkpoint", *captured, body=graph)
     write_back(written, outputs[len(body.results) :])
-    return body.shaped(outputs)
+    result: R = body.shaped(outputs)
+    return result
 
 
 def _infer(*specs: TensorSpec, body: Graph) -> list[TensorSpec]:
@@ -96,7 +100,9 @@ define_nested(
     lambda *values, body: numpy_function(body)(*values),
     _infer,
     "body",
-    unroll=lambda *operands, body: _recomputed(lambda: call_graph(body, *operands), body.name),
+    unroll=lambda *operands, body: _call_checkpointed(
+        lambda: call_graph(body, *operands), body.name
+    ),
     decompose=lambda *operands, body: call_graph(body, *operands),
 )
 
@@ -105,24 +111,24 @@ define_nested(
 def _checkpoint(op: Op, *cotangents: Masked | None) -> Derivatives:
     # Behind the barrier, the passes cannot merge the second run with the first.
     leaves, structure = tree.flatten((op.inputs, cotangents))
-    inputs, later = tree.unflatten(structure, apply_many("Barrier", *leaves))
-    return pull_back_graph(op.attrs["body"], op, inputs, later)
+    inputs, cotangents = tree.unflatten(structure, apply_many("Barrier", *leaves))
+    return pull_back_graph(op.attrs["body"], op, inputs, cotangents)
 
 
 @forward("Checkpoint", joint=True)
-def _checkpoint_forward(op: Op, *tangents: Masked | None) -> Any:
-    return _recomputed(lambda: push_forward_graph(op.attrs["body"], op.inputs, tangents))
+def _checkpoint_forward(op: Op, *tangents: Masked | None) -> Duals:
+    return _call_checkpointed(lambda: push_forward_graph(op.attrs["body"], op.inputs, tangents))
 
 
 @batches("Checkpoint")
-def _checkpoint_lanes(op: OpDef, size: int, *operands: Lanes, body: Graph) -> Any:
+def _checkpoint_lanes(op: OpDef, size: int, *operands: Lanes, body: Graph) -> list[Lanes]:
     def run(*tensors: Tensor) -> Sequence[Tensor]:
         return call_graph(body, *tensors)
 
-    return _recomputed(lambda: call_batched(size, run, operands))
+    return _call_checkpointed(lambda: call_batched(size, run, operands))
 
 
-def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(f: Callable[P, object]) -> Callable[P, tree.Tree]:
     """`f`, but reverse mode keeps none of its intermediate values, and computes them again.
 
     Its ops run again, not its Python, so it sees the same random numbers and the same captured
@@ -130,10 +136,10 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @transformed(f, "checkpoint")
-    def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        def run() -> Any:
+    def checkpointed(*args: P.args, **kwargs: P.kwargs) -> tree.Tree:
+        def run() -> tree.Tree:
             return fresh(f(*reboxed(args), **reboxed(kwargs)))
 
-        return _recomputed(run, name_of(f))
+        return _call_checkpointed(run, name_of(f))
 
     return checkpointed

@@ -8,7 +8,7 @@ right.
 
 import contextvars
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import ParamSpec
 
 import numpy as np
 from attrs import frozen
@@ -25,7 +25,7 @@ from unified.core.scope import Scope
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, transformed
-from unified.core.tensor.dispatch import apply_many, as_tensor, boxes, tensors_read
+from unified.core.tensor.dispatch import TensorLike, apply_many, as_tensor, boxes, tensors_read
 from unified.core.tensor.variable import Variable
 from unified.core.watchers import CustomGradientContext
 from unified.gradients.backward import can_project, project
@@ -35,6 +35,7 @@ from unified.graph.capture import result_handles, trace
 from unified.graph.ir import Graph
 from unified.graph.replay import call_graph
 
+P = ParamSpec("P")
 # A backward function may call its own custom function, so tracing ahead has to stop somewhere.
 HIGHEST_TRACED_ORDER = 4
 _order = contextvars.ContextVar("order", default=0)
@@ -49,29 +50,31 @@ class _TracedBackward:
 
     def __call__(
         self, residuals: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Tensor]
-    ) -> Any:
+    ) -> Gradients:
         read = [
             outputs[self.aliases[i]] if i in self.aliases else x for i, x in enumerate(residuals)
         ]
-        return tree.unflatten(self.structure, call_graph(self.graph, *cotangents, *read))
+        leaves = call_graph(self.graph, *cotangents, *read)
+        gradients: Gradients = tree.unflatten(self.structure, leaves)
+        return gradients
 
 
 class _Call:
     """The arguments of a call, of which the arrays and floats become tensors."""
 
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
     ) -> None:
         self._function, self._kwargs, self.name = function, kwargs, name_of(function)
         leaves, self._structure = tree.flatten(args)
         self._arguments = [tree.flatten(arg)[1] for arg in args]
         numeric = Tensor | np.ndarray | np.generic | float
-        self._places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, numeric)]
+        self._leaf_indices = [i for i, leaf in enumerate(leaves) if isinstance(leaf, numeric)]
         self._fixed = [None if isinstance(leaf, numeric) else leaf for leaf in leaves]
-        self.inputs = boxes([as_tensor(leaves[i]).handle for i in self._places])
+        self.inputs = boxes([as_tensor(leaves[i]).handle for i in self._leaf_indices])
 
-    def forward(self, tensors: Sequence[Tensor]) -> tuple[Any, Callable[[Any], Any]]:
-        given = dict(zip(self._places, tensors, strict=True))
+    def forward(self, tensors: Sequence[Tensor]) -> tuple[tree.Tree, Callable[[tree.Tree], object]]:
+        given = dict(zip(self._leaf_indices, tensors, strict=True))
         args = tree.unflatten(
             self._structure, [given.get(i, leaf) for i, leaf in enumerate(self._fixed)]
         )
@@ -82,7 +85,7 @@ class _Call:
             )
         return result[0], result[1]
 
-    def gradients(self, result: Any, specs: Sequence[TensorSpec]) -> Gradients:
+    def gradients(self, result: object, specs: Sequence[TensorSpec]) -> Gradients:
         """What the user's backward function gave, as a gradient or None for each input."""
         name, arguments = f"the gradient from {self.name}", self._arguments
         wrapped = isinstance(result, tuple | list) and len(result) == 1
@@ -95,20 +98,22 @@ class _Call:
                 f"{name} should be a tuple with a gradient or None for each of its "
                 f"{len(arguments)} arguments"
             )
-        leaves: list[Any] = []
+        leaves: list[TensorLike | None] = []
         for i, (structure, gradient) in enumerate(zip(arguments, result, strict=True)):
-            blank = [None] * len(tree.paths(structure))
+            no_gradients = [None] * len(tree.paths(structure))
             leaves += (
-                blank
+                no_gradients
                 if gradient is None
                 else tree.flatten_like(structure, gradient, f"{name} for argument {i}")
             )
         return [
-            self._fitted(leaves[i], x, specs)
-            for i, x in zip(self._places, self.inputs, strict=True)
+            self._unbroadcast_gradient(leaves[i], x, specs)
+            for i, x in zip(self._leaf_indices, self.inputs, strict=True)
         ]
 
-    def _fitted(self, gradient: Any, x: Tensor, specs: Sequence[TensorSpec]) -> Tensor | None:
+    def _unbroadcast_gradient(
+        self, gradient: TensorLike | None, x: Tensor, specs: Sequence[TensorSpec]
+    ) -> Tensor | None:
         if gradient is None or not is_inexact(x.dtype):
             return None
         shape = (tensor := as_tensor(gradient)).shape
@@ -150,14 +155,14 @@ def _trace_backward(
     return _TracedBackward(traced.graph, traced.structure, aliases), traced.captured
 
 
-def _run(call: _Call, inputs: Sequence[Tensor]) -> Any:
+def _call_with_custom_gradient(call: _Call, inputs: Sequence[Tensor]) -> tree.Tree:
     frame = current_frame()
     with CustomGradientContext(), in_scope(Scope(frame.scope)) as scope:
         arguments = boxes([x._handle for x in inputs])
         value, backward = call.forward(arguments)
         handles, structure = result_handles(value)
         reads = tensors_read(scope)
-        seen = [(box, scope.read(box)) for box, _ in reads]
+        values_read = [(box, scope.read(box)) for box, _ in reads]
         # If `backward` reads an output, that output's own derivative is the custom one.
         made_here = [
             (i, x) for i, x in enumerate(tree.leaves(value)) if type(x) is Tensor and scope.owns(x)
@@ -171,11 +176,11 @@ def _run(call: _Call, inputs: Sequence[Tensor]) -> Any:
         return call.gradients(backward(tree.unflatten(structure, cotangents)), specs)
 
     def closure(_: object, __: object, cotangents: Sequence[Tensor]) -> Gradients:
-        with in_scope(Scope(current_frame().scope)) as later:
-            for box, handle in seen:  # These may have been written since.
-                later.rename(box, handle)
+        with in_scope(Scope(current_frame().scope)) as backward_scope:
+            for box, handle in values_read:  # These may have been written since.
+                backward_scope.rename(box, handle)
             gradients = flat_backward(*cotangents)
-            later.commit()
+            backward_scope.commit()
         return gradients
 
     # Python's closure is of no use once the trace or `vmap` that made its tensors has ended.
@@ -186,8 +191,10 @@ def _run(call: _Call, inputs: Sequence[Tensor]) -> Any:
         run, residuals = _trace_backward(
             flat_backward, specs, call.name, {id(x): i for i, x in results}
         )
-    again = None if staged and closed_over else lambda *others: _run(call, others)
-    custom = Custom(call.name, len(handles), len(inputs), len(closed_over), run, again)
+    rerun = (
+        None if staged and closed_over else lambda *others: _call_with_custom_gradient(call, others)
+    )
+    custom = Custom(call.name, len(handles), len(inputs), len(closed_over), run, rerun)
     outputs = apply_many(
         "CustomGradient", *boxes(handles), *inputs, *closed_over, *residuals, custom=custom
     )
@@ -196,7 +203,7 @@ def _run(call: _Call, inputs: Sequence[Tensor]) -> Any:
     return tree.unflatten(structure, outputs)
 
 
-def custom_gradient(fn: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(fn: Callable[P, object]) -> Callable[P, tree.Tree]:
     """A decorator for a function that returns `(value, backward)`, to make it return `value`.
 
     `backward(cotangent)` gives one gradient, or None, for each positional argument, and is used in
@@ -204,8 +211,8 @@ def custom_gradient(fn: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @transformed(fn, "custom_gradient")
-    def with_custom_gradient(*args: Any, **kwargs: Any) -> Any:
+    def with_custom_gradient(*args: P.args, **kwargs: P.kwargs) -> tree.Tree:
         call = _Call(fn, args, kwargs)
-        return _run(call, call.inputs)
+        return _call_with_custom_gradient(call, call.inputs)
 
     return with_custom_gradient

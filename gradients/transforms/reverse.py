@@ -1,37 +1,32 @@
 """Reverse mode as transforms of functions: `grad`, `value_and_grad` and `vjp`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import ParamSpec
 
 from unified.core import tree
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, check_callable
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, reboxed, transformed
-from unified.core.tensor.dispatch import as_tensor, boxes
+from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.core.wrapping import note_results
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked
-from unified.gradients.reverse_rules import Derivatives, zeros_for
-from unified.gradients.tape import as_derivative
-from unified.gradients.transforms.arguments import Argnums, Chosen
-from unified.graph.capture import result_handles
+from unified.gradients.reverse_rules import Derivatives, instantiate_zeros
+from unified.gradients.transforms.arguments import Argnums, FlattenedFunction, SelectedArguments
+from unified.gradients.validation import as_derivative
 from unified.ops.basic.creation import to_tensor
 from unified.ops.math.complex_parts import conjugated
 
-
-def or_zeros(derivatives: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
-    """Each derivative in a box of its own, with zeros where there is none."""
-    pairs = zip(derivatives, like, strict=True)
-    return [zeros_for(x) if d is None else Tensor(d.value.handle) for d, x in pairs]
+P = ParamSpec("P")
 
 
 def as_gradients(cotangents: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
     """The result of a backward pass as users see it. `complex_grad` explains the conjugate."""
-    return list(map(conjugated, or_zeros(cotangents, like)))
+    return list(map(conjugated, instantiate_zeros(cotangents, like)))
 
 
-def as_loss(value: Any, name: str) -> Tensor:
+def as_loss(value: TensorLike, name: str) -> Tensor:
     """What the function called `name` returned, which must be a real scalar."""
     if tree.is_container(type(value)):
         raise ArgumentError(
@@ -52,8 +47,8 @@ def as_loss(value: Any, name: str) -> Tensor:
 
 
 def value_and_grad(
-    f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
-) -> Callable[..., Any]:
+    f: Callable[P, object], argnums: Argnums = 0, *, has_aux: bool = False
+) -> Callable[P, tuple[tree.Tree, tree.Tree]]:
     """A function that gives `(f(...), gradient)`, for an `f` that returns a real scalar.
 
     The gradient is shaped like the argument at `argnums`, or is a tuple if that is one. With
@@ -61,12 +56,12 @@ def value_and_grad(
     """
 
     @transformed(f, "grad")
-    def with_gradient(*args: Any, **kwargs: Any) -> Any:
-        chosen, aux = Chosen(argnums, args, kwargs), None
+    def with_gradient(*args: P.args, **kwargs: P.kwargs) -> tuple[tree.Tree, tree.Tree]:
+        selected, aux = SelectedArguments(argnums, args, kwargs), None
 
         def loss(*tensors: Tensor) -> list[Tensor]:
             nonlocal aux
-            value = chosen.call(f, tensors)
+            value: tree.Tree = selected.call(f, tensors)
             if has_aux:
                 if not isinstance(value, tuple | list) or len(value) != 2:
                     raise ArgumentError(
@@ -75,19 +70,19 @@ def value_and_grad(
                 value, aux = value[0], reboxed(value[1])
             return [as_loss(value, name_of(f))]
 
-        pullback = Pullback(loss, chosen.tensors)
+        pullback = Pullback(loss, selected.tensors)
         (value,) = pullback.outputs
         gradients = as_gradients(
-            pullback([Masked(to_tensor(1, dtype=value.dtype))]), chosen.tensors
+            pullback([Masked(to_tensor(1, dtype=value.dtype))]), selected.tensors
         )
-        return (value, aux) if has_aux else value, chosen.shaped(gradients)
+        return (value, aux) if has_aux else value, selected.unflatten(gradients)
 
     return with_gradient
 
 
 def grad(
-    f: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False
-) -> Callable[..., Any]:
+    f: Callable[P, object], argnums: Argnums = 0, *, has_aux: bool = False
+) -> Callable[P, tree.Tree]:
     """A function that gives the gradient of `f`, which returns a real scalar.
 
     The gradient is shaped like the argument at `argnums`, or is a tuple if that is one; it is zero
@@ -97,38 +92,24 @@ def grad(
     with_value = value_and_grad(f, argnums, has_aux=has_aux)
 
     @transformed(f, "grad")
-    def gradient(*args: Any, **kwargs: Any) -> Any:
+    def gradient(*args: P.args, **kwargs: P.kwargs) -> tree.Tree:
         value, gradients = with_value(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
     return gradient
 
 
-class Flattened:
-    """A user's function as one from a flat list of tensors to another."""
-
-    #: The containers of the result, once it has been called.
-    structure: tree.Structure
-
-    def __init__(self, function: Callable[..., Any], chosen: Chosen) -> None:
-        self._function, self._chosen = function, chosen
-
-    def __call__(self, *tensors: Tensor) -> list[Tensor]:
-        """The leaves of the result."""
-        result = self._chosen.call(self._function, tensors)
-        handles, self.structure = result_handles(result)
-        return boxes(handles)
-
-
-def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(
+    f: Callable[..., object], *args: tree.Tree
+) -> tuple[tree.Tree, Callable[[tree.Tree], tuple[tree.Tree, ...]]]:
     """`f(*args)`, and a function from a cotangent like it to a gradient for each argument."""
     check_callable("vjp", f=f)
-    chosen = Chosen(range(len(args)), args)
-    flat = Flattened(f, chosen)
-    recorded = Pullback(flat, chosen.tensors, persistent=True)
+    selected = SelectedArguments(range(len(args)), args)
+    flat = FlattenedFunction(f, selected)
+    recorded = Pullback(flat, selected.tensors, persistent=True)
     outputs = recorded.outputs
 
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
+    def pullback(cotangent: tree.Tree) -> tuple[tree.Tree, ...]:
         given = tree.flatten_like(flat.structure, cotangent, "the cotangent")
         rows = zip(given, outputs, tree.paths(flat.structure, "the cotangent"), strict=True)
         seeds = [
@@ -137,7 +118,9 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
             else Masked(conjugated(as_derivative(c, y, at)))
             for c, y, at in rows
         ]
-        gradients: tuple[Any, ...] = chosen.shaped(as_gradients(recorded(seeds), chosen.tensors))
+        gradients: tuple[tree.Tree, ...] = selected.unflatten(
+            as_gradients(recorded(seeds), selected.tensors)
+        )
         return note_results(gradients)
 
     return note_results(tree.unflatten(flat.structure, recorded.outputs)), pullback

@@ -1,8 +1,8 @@
-"""What is built on gradients: optimisers, SciPy's fitting, differential equations and roots.
+"""What is built on gradients: optimisers, fitting and roots in `optimize`, ODEs in `integrate`.
 
-- `descent`: SGD and Adam. `fitting`: `minimize` and `least_squares`.
-- `unknowns`: the user's containers as the one vector that a solver works on.
-- `problem` traces the user's function, and `solver_op` runs a method on it as one op, whose
-  derivatives the method is told about.
-- `ode` (with `runge_kutta` and `probes`) and `roots` (with `searches`) are such methods.
+The modules here are what those share. Read them in this order:
+
+- `unknowns`: `Unknowns` is the user's containers as the one vector that a solver works on.
+- `problem`: a `Problem` is the user's function, traced, with its parameters made explicit.
+- `solver_op` runs a `Method` on it as one op, and tells the method which derivatives are taken.
 """

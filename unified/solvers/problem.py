@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from attrs import field, frozen
 
@@ -14,7 +14,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes
 from unified.core.tree import exact_key
 from unified.graph.function import GraphFunction
-from unified.graph.ir import Graph
+from unified.graph.ir import Graph, Value
 from unified.graph.replay import call_graph
 from unified.ops.control.staging import Body, NestedContext
 from unified.solvers.solver_op import Method, solve
@@ -26,7 +26,7 @@ Algorithm: TypeAlias = Callable[..., Sequence[Tensor]]
 
 def _fingerprint(graph: Graph) -> Hashable:
     """A key that is equal for graphs that compute the same, on the same lines of the user's."""
-    names: dict[Any, Hashable] = {value: i for i, value in enumerate(graph.parameters)}
+    names: dict[Value, Hashable] = {value: i for i, value in enumerate(graph.parameters)}
     names |= {x: exact_key(x.constant) for x in graph.constants if x not in names}
     nodes = []
     for i, node in enumerate(graph.nodes):

@@ -1,12 +1,12 @@
 """An iterative method as one op, which tells the method what derivatives are taken through it.
 
-Iterations that suit a value need not suit its derivatives: an integrator strides over a state that
-is at rest, and a root finder that starts at the root does nothing. So a derivative of this op is
-the op again, on the derivative of the method as it runs for one more order.
+Iterations that suit a value need not suit its derivatives: an integrator takes long steps over a
+state that is at rest, and a root finder that starts at the root does nothing. So a derivative of
+this op is the op again, on the derivative of the method as it runs for one more order.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 from attrs import evolve, field, frozen
 
@@ -26,17 +26,24 @@ from unified.gradients.engine.forward_rules import forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked
 from unified.gradients.registry import rule
-from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op, RuleTable
-from unified.gradients.transforms.reverse import or_zeros
+from unified.gradients.reverse_rules import (
+    Derivatives,
+    MaskedRule,
+    Op,
+    RuleTable,
+    instantiate_zeros,
+)
 from unified.graph.capture import Trace, trace
 from unified.graph.context import create_tracing_context
 from unified.graph.derived import call_with_sizes
 from unified.graph.ir import Graph
 from unified.graph.recompute import RecomputeContext
 from unified.graph.replay import call_graph
-from unified.ops.batching.context import Lanes, batches, call_batched
+from unified.ops.batching.context import FlatFunction, Lanes, batches, call_batched
 from unified.ops.control.definitions import check_specs, define_nested, specs_of
 from unified.ops.control.staging import Body, NestedContext
+
+R = TypeVar("R")
 
 #: For each derivative that is being taken, whether it is by each operand.
 Orders: TypeAlias = tuple[tuple[bool, ...], ...]
@@ -62,7 +69,7 @@ class Method:
         return self.name
 
     def _with_sizes(self, operands: Sequence[TensorSpec], bindings: Bindings) -> "Method":
-        def run(orders: Orders, *tensors: Tensor) -> Any:
+        def run(orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
             return call_with_sizes(lambda *xs: self.run(orders, *xs), operands, bindings, *tensors)
 
         return evolve(self, run=run, key=SizedKey(self, (*bindings.items(),)))
@@ -108,16 +115,16 @@ def solve(method: Method, *operands: Tensor) -> list[Tensor]:
     )
     compiles = not (frame.tracing or config.run_eagerly)
     implementation = config.tracing_implementation if compiles else "graph"
-    specs, around = [x._handle for x in operands], subgraph_contexts(frame)
-    if method.orders and RecomputeContext not in around:
-        around = (*around, RecomputeContext)
+    specs, contexts = [x._handle for x in operands], subgraph_contexts(frame)
+    if method.orders and RecomputeContext not in contexts:
+        contexts = (*contexts, RecomputeContext)
 
     def run(*tensors: Tensor) -> Sequence[Tensor]:
-        with entering(around):
+        with entering(contexts):
             return method.run(method.orders, *tensors)
 
     # A trace's errors name the line that it was made for.
-    key = (method, implementation, around, user_line(), *map(spec_of, specs))
+    key = (method, implementation, contexts, user_line(), *map(spec_of, specs))
     cache = _compiled if compiles else _recorded
     traced = cache.get(key) or cache.put(
         key, trace(run, specs, method.name, create_tracing_context(method.name, implementation))
@@ -125,7 +132,7 @@ def solve(method: Method, *operands: Tensor) -> list[Tensor]:
     return apply_many("Solver", *operands, method=method, body=traced.graph, traced=traced.function)
 
 
-def subroutine(function: Callable[..., Any], *like: Any) -> Callable[..., Any]:
+def subroutine(function: Callable[..., R], *like: object) -> Callable[..., R]:
     """`function`, for arguments like these, as one op.
 
     A loop's body is traced again and again as it is differentiated. This part of it is traced once.
@@ -139,7 +146,7 @@ def subroutine(function: Callable[..., Any], *like: Any) -> Callable[..., Any]:
     return lambda *args: body.shaped(solve(method, *tree.leaves(args), *captured))
 
 
-def _infer(*specs: TensorSpec, body: Graph, **_: Any) -> list[TensorSpec]:
+def _infer(*specs: TensorSpec, body: Graph, **_: object) -> list[TensorSpec]:
     check_specs(specs, specs_of(body.parameters), "Solver")
     return specs_of(body.outputs)
 
@@ -154,15 +161,18 @@ define_nested(
 )
 
 
-def _derived(
-    op: Op, registry: RuleTable | None, derive: Callable[..., Any], seeds: Derivatives
+def _solve_derivative(
+    op: Op,
+    registry: RuleTable | None,
+    derive: Callable[[FlatFunction, Sequence[Tensor], Derivatives], list[Tensor]],
+    seeds: Derivatives,
 ) -> list[Tensor]:
     """`derive(function, inputs, seeds)`, as an op whose first operands are those of `op`."""
     method: Method = op.attrs["method"]
     leaves, structure = tree.flatten((list(op.inputs), list(seeds)))
     count = len(op.inputs)
 
-    def run(orders: Orders, *tensors: Tensor) -> Any:
+    def run(orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
         inner = tuple(by[:count] for by in orders if any(by[:count]))
         return derive(lambda *xs: method.run(inner, *xs), *tree.unflatten(structure, tensors))
 
@@ -175,11 +185,15 @@ def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
     """The reverse rule."""
     needs, registry = tuple(op.needs), op.registry
 
-    def pull_back(function: Any, inputs: Sequence[Tensor], seeds: Derivatives) -> list[Tensor]:
-        gradients = or_zeros(Pullback(function, inputs, needs, registry=registry)(seeds), inputs)
+    def pull_back(
+        function: FlatFunction, inputs: Sequence[Tensor], seeds: Derivatives
+    ) -> list[Tensor]:
+        gradients = instantiate_zeros(
+            Pullback(function, inputs, needs, registry=registry)(seeds), inputs
+        )
         return [g for g, need in zip(gradients, needs, strict=True) if need]
 
-    found = iter(_derived(op, registry, pull_back, cotangents))
+    found = iter(_solve_derivative(op, registry, pull_back, cotangents))
     return [Masked(next(found)) if need else None for need in needs]
 
 
@@ -187,15 +201,15 @@ def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
 def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
     """The forward rule."""
 
-    def push(function: Any, inputs: Sequence[Tensor], seeds: Derivatives) -> list[Tensor]:
+    def push(function: FlatFunction, inputs: Sequence[Tensor], seeds: Derivatives) -> list[Tensor]:
         outputs, found = push_forward(function, inputs, seeds)
-        return or_zeros(found, outputs)
+        return instantiate_zeros(found, outputs)
 
-    return [Masked(tangent) for tangent in _derived(op, None, push, tangents)]
+    return [Masked(tangent) for tangent in _solve_derivative(op, None, push, tangents)]
 
 
 @batches("Solver")
-def map_solver(op: OpDef, size: int, *operands: Lanes, method: Method, **_: Any) -> list[Lanes]:
+def map_solver(op: OpDef, size: int, *operands: Lanes, method: Method, **_: object) -> list[Lanes]:
     """The batching rule."""
     leaves, structure = tree.flatten(operands)
 

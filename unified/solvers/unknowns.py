@@ -1,6 +1,8 @@
 """The user's nested values, as the one vector that a solver works on."""
 
-from typing import Any
+from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
 
 from unified.core import tree
 from unified.core.dtypes import float64, is_inexact
@@ -15,34 +17,34 @@ from unified.ops.basic.shaping import broadcast_to
 from unified.ops.effects.checks import require
 
 
-def as_arguments(args: Any) -> tuple[Any, ...]:
+def as_arguments(args: object) -> tuple[object, ...]:
     """A function's further arguments. As in SciPy, what is no tuple is the only one."""
     return args if isinstance(args, tuple) else (args,)
 
 
-def _is_array_literal(value: Any) -> bool:
+def _is_array_literal(value: object) -> bool:
     if type(value) is not list or not value:
         return False
     scalars = not any(tree.is_container(type(x)) or getattr(x, "ndim", 0) for x in value)
     return scalars or (all(map(_is_array_literal, value)) and len(set(map(len, value))) == 1)
 
 
-def _floating(leaf: TensorLike) -> Tensor:
+def _as_floating(leaf: TensorLike) -> Tensor:
     tensor = to_tensor(leaf)
     return tensor if is_inexact(tensor.dtype) else to_tensor(tensor, dtype=float64)
 
 
-def scalar(value: TensorLike, name: str, dtype: Any = None) -> Tensor:
+def as_scalar(value: TensorLike, name: str, dtype: DTypeLike | None = None) -> Tensor:
     """A setting that is one floating number, which may be traced."""
-    tensor = _floating(to_tensor(value, dtype))
+    tensor = _as_floating(to_tensor(value, dtype))
     if tensor.shape:
         raise ShapeError(f"{name} should be a scalar, but has shape {tensor.shape}")
     return tensor
 
 
-def not_negative(value: TensorLike, name: str, dtype: Any = None) -> Tensor:
-    """`scalar`, for a setting that can be neither negative nor NaN."""
-    tensor = scalar(value, name, dtype)
+def as_nonnegative_scalar(value: TensorLike, name: str, dtype: DTypeLike | None = None) -> Tensor:
+    """`as_scalar`, for a setting that can be neither negative nor NaN."""
+    tensor = as_scalar(value, name, dtype)
     require(tensor >= 0, f"{name} should be at least 0, not {{}}", tensor)
     return tensor
 
@@ -50,7 +52,7 @@ def not_negative(value: TensorLike, name: str, dtype: Any = None) -> Tensor:
 class Unknowns:
     """A starting value called `name`. As in SciPy, a list of scalars is an array."""
 
-    def __init__(self, value: Any, name: str) -> None:
+    def __init__(self, value: tree.Tree, name: str) -> None:
         leaves, self.structure = tree.flatten(
             to_tensor(value) if _is_array_literal(value) else value
         )
@@ -58,7 +60,7 @@ class Unknowns:
             raise ArgumentError(f"{name} should hold some numbers, but is {value!r}")
         if any(undeclared := tree.undeclared(self.structure)):
             raise not_a_field(tree.paths(self.structure, name)[undeclared.index(True)])
-        self.name, self.leaves = name, list(map(_floating, leaves))
+        self.name, self.leaves = name, list(map(_as_floating, leaves))
         self.vector, self.unravel = ravel(tree.unflatten(self.structure, self.leaves))
 
     def check_real(self) -> None:
@@ -69,15 +71,21 @@ class Unknowns:
                 "solve for its real and imaginary parts"
             )
 
-    def flattened(self, value: Any, name: str) -> Tensor:
+    def flatten(self, value: tree.Tree, name: str) -> Tensor:
         """A value with the same containers and shapes, as a vector."""
-        return self._joined(tree.flatten_like(self.structure, value, name), name, broadcast=False)
+        return self._concatenate(
+            tree.flatten_like(self.structure, value, name), name, broadcast=False
+        )
 
-    def spread(self, value: Any, name: str) -> Tensor:
-        """`flattened`, where one number may stand for an array or a whole container."""
-        return self._joined(tree.flatten_prefix(self.structure, value, name), name, broadcast=True)
+    def broadcast_and_flatten(self, value: tree.Tree, name: str) -> Tensor:
+        """`flatten`, where one number may stand for an array or a whole container."""
+        return self._concatenate(
+            tree.flatten_prefix(self.structure, value, name), name, broadcast=True
+        )
 
-    def _joined(self, given: list[Any], name: str, *, broadcast: bool) -> Tensor:
+    def _concatenate(
+        self, given: Sequence[TensorLike | None], name: str, *, broadcast: bool
+    ) -> Tensor:
         parts = []
         for leaf, like, path in zip(given, self.leaves, tree.paths(self.structure), strict=True):
             if leaf is None:

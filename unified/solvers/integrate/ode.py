@@ -1,13 +1,13 @@
 """`odeint`.
 
-A scout chooses the steps, on values that carry no derivative. If derivatives are being taken, it
-carries probes for them too, and a follower takes the steps that it accepted. So neither rejected
-steps nor the choice of their sizes are differentiated.
+Step-size control runs on a copy of the solution that carries no derivative. If derivatives are
+being taken, that copy is augmented with sensitivities, and a second, differentiated copy replays
+the accepted steps. So neither rejected steps nor the choice of their sizes are differentiated.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,8 +36,8 @@ from unified.ops.math import arithmetic
 from unified.ops.math.arithmetic import maximum, minimum
 from unified.ops.math.logic import isfinite, where
 from unified.ops.reductions import reduce
-from unified.solvers.integrate.probes import direction, with_probe
-from unified.solvers.integrate.runge_kutta import Field, Step, factor_for
+from unified.solvers.integrate.runge_kutta import Step, VectorField, cast_to_precision
+from unified.solvers.integrate.sensitivities import random_direction, with_sensitivity
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Orders, subroutine
 from unified.solvers.unknowns import Unknowns, as_arguments
@@ -49,15 +49,17 @@ _FIRST_STEP, _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 1e-4, 0.9, 0.2, 10.0
 _SHORTEST_STEP = 10 * float(np.finfo(float64).eps)
 
 
-class _Progress(NamedTuple):
-    scout: Step
-    follower: Step | None
+class _State(NamedTuple):
+    #: The last accepted step of the augmented system, which carries no derivative.
+    control: Step
+    #: The same step of the solution alone, if derivatives are being taken.
+    differentiated: Step | None
     #: The length of the next step to try.
     length: Tensor
     attempts: Tensor
 
     def can_step(self) -> Tensor:
-        return self.length > _SHORTEST_STEP * arithmetic.abs(self.scout.t1)
+        return self.length > _SHORTEST_STEP * arithmetic.abs(self.control.t1)
 
 
 def _error_ratio(step: Step, error: Tensor, rtol: Tensor, atol: Tensor) -> Tensor:
@@ -69,35 +71,39 @@ def _error_ratio(step: Step, error: Tensor, rtol: Tensor, atol: Tensor) -> Tenso
     return reduce.max(where(isfinite(error) & isfinite(y1), ratios, penalty))
 
 
-def _field(function: Callable[..., Tensor], sign: Tensor, parameters: Sequence[Tensor]) -> Field:
+def _forward_time_field(
+    function: Callable[..., Tensor], sign: Tensor, parameters: Sequence[Tensor]
+) -> VectorField:
     """The equation in the time `sign * t`, which increases."""
-    return lambda y, t: factor_for(y, sign) * function(y, factor_for(y, sign * t), *parameters)
+    return lambda y, t: (
+        cast_to_precision(y, sign) * function(y, cast_to_precision(y, sign * t), *parameters)
+    )
 
 
-def _probed(
+def _augmented_system(
     function: Callable[..., Tensor], orders: Orders, y0: Tensor, parameters: Sequence[Tensor]
 ) -> tuple[Callable[..., Tensor], Tensor]:
-    """The function and first state of the scout, which doubles for each order of derivative."""
+    """The function and first state for step-size control. Each order doubles the state."""
     state = y0
     for seed, (by_y0, by_times, _, _, _, *by_parameters) in enumerate(orders):
         rng = np.random.default_rng(seed)
         pairs = zip(parameters, by_parameters, strict=True)
-        function = with_probe(
-            function, [Masked(direction(p, rng)) if by else None for p, by in pairs]
+        function = with_sensitivity(
+            function, [Masked(random_direction(p, rng)) if by else None for p, by in pairs]
         )
-        moved = direction(y0, rng) if by_y0 or by_times else zeros_like(y0)
-        state = concat([state, moved, zeros(len(state) - len(y0), dtype=y0.dtype)])
+        tangent = random_direction(y0, rng) if by_y0 or by_times else zeros_like(y0)
+        state = concat([state, tangent, zeros(len(state) - len(y0), dtype=y0.dtype)])
     return function, state
 
 
-def _at_fixed_times(step: Step) -> Step:
+def _stop_time_gradients(step: Step) -> Step:
     """The same step. A loop would compute derivatives by its times, only to throw them away."""
     return step._replace(t0=stop_gradient(step.t0), t1=stop_gradient(step.t1))
 
 
-def _shifted(field: Field, y: Tensor, start: Tensor, end: Tensor) -> Tensor:
+def _with_time_derivatives(field: VectorField, y: Tensor, start: Tensor, end: Tensor) -> Tensor:
     """`y`, moved between two times of equal value: this gives it its derivatives by them."""
-    return Step.empty(field, y, start).following(field, end)[0].y1
+    return Step.empty(field, y, start).next_step(field, end)[0].y1
 
 
 def dormand_prince(
@@ -110,55 +116,63 @@ def dormand_prince(
     sign = where(fixed_times[-1] < fixed_times[0], -1.0, 1.0)
     times, fixed_times = sign * times, sign * fixed_times
     start, end = fixed_times[0], fixed_times[-1]
-    probed, state = _probed(function, orders, fixed_y0, fixed)
-    field, scouted = _field(function, sign, parameters), _field(probed, sign, fixed)
+    augmented, state = _augmented_system(function, orders, fixed_y0, fixed)
+    field, control_field = (
+        _forward_time_field(function, sign, parameters),
+        _forward_time_field(augmented, sign, fixed),
+    )
 
-    def explore(last: Step, length: Tensor) -> tuple[Step, Tensor]:
-        reach = minimum(last.t1 + minimum(length, hmax), end)
-        trial, error = last.following(scouted, reach)
-        ratio = _error_ratio(trial, error, rtol, atol)
+    def try_step(last: Step, length: Tensor) -> tuple[Step, Tensor]:
+        step_end = minimum(last.t1 + minimum(length, hmax), end)
+        candidate, error = last.next_step(control_field, step_end)
+        ratio = _error_ratio(candidate, error, rtol, atol)
         growth = minimum(maximum(_SAFETY * ratio**-0.2, _MOST_SHRINKING), _MOST_GROWTH)
-        kept = tree.map(functools.partial(where, ratio <= 1), trial, last)
-        return kept, (reach - last.t1) * growth
+        kept = tree.map(functools.partial(where, ratio <= 1), candidate, last)
+        return kept, (step_end - last.t1) * growth
 
-    def follow(last: Step, reach: Tensor) -> Step:
-        return _at_fixed_times(last).following(field, reach)[0]
+    def replay_step(last: Step, step_end: Tensor) -> Step:
+        return _stop_time_gradients(last).next_step(field, step_end)[0]
 
-    def attempt(now: _Progress) -> _Progress:
-        scout, length = explore(*stop_gradient((now.scout, now.length)))
-        # After a rejection, the follower's step has no length.
-        follower = now.follower and follow(now.follower, scout.t1)
-        return _Progress(scout, follower, length, now.attempts + 1)
+    def attempt(current: _State) -> _State:
+        control, length = try_step(*stop_gradient((current.control, current.length)))
+        # After a rejection, the replayed step has no length.
+        differentiated = current.differentiated and replay_step(current.differentiated, control.t1)
+        return _State(control, differentiated, length, current.attempts + 1)
 
-    def advance(now: _Progress, row: tuple[Tensor, Tensor]) -> tuple[_Progress, Tensor]:
+    def advance(current: _State, row: tuple[Tensor, Tensor]) -> tuple[_State, Tensor]:
         target, t = row
-        now = while_loop(
-            lambda x: (x.scout.t1 < target) & x.can_step() & (x.attempts < max_steps), attempt, now
+        current = while_loop(
+            lambda x: (x.control.t1 < target) & x.can_step() & (x.attempts < max_steps),
+            attempt,
+            current,
         )
-        y = _at_fixed_times(now.follower or now.scout).at(target)
-        return now, _shifted(field, y, target, t) if by_times else y
+        y = _stop_time_gradients(current.differentiated or current.control).at(target)
+        return current, _with_time_derivatives(field, y, target, t) if by_times else y
 
-    scout = Step.empty(scouted, state, start)
+    control = Step.empty(control_field, state, start)
     require(
-        reduce.all(isfinite(fixed_y0) & isfinite(scout.slope0[: len(y0)])),
+        reduce.all(isfinite(fixed_y0) & isfinite(control.slope0[: len(y0)])),
         "odeint cannot start: y0, or what func gives for it at t = {:.6g}, holds NaN or infinity",
         sign * start,
         error=NumericsError,
     )
     if by_times:
-        y0 = _shifted(field, y0, times[0], start)
+        y0 = _with_time_derivatives(field, y0, times[0], start)
     length = maximum(_FIRST_STEP * (end - start), 10 * _SHORTEST_STEP * arithmetic.abs(start))
-    first = _Progress(scout, Step.empty(field, y0, start) if orders else None, length, to_tensor(0))
-    explore = subroutine(explore, scout, length)
-    follow = subroutine(follow, first.follower or scout, start) if orders else follow
+    first = _State(control, Step.empty(field, y0, start) if orders else None, length, to_tensor(0))
+    try_step = subroutine(try_step, control, length)
+    replay_step = (
+        subroutine(replay_step, first.differentiated or control, start) if orders else replay_step
+    )
     last, ys = scan(advance, first, (fixed_times, times))
-    _require_arrival(last, end, sign, max_steps, "a derivative of " * bool(orders) + "the solution")
+    what = "a derivative of the solution" if orders else "the solution"
+    _require_end_reached(last, end, sign, max_steps, what)
     return [ys]
 
 
-def _require_arrival(last: _Progress, end: Tensor, sign: Tensor, steps: int, what: str) -> None:
-    arrived, stopped = last.scout.t1 >= end, "odeint stopped at t = {:.9g}, short of {:.9g}: "
-    shown = sign * last.scout.t1, sign * end
+def _require_end_reached(last: _State, end: Tensor, sign: Tensor, steps: int, what: str) -> None:
+    arrived, stopped = last.control.t1 >= end, "odeint stopped at t = {:.9g}, short of {:.9g}: "
+    shown = sign * last.control.t1, sign * end
     require(
         arrived | last.can_step(),
         f"{stopped}no step is short enough to meet the tolerances. There {what} blows up, or func "
@@ -175,7 +189,7 @@ def _require_arrival(last: _Progress, end: Tensor, sign: Tensor, steps: int, wha
     )
 
 
-def _checked_times(t: TensorLike) -> Tensor:
+def _validate_times(t: TensorLike) -> Tensor:
     times = to_tensor(t)
     if times.ndim != 1 or not len(times):
         raise ShapeError(
@@ -193,10 +207,12 @@ def _checked_times(t: TensorLike) -> Tensor:
     return times
 
 
-def _checked_limits(state: Unknowns, rtol: Any, atol: Any, hmax: TensorLike) -> list[Tensor]:
+def _validate_limits(
+    state: Unknowns, rtol: tree.Tree, atol: tree.Tree, hmax: TensorLike
+) -> list[Tensor]:
     default = _TOLERANCES[min(np.finfo(x.dtype).dtype.itemsize for x in state.leaves)]
     rtol, atol = (
-        astype(state.spread(default if given is None else given, name), float64)
+        astype(state.broadcast_and_flatten(default if given is None else given, name), float64)
         for given, name in ((rtol, "rtol"), (atol, "atol"))
     )
     longest = to_tensor(hmax, dtype=float64)
@@ -211,17 +227,17 @@ def _checked_limits(state: Unknowns, rtol: Any, atol: Any, hmax: TensorLike) -> 
 
 
 def odeint(
-    func: Callable[..., Any],
-    y0: Any,
+    func: Callable[..., tree.Tree],
+    y0: tree.Tree,
     t: TensorLike,
-    args: Any = (),
+    args: object = (),
     *,
-    rtol: Any = None,
-    atol: Any = None,
+    rtol: tree.Tree = None,
+    atol: tree.Tree = None,
     hmax: TensorLike = 0.0,
     max_steps: int = 100_000,
     tfirst: bool = False,
-) -> Any:
+) -> tree.Tree:
     """The solution of `dy/dt = func(y, t, *args)` at the times `t`, of which `y0` is at the first.
 
     `y0` may be nested; each of its arrays gains a first axis for the times. The method is the
@@ -235,20 +251,20 @@ def odeint(
     check_callable("integrate.odeint", func=func)
     if not isinstance(max_steps, int | np.integer) or max_steps < 1:
         raise ArgumentError(f"max_steps should be a positive integer, not {max_steps!r}")
-    state, times = Unknowns(y0, "y0"), _checked_times(t)
-    limits = _checked_limits(state, rtol, atol, hmax)
+    state, times = Unknowns(y0, "y0"), _validate_times(t)
+    limits = _validate_limits(state, rtol, atol, hmax)
 
     def slope(vector: Tensor, time: Tensor) -> Tensor:
         y = state.unravel(vector)
         result = func(
             *((time.copy(), y) if tfirst else (y, time.copy())), *reboxed(as_arguments(args))
         )
-        flat = state.flattened(result, "func's result")
+        flat = state.flatten(result, "func's result")
         if flat.dtype.kind == "c" != vector.dtype.kind:
             raise DTypeError(f"func gives {flat.dtype}, but y0 is real; make y0 complex")
         return astype(flat, vector.dtype, copy=False)
 
-    problem = Problem("odeint", slope, state.vector, factor_for(state.vector, times[0]))
+    problem = Problem("odeint", slope, state.vector, cast_to_precision(state.vector, times[0]))
     if state.vector.size:
         operands = state.vector, times, *limits, *problem.parameters
         (rows,) = problem.solve(dormand_prince, *operands, max_steps=int(max_steps))

@@ -11,7 +11,7 @@ from unified.ops.basic.identity import astype
 from unified.ops.math.logic import where
 
 #: From a state and a float64 time, the state's rate of change.
-Field: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+VectorField: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 _NODES = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1)
 _STAGES = (
@@ -34,12 +34,12 @@ _QUARTIC = (
 )
 
 
-def factor_for(state: Tensor, scalar: Tensor) -> Tensor:
+def cast_to_precision(state: Tensor, scalar: Tensor) -> Tensor:
     """A real scalar in the precision of the state."""
     return astype(scalar, np.finfo(state.dtype).dtype, copy=False)
 
 
-def _combined(weights: Sequence[float], slopes: Sequence[Tensor]) -> Tensor:
+def _weighted_sum(weights: Sequence[float], slopes: Sequence[Tensor]) -> Tensor:
     first, *others = [w * slope for w, slope in zip(weights, slopes, strict=True) if w]
     return sum(others, first)
 
@@ -56,26 +56,26 @@ class Step(NamedTuple):
     quartic: Tensor
 
     @classmethod
-    def empty(cls, field: Field, y: Tensor, t: Tensor) -> "Step":
+    def empty(cls, field: VectorField, y: Tensor, t: Tensor) -> "Step":
         """A step of no length, to start from."""
         slope = field(y, t)
         return cls(t, t, y, y, slope, slope, zeros_like(y))
 
-    def following(self, field: Field, end: Tensor) -> tuple["Step", Tensor]:
+    def next_step(self, field: VectorField, end: Tensor) -> tuple["Step", Tensor]:
         """The step from the end of this one to `end`, and an estimate of its error."""
         start, length, slopes = self.t1, end - self.t1, [self.slope1]
-        h = factor_for(self.y1, length)
+        h = cast_to_precision(self.y1, length)
         for node, weights in zip(_NODES, _STAGES, strict=True):
-            y = self.y1 + h * _combined(weights, slopes)
+            y = self.y1 + h * _weighted_sum(weights, slopes)
             slopes.append(field(y, end if node == 1 else start + node * length))
-        step = Step(start, end, self.y1, y, slopes[0], slopes[-1], _combined(_QUARTIC, slopes))
-        return step, h * _combined(_ERROR, slopes)
+        step = Step(start, end, self.y1, y, slopes[0], slopes[-1], _weighted_sum(_QUARTIC, slopes))
+        return step, h * _weighted_sum(_ERROR, slopes)
 
     def at(self, t: Tensor) -> Tensor:
         """The solution at a time within the step, to fourth order."""
         length, rise = self.t1 - self.t0, self.y1 - self.y0
-        h = factor_for(rise, length)
-        done = factor_for(rise, (t - self.t0) / where(length == 0, 1, length))
+        h = cast_to_precision(rise, length)
+        done = cast_to_precision(rise, (t - self.t0) / where(length == 0, 1, length))
         left = 1 - done
         bend = left * (h * self.slope0 - rise) + done * (rise - h * self.slope1)
         return left * self.y0 + done * (self.y1 + left * (bend + done * left * h * self.quartic))

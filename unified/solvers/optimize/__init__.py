@@ -1,1 +1,6 @@
-"""Optimisers, SciPy's fitting, and roots."""
+"""Optimisers, SciPy's fitting, and roots. The three parts can be read in any order.
+
+- `descent`: `SGD` and `Adam`, each an `Optimizer` that keeps its state in tensors.
+- `fitting`: `minimize` and `least_squares`, which give SciPy compiled exact derivatives.
+- `roots`: `root` and `brentq`, which differentiate implicitly what `searches` finds.
+"""

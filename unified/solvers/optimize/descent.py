@@ -4,7 +4,7 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from unified.core.dtypes import DType, float32, float64
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
-from unified.gradients.tape import as_derivative, check_differentiable
+from unified.gradients.validation import as_derivative, check_differentiable
 from unified.ops.basic.creation import array, to_tensor, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import stack
 from unified.ops.linalg.norms import vector_norm
 from unified.ops.math import arithmetic
 from unified.ops.math.logic import where
-from unified.solvers.unknowns import not_negative, scalar
+from unified.solvers.unknowns import as_nonnegative_scalar, as_scalar
 
 #: From the number of steps taken so far, an integer tensor, to the learning rate.
 Schedule: TypeAlias = Callable[[Tensor], TensorLike]
@@ -29,33 +29,35 @@ Schedule: TypeAlias = Callable[[Tensor], TensorLike]
 def _as_rate(value: TensorLike) -> Tensor:
     """A number is checked. A tensor is taken as it is, since it may be under differentiation."""
     is_number = isinstance(value, numbers.Real) or as_tensor(value)._handle.weak
-    return (not_negative if is_number else scalar)(value, "learning_rate")
+    return (as_nonnegative_scalar if is_number else as_scalar)(value, "learning_rate")
 
 
-def _setting(value: Any, name: str, below: float = math.inf) -> float:
+def _validate_setting(value: object, name: str, below: float = math.inf) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
         raise ArgumentError(f"{name} should be a Python number in [0, {below}), not {value!r}")
     return float(value)
 
 
-def _real(dtype: DType) -> DType:
+def _real_dtype(dtype: DType) -> DType:
     return np.finfo(dtype).dtype
 
 
-def _working(dtype: DType) -> DType:
+def _update_dtype(dtype: DType) -> DType:
     """The dtype of a parameter's update. The squares of float16 gradients would underflow."""
     return np.promote_types(dtype, float32)
 
 
-def clip_by_global_norm(gradients: Any, max_norm: TensorLike) -> Any:
+def clip_by_global_norm(gradients: tree.Tree, max_norm: TensorLike) -> tree.Tree:
     """Nested gradients, scaled so that their norm, taken as one vector, is at most `max_norm`."""
-    limit = not_negative(max_norm, "max_norm", float64)
+    limit = as_nonnegative_scalar(max_norm, "max_norm", float64)
     leaves, structure = tree.flatten(gradients)
     tensors = [x if x.dtype.kind in "fc" else astype(x, float64) for x in map(to_tensor, leaves)]
-    norms = [astype(vector_norm(astype(x, _working(x.dtype))), float64) for x in tensors]
+    norms = [astype(vector_norm(astype(x, _update_dtype(x.dtype))), float64) for x in tensors]
     norm = vector_norm(stack(norms)) if norms else zeros(())
     scale = where(norm <= limit, 1, limit / norm)
-    scaled = [astype(x * astype(scale, _real(_working(x.dtype))), x.dtype) for x in tensors]
+    scaled = [
+        astype(x * astype(scale, _real_dtype(_update_dtype(x.dtype))), x.dtype) for x in tensors
+    ]
     return tree.unflatten(structure, scaled)
 
 
@@ -67,7 +69,7 @@ class Optimizer(ABC):
 
     def __init__(
         self,
-        params: Any,
+        params: tree.Tree,
         learning_rate: TensorLike | Schedule,
         max_norm: float | None,
         moments: Sequence[str],
@@ -82,10 +84,10 @@ class Optimizer(ABC):
         self._rate: Tensor | Schedule = (
             learning_rate if callable(learning_rate) else _as_rate(learning_rate)
         )
-        self._max_norm = None if max_norm is None else _setting(max_norm, "max_norm")
+        self._max_norm = None if max_norm is None else _validate_setting(max_norm, "max_norm")
         self._count = to_tensor(0)
         self._moments = {
-            name: [zeros(x.shape, dtype=_working(x.dtype)) for x in leaves] for name in moments
+            name: [zeros(x.shape, dtype=_update_dtype(x.dtype)) for x in leaves] for name in moments
         }
 
     @property
@@ -94,7 +96,7 @@ class Optimizer(ABC):
         return None if isinstance(self._rate, Tensor) else self._rate
 
     @property
-    def params(self) -> Any:
+    def params(self) -> tree.Tree:
         """The tensors that `step` updates, in their containers."""
         return tree.map(lambda x: x, self._params)
 
@@ -102,7 +104,7 @@ class Optimizer(ABC):
     def learning_rate(self) -> Tensor:
         """The rate of the next step. Unless there is a schedule, it can be assigned to."""
         rate = self._rate if isinstance(self._rate, Tensor) else self._rate(self._count.copy())
-        return array(scalar(rate, "the learning rate"))
+        return array(as_scalar(rate, "the learning rate"))
 
     @learning_rate.setter
     def learning_rate(self, value: TensorLike) -> None:
@@ -112,13 +114,13 @@ class Optimizer(ABC):
             )
         self._rate._assign(astype(_as_rate(value), self._rate.dtype))
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, tree.Tree]:
         structure = tree.flatten(self._params)[1]
         moments = {name: tree.unflatten(structure, xs) for name, xs in self._moments.items()}
         return {"params": self._params, "count": self._count, **moments}
 
     @property
-    def state(self) -> Any:
+    def state(self) -> tree.Tree:
         """A dict with a copy of the parameters, the count of steps, and the moving averages.
 
         Assigning such a dict restores them all in place.
@@ -126,7 +128,7 @@ class Optimizer(ABC):
         return tree.map(array, self._state())
 
     @state.setter
-    def state(self, saved: Any) -> None:
+    def state(self, saved: tree.Tree) -> None:
         leaves, structure = tree.flatten(self._state())
         given = tree.flatten_like(structure, saved, "state")
         values = [array(value, x.dtype) for value, x in zip(given, leaves, strict=True)]
@@ -136,24 +138,24 @@ class Optimizer(ABC):
         for x, value in zip(leaves, values, strict=True):
             x._assign(value)
 
-    def step(self, gradients: Any) -> Any:
+    def step(self, gradients: tree.Tree) -> tree.Tree:
         """Update the parameters in place, and return them. One whose gradient is None is left."""
         leaves, structure = tree.flatten(self._params)
         given = tree.flatten_prefix(structure, gradients, "gradients", spreads=lambda g: g is None)
-        slopes = [
+        checked = [
             None if g is None else as_derivative(g, x, path).copy()
             for g, x, path in zip(given, leaves, tree.paths(structure, "gradients"), strict=True)
         ]
         if self._max_norm is not None:
-            slopes = clip_by_global_norm(slopes, self._max_norm)
+            checked = clip_by_global_norm(checked, self._max_norm)
         rate = self.learning_rate
         self._count += 1
-        for i, (x, g) in enumerate(zip(leaves, slopes, strict=True)):
+        for i, (x, g) in enumerate(zip(leaves, checked, strict=True)):
             if g is not None:
-                dtype, moments = _working(x.dtype), [xs[i] for xs in self._moments.values()]
+                dtype, moments = _update_dtype(x.dtype), [xs[i] for xs in self._moments.values()]
                 x._catch_up()
                 change = self._direction(astype(x, dtype), astype(g, dtype), *moments)
-                x._assign(astype(x - astype(rate, _real(dtype)) * change, x.dtype))
+                x._assign(astype(x - astype(rate, _real_dtype(dtype)) * change, x.dtype))
         return self.params
 
     @abstractmethod
@@ -174,7 +176,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        params: Any,
+        params: tree.Tree,
         learning_rate: TensorLike | Schedule = 1e-3,
         *,
         momentum: float = 0.0,
@@ -182,8 +184,8 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
         max_norm: float | None = None,
     ) -> None:
-        self._momentum, self._nesterov = _setting(momentum, "momentum", 1), bool(nesterov)
-        self._decay = _setting(weight_decay, "weight_decay")
+        self._momentum, self._nesterov = _validate_setting(momentum, "momentum", 1), bool(nesterov)
+        self._decay = _validate_setting(weight_decay, "weight_decay")
         if nesterov and not momentum:
             raise ArgumentError("nesterov needs a momentum, such as momentum=0.9")
         super().__init__(params, learning_rate, max_norm, ["velocity"] if momentum else [])
@@ -210,7 +212,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Any,
+        params: tree.Tree,
         learning_rate: TensorLike | Schedule = 1e-3,
         *,
         betas: tuple[float, float] = (0.9, 0.999),
@@ -220,18 +222,21 @@ class Adam(Optimizer):
     ) -> None:
         if not isinstance(betas, tuple | list) or len(betas) != 2:
             raise ArgumentError(f"betas should be a pair, such as (0.9, 0.999), not {betas!r}")
-        self._betas = [_setting(beta, "each of betas", 1) for beta in betas]
-        self._eps, self._decay = _setting(eps, "eps"), _setting(weight_decay, "weight_decay")
+        self._betas = [_validate_setting(beta, "each of betas", 1) for beta in betas]
+        self._eps, self._decay = (
+            _validate_setting(eps, "eps"),
+            _validate_setting(weight_decay, "weight_decay"),
+        )
         super().__init__(params, learning_rate, max_norm, ["mean", "mean_square"])
 
-    def _averaged(self, average: Tensor, term: Tensor, beta: float) -> Tensor:
+    def _update_average(self, average: Tensor, term: Tensor, beta: float) -> Tensor:
         """Advance a moving average, and give it without the bias of its start at zero."""
         average._assign(beta * average + (1 - beta) * term)
-        return average * astype(1 / (1 - beta**self._count), _real(average.dtype))
+        return average * astype(1 / (1 - beta**self._count), _real_dtype(average.dtype))
 
     def _direction(self, x: Tensor, g: Tensor, *moments: Tensor) -> Tensor:
         size = arithmetic.abs(g) if g.dtype.kind == "c" else g
-        mean, mean_square = map(self._averaged, moments, (g, size * size), self._betas)
+        mean, mean_square = map(self._update_average, moments, (g, size * size), self._betas)
         # The root has an infinite slope at 0, which would spoil derivatives through the steps.
         change = mean / (where(mean_square == 0, 0, arithmetic.sqrt(mean_square)) + self._eps)
         return change + self._decay * x if self._decay else change

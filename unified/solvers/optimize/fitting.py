@@ -24,16 +24,16 @@ from unified.solvers.unknowns import Unknowns, as_arguments
 _NO_DERIVATIVES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _HESSIANS = ("dogleg", "trust-exact")
 _HESSIAN_PRODUCTS = ("newton-cg", "trust-ncg", "trust-krylov", "trust-constr")
-_WAY_OUT = (
+_USE_ROOT = (
     "For an optimum that can be differentiated, traced and mapped, give its condition to "
     "un.optimize.root, as in root(un.grad(fun), x0, args)"
 )
 
 
-def _has_a_pair_for_each(bounds: Any, count: int) -> bool:
+def _has_a_pair_for_each(bounds: tree.Tree, count: int) -> bool:
     """Whether these are bounds in SciPy's form, in which one pair may also serve every element."""
 
-    def has_length(value: Any, *lengths: int) -> bool:
+    def has_length(value: object, *lengths: int) -> bool:
         return np.iterable(value) and isinstance(value, Sized) and len(value) in lengths
 
     return has_length(bounds, 1, count) and all(
@@ -41,25 +41,27 @@ def _has_a_pair_for_each(bounds: Any, count: int) -> bool:
     )
 
 
-class _Bridge:
+class _SciPyAdapter:
     """Between SciPy's float64 vectors and the user's containers of tensors."""
 
-    def __init__(self, name: str, x0: Any) -> None:
+    def __init__(self, name: str, x0: tree.Tree) -> None:
         if not current_frame().has_values:
             raise TracingError(
                 f"{name} runs SciPy, so it cannot be traced or mapped; call it outside "
-                f"un.function and un.vmap, as it compiles its function by itself. {_WAY_OUT}"
+                f"un.function and un.vmap, as it compiles its function by itself. {_USE_ROOT}"
             )
         self._name, self.unknowns = name, Unknowns(x0, "x0")
         self.unknowns.check_real()
-        self.start = self.exported(self.unknowns.vector)
+        self.start = self.to_numpy(self.unknowns.vector)
 
-    def exported(self, tensor: Tensor) -> Array:
-        repair = f"{_WAY_OUT}; or pass x0 and args through un.stop_gradient"
+    def to_numpy(self, tensor: Tensor) -> Array:
+        repair = f"{_USE_ROOT}; or pass x0 and args through un.stop_gradient"
         watchers.refuse_export(current_frame(), tensor.handle, f"SciPy's {self._name}", repair)
         return np.array(tensor.numpy(), np.float64)
 
-    def flat(self, fun: Callable[..., Any], args: Any = ()) -> Callable[[Tensor], Tensor]:
+    def flatten_function(
+        self, fun: Callable[..., object], args: object = ()
+    ) -> Callable[[Tensor], Tensor]:
         """`fun`, from a vector to a vector."""
         check_callable(f"optimize.{self._name}", fun=fun)
 
@@ -69,34 +71,34 @@ class _Bridge:
         on_vectors.__name__ = name_of(fun)
         return on_vectors
 
-    def compiled(self, fun: Callable[..., Any]) -> Callable[..., Any]:
+    def compile(self, fun: Callable[..., object]) -> Callable[..., tree.Tree]:
         """`fun`, compiled, from arrays to arrays."""
         run = function(fun)
-        return lambda *xs: tree.map(self.exported, run(*[np.asarray(x, np.float64) for x in xs]))
+        return lambda *xs: tree.map(self.to_numpy, run(*[np.asarray(x, np.float64) for x in xs]))
 
-    def nested(self, result: Any) -> Any:
+    def unflatten_result(self, result: Any) -> Any:
         """SciPy's result, with `x` in the user's containers."""
         result = copy.copy(result)
         result.x = self.unknowns.unravel(result.x)
         return result
 
-    def reporting(self, callback: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    def wrap_callback(self, callback: Callable[..., object] | None) -> Callable[..., object] | None:
         """The callback, given `x` in containers. SciPy tells its two kinds apart by this name."""
         if callback is None:
             return None
         check_callable(f"optimize.{self._name}", callback=callback)
         if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
             return lambda intermediate_result: callback(
-                intermediate_result=self.nested(intermediate_result)
+                intermediate_result=self.unflatten_result(intermediate_result)
             )
         return lambda x, *others: callback(self.unknowns.unravel(x), *others)
 
-    def limits(self, lower: Any, upper: Any) -> tuple[Array, Array]:
+    def flatten_limits(self, lower: tree.Tree, upper: tree.Tree) -> tuple[Array, Array]:
         """Bounds that are each a number or like `x0`, as vectors."""
-        low = self.exported(self.unknowns.spread(lower, "lower bounds"))
-        return low, self.exported(self.unknowns.spread(upper, "upper bounds"))
+        low = self.to_numpy(self.unknowns.broadcast_and_flatten(lower, "lower bounds"))
+        return low, self.to_numpy(self.unknowns.broadcast_and_flatten(upper, "upper bounds"))
 
-    def pairs(self, bounds: Any) -> Any:
+    def convert_bounds(self, bounds: tree.Tree) -> object:
         """`minimize`'s bounds, which may be a pair or None in the place of each array of `x0`."""
         import scipy.optimize
 
@@ -109,15 +111,15 @@ class _Bridge:
         lower, upper = [], []
         for pair, path in zip(given, tree.paths(structure, "bounds"), strict=True):
             if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
-                each = ", or one such pair for each element" * (structure is None)
+                each = ", or one such pair for each element" if structure is None else ""
                 raise ArgumentError(f"{path} should be (lower, upper) or None{each}, not {pair!r}")
             low, high = pair or (None, None)
             lower.append(-np.inf if low is None else low)
             upper.append(np.inf if high is None else high)
         sides = (tree.unflatten(structure, side) for side in (lower, upper))
-        return scipy.optimize.Bounds(*self.limits(*sides))
+        return scipy.optimize.Bounds(*self.flatten_limits(*sides))
 
-    def constraint(self, given: Any, *, curvature: bool) -> Any:
+    def convert_constraint(self, given: object, *, with_hessian: bool) -> object:
         """One of SciPy's constraints, with its function's derivatives."""
         import scipy.optimize
 
@@ -126,30 +128,34 @@ class _Bridge:
                 raise ArgumentError(
                     f'a constraint should be {{"type": "eq" or "ineq", "fun": f}}, not {given!r}'
                 )
-            flat, lower, upper = self.flat(given["fun"], given.get("args", ())), 0.0, 0.0
+            flat, lower, upper = (
+                self.flatten_function(given["fun"], given.get("args", ())),
+                0.0,
+                0.0,
+            )
             upper, options = np.inf if given["type"] == "ineq" else upper, {}
         elif isinstance(given, scipy.optimize.NonlinearConstraint):
-            flat, lower, upper = self.flat(given.fun), given.lb, given.ub
+            flat, lower, upper = self.flatten_function(given.fun), given.lb, given.ub
             options = {"keep_feasible": given.keep_feasible}
         else:
             return given
-        if curvature:
-            options["hess"] = self.compiled(hessian(lambda x, weights: flat(x) @ weights))
-        value, slopes = self.compiled(flat), self.compiled(jacobian(flat))
-        return scipy.optimize.NonlinearConstraint(value, lower, upper, slopes, **options)
+        if with_hessian:
+            options["hess"] = self.compile(hessian(lambda x, weights: flat(x) @ weights))
+        value, jac = self.compile(flat), self.compile(jacobian(flat))
+        return scipy.optimize.NonlinearConstraint(value, lower, upper, jac, **options)
 
 
 def minimize(
-    fun: Callable[..., Any],
-    x0: Any,
-    args: Any = (),
-    method: Any = None,
+    fun: Callable[..., object],
+    x0: tree.Tree,
+    args: object = (),
+    method: str | Callable[..., object] | None = None,
     *,
-    bounds: Any = None,
-    constraints: Any = (),
+    bounds: tree.Tree = None,
+    constraints: object = (),
     tol: float | None = None,
-    callback: Callable[..., Any] | None = None,
-    options: Mapping[str, Any] | None = None,
+    callback: Callable[..., object] | None = None,
+    options: Mapping[str, object] | None = None,
 ) -> Any:
     """`scipy.optimize.minimize` of `fun(x, *args)`, with the exact derivatives that `method` uses.
 
@@ -159,8 +165,11 @@ def minimize(
     """
     import scipy.optimize
 
-    bridge, name = _Bridge("minimize", x0), method.lower() if isinstance(method, str) else method
-    flat = bridge.flat(fun, args)
+    adapter, name = (
+        _SciPyAdapter("minimize", x0),
+        method.lower() if isinstance(method, str) else method,
+    )
+    flat = adapter.flatten_function(fun, args)
 
     def objective(x: Tensor) -> Tensor:
         if (value := flat(x)).size != 1:
@@ -170,35 +179,37 @@ def minimize(
             )
         return reshape(value, ())
 
-    derivatives: dict[str, Any] = {} if name in _NO_DERIVATIVES else {"jac": True}
+    derivatives: dict[str, object] = {} if name in _NO_DERIVATIVES else {"jac": True}
     if name in _HESSIANS:
-        derivatives["hess"] = bridge.compiled(hessian(objective))
+        derivatives["hess"] = adapter.compile(hessian(objective))
     if name in _HESSIAN_PRODUCTS:
-        derivatives["hessp"] = bridge.compiled(lambda x, v: hvp(objective, (x,), (v,))[0])
+        derivatives["hessp"] = adapter.compile(lambda x, v: hvp(objective, (x,), (v,))[0])
     listed = constraints if isinstance(constraints, tuple | list) else [constraints]
     result = scipy.optimize.minimize(
-        bridge.compiled(value_and_grad(objective) if derivatives else objective),
-        bridge.start,
+        adapter.compile(value_and_grad(objective) if derivatives else objective),
+        adapter.start,
         method=method,
-        bounds=bridge.pairs(bounds),
+        bounds=adapter.convert_bounds(bounds),
         constraints=[
-            bridge.constraint(x, curvature=name == "trust-constr") for x in listed if x is not None
+            adapter.convert_constraint(x, with_hessian=name == "trust-constr")
+            for x in listed
+            if x is not None
         ],
         tol=tol,
-        callback=bridge.reporting(callback),
+        callback=adapter.wrap_callback(callback),
         options=options,
         **derivatives,
     )
-    return bridge.nested(result)
+    return adapter.unflatten_result(result)
 
 
 def least_squares(
-    fun: Callable[..., Any],
-    x0: Any,
+    fun: Callable[..., object],
+    x0: tree.Tree,
     *,
-    bounds: Any = (-np.inf, np.inf),
-    args: Any = (),
-    kwargs: Mapping[str, Any] | None = None,
+    bounds: tree.Tree = (-np.inf, np.inf),
+    args: object = (),
+    kwargs: Mapping[str, object] | None = None,
     **options: Any,
 ) -> Any:
     """`scipy.optimize.least_squares` of the residuals `fun(x, *args)`, with their exact Jacobian.
@@ -211,19 +222,19 @@ def least_squares(
     check_callable("optimize.least_squares", fun=fun)
     if "jac" in options:
         raise ArgumentError("least_squares computes the Jacobian by itself; leave out jac")
-    bridge = _Bridge("least_squares", x0)
+    adapter = _SciPyAdapter("least_squares", x0)
     if not isinstance(bounds, scipy.optimize.Bounds):
         if not isinstance(bounds, tuple | list) or len(bounds) != 2:
             raise ArgumentError(f"bounds should be (lower, upper), not {bounds!r}")
-        bounds = bridge.limits(*bounds)
+        bounds = adapter.flatten_limits(*bounds)
     if "callback" in options:
-        options["callback"] = bridge.reporting(options["callback"])
-    flat = bridge.flat(lambda *given: fun(*given, **(kwargs or {})), args)
+        options["callback"] = adapter.wrap_callback(options["callback"])
+    flat = adapter.flatten_function(lambda *given: fun(*given, **(kwargs or {})), args)
 
     def residuals(x: Tensor) -> Tensor:
         return to_tensor(flat(x), dtype=np.float64)
 
-    value, slopes = bridge.compiled(residuals), bridge.compiled(jacobian(residuals))
-    return bridge.nested(
-        scipy.optimize.least_squares(value, bridge.start, slopes, bounds, **options)
+    value, jac = adapter.compile(residuals), adapter.compile(jacobian(residuals))
+    return adapter.unflatten_result(
+        scipy.optimize.least_squares(value, adapter.start, jac, bounds, **options)
     )

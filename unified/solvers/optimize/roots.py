@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from unified.ops.basic.identity import astype, stop_gradient
 from unified.solvers.optimize.searches import brent, newton, newton_step
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Orders
-from unified.solvers.unknowns import Unknowns, as_arguments, not_negative
+from unified.solvers.unknowns import Unknowns, as_arguments, as_nonnegative_scalar
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class RootResult:
     __module__ = "unified.types"
 
     #: The root, in the containers of `x0`.
-    x: Any
+    x: tree.Tree
     #: The residual there, as one vector.
     fun: Tensor
     #: The number of iterations.
@@ -59,13 +58,15 @@ def implicit(
     """
     x = root
     if orders:
-        slopes = jacobian(function)(*stop_gradient((root, *parameters)))
+        jac = jacobian(function)(*stop_gradient((root, *parameters)))
         for _ in orders:
-            x = x + newton_step(slopes, function(x, *parameters))
+            x = x + newton_step(jac, function(x, *parameters))
     return [x]
 
 
-def _equations(name: str, fun: Callable[..., Any], unknowns: Unknowns, args: Any) -> Problem:
+def _root_problem(
+    name: str, fun: Callable[..., object], unknowns: Unknowns, args: object
+) -> Problem:
     unknowns.check_real()
 
     def residual(x: Tensor) -> Tensor:
@@ -97,9 +98,9 @@ def _precision(unknowns: Unknowns) -> float:
 
 
 def root(
-    fun: Callable[..., Any],
-    x0: Any,
-    args: Any = (),
+    fun: Callable[..., object],
+    x0: tree.Tree,
+    args: object = (),
     *,
     tol: TensorLike | None = None,
     maxiter: int = 100,
@@ -113,19 +114,19 @@ def root(
     """
     check_callable("optimize.root", fun=fun)
     unknowns = Unknowns(x0, "x0")
-    tol = not_negative(
+    tol = as_nonnegative_scalar(
         math.sqrt(_precision(unknowns)) if tol is None else tol, "tol", unknowns.vector.dtype
     )
-    problem = _equations("root", fun, unknowns, args)
+    problem = _root_problem("root", fun, unknowns, args)
     x, residual, iterations = _search(problem, newton, unknowns.vector, tol, maxiter=maxiter)
     return note_results(RootResult(unknowns.unravel(x), residual, iterations))
 
 
 def brentq(
-    f: Callable[..., Any],
+    f: Callable[..., object],
     a: TensorLike,
     b: TensorLike,
-    args: Any = (),
+    args: object = (),
     *,
     xtol: TensorLike = 2e-12,
     rtol: TensorLike | None = None,
@@ -146,8 +147,10 @@ def brentq(
     dtype = promote(ends[0]._handle, ends[1]._handle)
     low, high = tree.map(lambda end: astype(end, dtype if dtype.kind in "fc" else float64), ends)
     unknowns = Unknowns(low, "the bracket")
-    problem = _equations("brentq", f, unknowns, args)
-    rtol = not_negative(4 * _precision(unknowns) if rtol is None else rtol, "rtol", low.dtype)
-    xtol = not_negative(xtol, "xtol", low.dtype)
+    problem = _root_problem("brentq", f, unknowns, args)
+    rtol = as_nonnegative_scalar(
+        4 * _precision(unknowns) if rtol is None else rtol, "rtol", low.dtype
+    )
+    xtol = as_nonnegative_scalar(xtol, "xtol", low.dtype)
     (x,) = _search(problem, brent, low, high, xtol, rtol, maxiter=maxiter)
     return note_results(as_result(x.reshape(())))

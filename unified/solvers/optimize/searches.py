@@ -28,18 +28,18 @@ _ROUNDINGS = 64
 _OVERSHOOT = 16
 
 
-def newton_step(slopes: Tensor, residual: Tensor) -> Tensor:
+def newton_step(jac: Tensor, residual: Tensor) -> Tensor:
     """What to add to cancel the residual. It is not finite if the Jacobian is singular."""
     if len(residual) == 1:
-        return -residual / slopes[0]
-    return -apply("Solve", slopes, residual[:, None])[:, 0]
+        return -residual / jac[0]
+    return -apply("Solve", jac, residual[:, None])[:, 0]
 
 
-def _within(step: Tensor, limit: Tensor) -> Tensor:
+def _all_at_most(step: Tensor, limit: Tensor) -> Tensor:
     return reduce.all(arithmetic.abs(step) <= limit)
 
 
-class _Newton(NamedTuple):
+class _NewtonState(NamedTuple):
     x: Tensor
     residual: Tensor
     iterations: Tensor
@@ -47,26 +47,30 @@ class _Newton(NamedTuple):
     done: Tensor
 
 
-def _damped(
-    function: Callable[[Tensor], Tensor], now: _Newton, step: Tensor, may_shorten: Tensor
+def _line_search(
+    function: Callable[[Tensor], Tensor], state: _NewtonState, step: Tensor, may_shorten: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The point along `step` where the residual first falls, that residual, and whether it does."""
-    size = vector_norm(now.residual)
+    size = vector_norm(state.residual)
 
-    def tried(damping: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        residual = function(now.x + damping * step)
+    def evaluate(damping: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        residual = function(state.x + damping * step)
         return (
             damping,
             residual,
             vector_norm(residual) < (1 - _SUFFICIENT_DECREASE * damping) * size,
         )
 
-    damping, residual, falls = while_loop(
-        lambda trial: ~trial[2] & may_shorten & (trial[0] > _LEAST_DAMPING),
-        lambda trial: tried(trial[0] / 2),
-        tried(ones_like(size)),
+    damping, residual, decreases = while_loop(
+        lambda attempt: ~attempt[2] & may_shorten & (attempt[0] > _LEAST_DAMPING),
+        lambda attempt: evaluate(attempt[0] / 2),
+        evaluate(ones_like(size)),
     )
-    return where(falls, now.x + damping * step, now.x), where(falls, residual, now.residual), falls
+    return (
+        where(decreases, state.x + damping * step, state.x),
+        where(decreases, residual, state.residual),
+        decreases,
+    )
 
 
 def newton(
@@ -77,33 +81,35 @@ def newton(
     def residual_at(x: Tensor) -> Tensor:
         return function(x, *rest)
 
-    def iterate(now: _Newton) -> _Newton:
-        slopes, scale = jacobian(residual_at)(now.x), arithmetic.abs(now.x)
-        step = newton_step(slopes, now.residual)
-        usable = reduce.all(isfinite(slopes)) & reduce.all(isfinite(step))
-        close = _within(step, tol * scale)
-        x, residual, falls = _damped(residual_at, now, where(usable, step, 0), usable & ~close)
-        before, size = vector_norm(now.residual), vector_norm(residual)
+    def iterate(state: _NewtonState) -> _NewtonState:
+        jac, scale = jacobian(residual_at)(state.x), arithmetic.abs(state.x)
+        step = newton_step(jac, state.residual)
+        usable = reduce.all(isfinite(jac)) & reduce.all(isfinite(step))
+        close = _all_at_most(step, tol * scale)
+        x, residual, decreases = _line_search(
+            residual_at, state, where(usable, step, 0), usable & ~close
+        )
+        before, size = vector_norm(state.residual), vector_norm(residual)
         # Steps are short near a pole too, so a short one counts only if the residual is small.
-        small = (size <= enough) | _within(step, noise * scale)
+        small = (size <= enough) | _all_at_most(step, noise * scale)
         # An element whose root is 0 may never be close in relative terms, but then it stalls.
-        short = usable & small & _within(step, tol * maximum(scale, 1))
+        short = usable & small & _all_at_most(step, tol * maximum(scale, 1))
         # So does a search at a minimum just above zero. At a root the residual still halves, or
         # is mere rounding, or turns round further on.
-        beyond = residual_at(now.x + _OVERSHOOT * where(short, step, 0))
-        turns = reduce.sum(beyond * (now.residual / before)) < 0
-        vanishes = (size <= before / 2) | (size <= negligible) | _within(step, noise * scale)
-        found = (size == 0) | (short & (vanishes | turns))
-        return _Newton(
-            x, residual, now.iterations + 1, found, ~falls | (found & close) | (size == 0)
+        beyond = residual_at(state.x + _OVERSHOOT * where(short, step, 0))
+        changes_sign = reduce.sum(beyond * (state.residual / before)) < 0
+        vanishes = (size <= before / 2) | (size <= negligible) | _all_at_most(step, noise * scale)
+        found = (size == 0) | (short & (vanishes | changes_sign))
+        return _NewtonState(
+            x, residual, state.iterations + 1, found, ~decreases | (found & close) | (size == 0)
         )
 
     first = residual_at(x0)
     size = vector_norm(first)
     noise = _ROUNDINGS * float(np.finfo(x0.dtype).eps)
     enough, negligible = tol * maximum(size, 1), noise * maximum(size, 1)
-    start = _Newton(x0, first, to_tensor(0), size == 0, size == 0)
-    last = while_loop(lambda now: ~now.done & (now.iterations < maxiter), iterate, start)
+    start = _NewtonState(x0, first, to_tensor(0), size == 0, size == 0)
+    last = while_loop(lambda state: ~state.done & (state.iterations < maxiter), iterate, start)
     shown = last.iterations, vector_norm(last.residual)
     failed = "root did not converge: after {} iteration(s) the residual has norm {:.3g}"
     require(
@@ -135,23 +141,23 @@ class _Bracket(NamedTuple):
     iterations: Tensor
 
 
-def _either(condition: Tensor, one: _Point, other: _Point) -> _Point:
-    chosen: _Point = tree.map(functools.partial(where, condition), one, other)
-    return chosen
+def _select_point(condition: Tensor, one: _Point, other: _Point) -> _Point:
+    selected: _Point = tree.map(functools.partial(where, condition), one, other)
+    return selected
 
 
-def _ordered(now: _Bracket) -> _Bracket:
-    swaps = arithmetic.abs(now.opposite.f) < arithmetic.abs(now.best.f)
-    return now._replace(
-        best=_either(swaps, now.opposite, now.best),
-        opposite=_either(swaps, now.best, now.opposite),
-        previous=_either(swaps, now.best, now.previous),
+def _best_first(state: _Bracket) -> _Bracket:
+    swaps = arithmetic.abs(state.opposite.f) < arithmetic.abs(state.best.f)
+    return state._replace(
+        best=_select_point(swaps, state.opposite, state.best),
+        opposite=_select_point(swaps, state.best, state.opposite),
+        previous=_select_point(swaps, state.best, state.previous),
     )
 
 
-def _interpolated(now: _Bracket) -> Tensor:
+def _interpolation_step(state: _Bracket) -> Tensor:
     """The step from `best` by the inverse quadratic through three points, or the secant of two."""
-    a, b, c = now.previous, now.best, now.opposite
+    a, b, c = state.previous, state.best, state.opposite
     slope = (a.x - b.x) / (a.f - b.f)
     bend = ((c.x - b.x) / (c.f - b.f) - slope) / (c.f - a.f)
     return -b.f * where(a.x == c.x, slope, slope - a.f * bend)
@@ -166,38 +172,38 @@ def brent(
     def point(x: Tensor) -> _Point:
         return _Point(x, function(x[None], *parameters)[0])
 
-    def least_step(now: _Bracket) -> Tensor:
-        return (xtol + rtol * arithmetic.abs(now.best.x)) / 2
+    def least_step(state: _Bracket) -> Tensor:
+        return (xtol + rtol * arithmetic.abs(state.best.x)) / 2
 
-    def is_found(now: _Bracket) -> Tensor:
-        return (now.best.f == 0) | (
-            arithmetic.abs(now.opposite.x - now.best.x) <= 2 * least_step(now)
+    def is_found(state: _Bracket) -> Tensor:
+        return (state.best.f == 0) | (
+            arithmetic.abs(state.opposite.x - state.best.x) <= 2 * least_step(state)
         )
 
-    def iterate(now: _Bracket) -> _Bracket:
+    def iterate(state: _Bracket) -> _Bracket:
         half, least, guess = (
-            now.opposite.x / 2 - now.best.x / 2,
-            least_step(now),
-            _interpolated(now),
+            state.opposite.x / 2 - state.best.x / 2,
+            least_step(state),
+            _interpolation_step(state),
         )
         trusted = (
-            (arithmetic.abs(now.older_step) > least)
-            & (arithmetic.abs(now.best.f) < arithmetic.abs(now.previous.f))
+            (arithmetic.abs(state.older_step) > least)
+            & (arithmetic.abs(state.best.f) < arithmetic.abs(state.previous.f))
             & (arithmetic.sign(guess) == arithmetic.sign(half))
             & (
                 2 * arithmetic.abs(guess)
-                < minimum(arithmetic.abs(now.older_step), 3 * arithmetic.abs(half) - least)
+                < minimum(arithmetic.abs(state.older_step), 3 * arithmetic.abs(half) - least)
             )
         )
-        step, older = where(trusted, guess, half), where(trusted, now.step, half)
-        new = point(now.best.x + arithmetic.sign(half) * maximum(arithmetic.abs(step), least))
-        crossed, moved = (new.f < 0) != (now.best.f < 0), new.x - now.best.x
+        step, older = where(trusted, guess, half), where(trusted, state.step, half)
+        new = point(state.best.x + arithmetic.sign(half) * maximum(arithmetic.abs(step), least))
+        crossed, moved = (new.f < 0) != (state.best.f < 0), new.x - state.best.x
         steps = where(crossed, moved, step), where(crossed, moved, older)
-        opposite = _either(crossed, now.best, now.opposite)
-        return _ordered(_Bracket(new, opposite, now.best, *steps, now.iterations + 1))
+        opposite = _select_point(crossed, state.best, state.opposite)
+        return _best_first(_Bracket(new, opposite, state.best, *steps, state.iterations + 1))
 
-    def is_nan(now: _Bracket) -> Tensor:
-        return isnan(now.best.f)
+    def is_nan(state: _Bracket) -> Tensor:
+        return isnan(state.best.f)
 
     low, high = point(a), point(b)
     require(
@@ -208,9 +214,9 @@ def brent(
         *high,
     )
     last = while_loop(
-        lambda now: ~is_found(now) & ~is_nan(now) & (now.iterations < maxiter),
+        lambda state: ~is_found(state) & ~is_nan(state) & (state.iterations < maxiter),
         iterate,
-        _ordered(_Bracket(high, low, low, b - a, b - a, to_tensor(0))),
+        _best_first(_Bracket(high, low, low, b - a, b - a, to_tensor(0))),
     )
     require(
         is_found(last) & ~is_nan(last),

@@ -5,72 +5,27 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
 
-from unified.core.context import AbstractOperation, current_frame, in_scope
+from unified.core.context import current_frame, in_scope
 from unified.core.errors import DTypeError
-from unified.core.handles import Array, Handle
+from unified.core.handles import Array
 from unified.core.kernels import quiet
-from unified.core.opdef import Attrs, OpDef
-from unified.core.origin import Origin, user_line
 from unified.core.scope import Scope
 from unified.core.tensor import Tensor
-from unified.core.watchers import CustomGradientContext
-from unified.core.wrapping import WrappingContext
+from unified.gradients.checker.op_log import LoggedOp, LoggingContext
 from unified.gradients.checker.widening import WideningContext
 from unified.gradients.engine.forward import push_forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked
-from unified.gradients.reverse_rules import Derivatives
-from unified.gradients.transforms.reverse import or_zeros
+from unified.gradients.reverse_rules import Derivatives, instantiate_zeros
 from unified.ops.basic.creation import to_tensor
 from unified.ops.batching.context import FlatFunction
 
 # Relative to the largest output: those this much smaller are checked again on their own, down to
 # the size at which they may be nothing but rounding.
-_DROWNED, _NOISE = 1e3, 1e-13
-
-
-class Step(NamedTuple):
-    """One op that ran on differentiated values, with the values that it saw."""
-
-    op: OpDef
-    attrs: Attrs
-    inputs: Sequence[Handle]
-    differentiated: Sequence[bool]
-    origin: Origin | None
-
-
-@frozen(eq=False)
-class _LoggedOperation(AbstractOperation):
-    outer: AbstractOperation
-    op: OpDef
-    attrs: Attrs
-    logger: "_Logger"
-
-    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
-        tape = self.logger.outer.watchers[-1]
-        differentiated = [tape.tracks(handle) for handle in handles]
-        # Inside a custom function, the ops' own rules play no part.
-        if any(differentiated) and not current_frame().innermost(CustomGradientContext):
-            self.logger.steps.append(
-                Step(self.op, self.attrs, handles, differentiated, user_line())
-            )
-        return self.outer.execute(*handles)
-
-
-class _Logger(WrappingContext):
-    """Notes the ops that the innermost tape tracks."""
-
-    def __init__(self, steps: list[Step]) -> None:
-        super().__init__()
-        self.steps = steps
-
-    def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
-        return _LoggedOperation(self.outer_operation(op, attrs), op, attrs, self)
+_DOMINANCE_RATIO, _NOISE = 1e3, 1e-13
 
 
 def _as_real(x: Array) -> Array:
@@ -89,18 +44,18 @@ def _flattened(arrays: Iterable[Array]) -> Array:
     return np.concatenate([np.zeros(0), *(_as_real(x).ravel() for x in arrays)])
 
 
-def _live(parts: Array, like: Array) -> Tensor:
+def _live_mask(parts: Array, like: Array) -> Tensor:
     return to_tensor(_as_complex(parts, like) != 0)
 
 
 @contextmanager
-def trial() -> Iterator[None]:
+def _isolated_in_float64() -> Iterator[None]:
     """Run in float64, and drop writes to outer tensors, so that every run starts alike."""
     with in_scope(Scope(current_frame().scope)), WideningContext():
         yield
 
 
-class Subject:
+class CheckedFunction:
     """A weighted sum of a function's finite floating outputs, near one point.
 
     Random weights keep outputs with a constant sum, such as a softmax's, from hiding errors.
@@ -123,7 +78,7 @@ class Subject:
         self.evaluations = 0
         self._known: dict[bytes, tuple[float, float]] = {}
         #: Filled by `gradient`.
-        self.steps: list[Step] = []
+        self.op_log: list[LoggedOp] = []
         self._results = self._run(self.point)
         self.outputs = list(map(_as_real, self._results))
         if not any(y.dtype.kind == "f" for y in self.outputs):
@@ -139,16 +94,18 @@ class Subject:
             np.where(counted, random_weights(rng, y.shape) if self.is_weighted else 1.0, 0.0)
             for y, counted in zip(self.outputs, self._counted, strict=True)
         ]
-        self.value, self.magnitude = self._weigh(self.outputs)
+        self.value, self.magnitude = self._weighted_sum(self.outputs)
 
-    def smaller_outputs(self) -> Iterator["Subject"]:
-        """The same function without its largest outputs, which drown errors in the others."""
+    def smaller_outputs(self) -> Iterator["CheckedFunction"]:
+        """The same function without its largest outputs, which hide errors in the others."""
         rows = zip(self.outputs, self._counted, strict=True)
         sizes = np.concatenate([np.abs(y[counted]) for y, counted in rows])
         top = sizes.max(initial=0)
         sizes = sizes[sizes > _NOISE * top]
-        while (sizes := sizes[sizes < top / _DROWNED]).size:
-            yield Subject(self.function, self.inputs, self.names, below=top / _DROWNED)
+        while (sizes := sizes[sizes < top / _DOMINANCE_RATIO]).size:
+            yield CheckedFunction(
+                self.function, self.inputs, self.names, below=top / _DOMINANCE_RATIO
+            )
             top = sizes.max()
 
     def split(self, vector: Array) -> list[Array]:
@@ -174,10 +131,10 @@ class Subject:
 
     def _run(self, point: Array) -> list[Array]:
         self.evaluations += 1
-        with trial():
+        with _isolated_in_float64():
             return [y.numpy() for y in self.function(*self.tensors(point))]
 
-    def _weigh(self, outputs: Sequence[Array]) -> tuple[float, float]:
+    def _weighted_sum(self, outputs: Sequence[Array]) -> tuple[float, float]:
         outputs = list(map(_as_real, outputs))
         if [y.shape for y in outputs] != [y.shape for y in self.outputs]:
             return math.nan, math.nan
@@ -191,7 +148,7 @@ class Subject:
         # Forward and reverse mode are held to the same differences.
         if (key := hashlib.sha256(point.data).digest()) not in self._known:
             try:
-                self._known[key] = self._weigh(self._run(point))
+                self._known[key] = self._weighted_sum(self._run(point))
             except (ArithmeticError, ValueError):
                 # It ran at the point itself, so this is outside its domain.
                 self._known[key] = math.nan, math.nan
@@ -201,7 +158,8 @@ class Subject:
         """The cotangents that differentiate the weighted sum."""
         return [
             Masked(
-                to_tensor(_as_complex(w, y).conj()), None if counted.all() else _live(counted, y)
+                to_tensor(_as_complex(w, y).conj()),
+                None if counted.all() else _live_mask(counted, y),
             )
             if y.dtype.kind in "fc"
             else None
@@ -209,26 +167,26 @@ class Subject:
         ]
 
     @functools.cached_property
-    def derivative(self) -> "Subject":
+    def derivative(self) -> "CheckedFunction":
         """The gradient of the weighted sum, as a function to check in its turn."""
 
         def gradient(*tensors: Tensor) -> list[Tensor]:
-            return or_zeros(Pullback(self.function, tensors)(self.seeds()), tensors)
+            return instantiate_zeros(Pullback(self.function, tensors)(self.seeds()), tensors)
 
-        return Subject(gradient, self.inputs, self.names)
+        return CheckedFunction(gradient, self.inputs, self.names)
 
     @functools.cached_property
     def gradient(self) -> Array:
         """The gradient at the point, by reverse mode."""
 
         def logged(*tensors: Tensor) -> Sequence[Tensor]:
-            with _Logger(self.steps):
+            with LoggingContext(self.op_log):
                 return self.function(*tensors)
 
         self.evaluations += 1
-        with trial():
+        with _isolated_in_float64():
             tensors = self.tensors(self.point)
-            parts = or_zeros(Pullback(logged, tensors)(self.seeds()), tensors)
+            parts = instantiate_zeros(Pullback(logged, tensors)(self.seeds()), tensors)
             return _flattened(part.numpy().conj() for part in parts)
 
     def reverse_slope(self, direction: Array) -> float:
@@ -240,17 +198,17 @@ class Subject:
         """The derivative along `direction`, by forward mode."""
         self.evaluations += 1
         seeds = [Masked(to_tensor(part), to_tensor(part != 0)) for part in self.arrays(direction)]
-        with trial():
+        with _isolated_in_float64():
             outputs, tangents = push_forward(self.function, self.tensors(self.point), seeds)
-            return self._weigh([t.numpy() for t in or_zeros(tangents, outputs)])[0]
+            return self._weighted_sum([t.numpy() for t in instantiate_zeros(tangents, outputs)])[0]
 
     @functools.cached_property
     def largest_intermediate(self) -> float:
         """What rounding inside the function is relative to, at worst."""
         values = [
             handle.numpy()
-            for step in self.steps
-            for handle in step.inputs
+            for logged in self.op_log
+            for handle in logged.inputs
             if handle.dtype.kind in "fc"
         ]
         return max(
