@@ -1,10 +1,12 @@
-"""NumPy's indexing, in terms of the ops in `index_ops`."""
+"""NumPy's indexing, in terms of the ops in `slice_gather`."""
 
-from typing import Any, NamedTuple
+from types import EllipsisType
+from typing import Any, SupportsIndex, TypeAlias, TypeGuard, cast
 
 import numpy as np
+from attrs import mutable
 
-from unified.core.dims import same, symbols_in
+from unified.core.dims import Size, same, symbols_in
 from unified.core.dtypes import bool_, int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError, TracingError
 from unified.core.handles import Array
@@ -22,8 +24,14 @@ from unified.ops.math.logic import where
 _WHOLE_AXIS = (None, None, None)
 _BASIC = (int, slice, type(None), type(Ellipsis))
 
+#: One item of an index. The tuple is a slice's start, stop and step.
+_Entry: TypeAlias = (
+    int | tuple[Size | None, Size | None, Size | None] | Tensor | EllipsisType | None
+)
 
-class _Index(NamedTuple):
+
+@mutable(eq=False)  # Every indexing makes one, and a frozen record is slower to make.
+class _Index:
     """An index in two stages: a basic key, then positions along some axes of its result."""
 
     key: Key
@@ -49,7 +57,7 @@ class _Index(NamedTuple):
         return range(count), range(self.destination, self.destination + count)
 
 
-def _bound(value: Any) -> int | None:
+def _slice_bound(value: SupportsIndex | None) -> Size | None:
     try:
         return None if value is None else as_size(value)
     except TracingError as error:
@@ -61,14 +69,14 @@ def _bound(value: Any) -> int | None:
         raise IndexingError(f"a slice's bounds are integers or None, not {value!r}") from None
 
 
-def _entry(item: Any) -> Any:
+def _parse_entry(item: Any) -> _Entry:
     """One item of an index as None, Ellipsis, an int, a slice's triple, or a tensor."""
     if item is None or item is Ellipsis or type(item) is int:
         return item
     if isinstance(item, slice):
-        if (step := _bound(item.step)) == 0:
+        if (step := _slice_bound(item.step)) == 0:
             raise ShapeError("a slice's step cannot be 0")
-        return _bound(item.start), _bound(item.stop), step
+        return _slice_bound(item.start), _slice_bound(item.stop), step
     if isinstance(item, np.integer):
         return int(item)
     try:
@@ -85,12 +93,14 @@ def _entry(item: Any) -> Any:
     )
 
 
-def _is_mask(entry: Any) -> bool:
+def _is_mask(entry: object) -> TypeGuard[Tensor]:
     return isinstance(entry, Tensor) and entry.dtype == bool_
 
 
-def _axes_used(entry: Any) -> int:
-    return 0 if entry is None or entry is Ellipsis else entry.ndim if _is_mask(entry) else 1
+def _axes_used(entry: object) -> int:
+    if entry is None or entry is Ellipsis:
+        return 0
+    return entry.ndim if _is_mask(entry) else 1
 
 
 def _check_mask(mask: Tensor, shape: Shape) -> None:
@@ -118,10 +128,11 @@ def _true_positions(mask: Tensor) -> list[Tensor]:
     return [to_tensor(positions) for positions in np.nonzero(np.atleast_1d(values))]
 
 
-def _parse(index: Any, shape: Shape) -> _Index:
-    entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+def _parse(index: object, shape: Shape) -> _Index:
+    entries = [_parse_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
     if len(entries) <= len(shape) and {*map(type, entries)} <= {int, tuple}:  # The commonest kind.
-        return _Index((*entries, *[_WHOLE_AXIS] * (len(shape) - len(entries))), {}, 0)
+        whole_axes = [_WHOLE_AXIS] * (len(shape) - len(entries))
+        return _Index(cast(Key, (*entries, *whole_axes)), {}, 0)
     spare = len(shape) - sum(map(_axes_used, entries))
     ellipses = sum(entry is Ellipsis for entry in entries)
     if spare < 0:
@@ -140,7 +151,7 @@ def _parse(index: Any, shape: Shape) -> _Index:
         if _is_mask(entry):
             _check_mask(entry, shape[axis : axis + entry.ndim])
             positions.update(enumerate(_true_positions(entry), len(key)))
-            key += [_WHOLE_AXIS] * entry.ndim or [None]
+            key += [_WHOLE_AXIS] * entry.ndim if entry.ndim else [None]
             places.append(place)
         elif isinstance(entry, Tensor) or (advanced and isinstance(entry, int)):
             positions[len(key)] = apply("CheckIndex", entry, size=shape[axis], axis=axis)
@@ -153,29 +164,32 @@ def _parse(index: Any, shape: Shape) -> _Index:
     return _Index(tuple(key), positions, min(positions) if adjacent else 0)
 
 
-def _sliced(x: Tensor, key: Key) -> Tensor:
+def _slice(x: Tensor, key: Key) -> Tensor:
     return x if all(entry == _WHOLE_AXIS for entry in key) else apply("Slice", x, key=key)
 
 
-def _transposed(x: Tensor, order: tuple[int, ...]) -> Tensor:
+def _transpose(x: Tensor, order: tuple[int, ...]) -> Tensor:
     return x if order == tuple(range(x.ndim)) else apply("Transpose", x, axes=order)
 
 
-def _take(x: Any, index: _Index) -> Any:
-    if isinstance(x, np.ndarray):  # A view asks what NumPy would share.
-        sliced = x[(*numpy_key(index.key), ...)]
-        # A traced position may be into an empty axis; that is an error only once it runs.
-        others = [size for axis, size in enumerate(sliced.shape) if axis not in index.positions]
-        first = (0 if axis in index.positions else slice(None) for axis in range(sliced.ndim))
-        return sliced[(*first, ...)] if sliced.size else np.empty(others, x.dtype)
+def _take_from_array(x: Array, index: _Index) -> Array:
+    """What NumPy would share with `x`, which a view needs to know."""
+    sliced = x[(*numpy_key(index.key), ...)]
+    # A traced position may be into an empty axis; that is an error only once it runs.
+    others = [size for axis, size in enumerate(sliced.shape) if axis not in index.positions]
+    first = (0 if axis in index.positions else slice(None) for axis in range(sliced.ndim))
+    return sliced[(*first, ...)] if sliced.size else np.empty(others, x.dtype)
+
+
+def _take(x: Tensor, index: _Index) -> Tensor:
     if not index.positions:
         return apply("Slice", x, key=index.key)
-    x = _sliced(x, index.key)
-    picked = apply("Gather", _transposed(x, index.order(x.ndim)), *index.positions.values())
+    x = _slice(x, index.key)
+    picked = apply("Gather", _transpose(x, index.order(x.ndim)), *index.positions.values())
     return moveaxis(picked, *index.placed_axes).copy() if index.destination else picked
 
 
-def _fitted(value: Tensor, shape: Shape) -> Tensor:
+def _broadcast_to_target(value: Tensor, shape: Shape) -> Tensor:
     """`value` broadcast to the shape of the elements that it replaces."""
     extra = max(value.ndim - len(shape), 0)
     if not all(require_equal(size, 1) for size in value.shape[:extra]) or not broadcasts_to(
@@ -190,48 +204,52 @@ def _fitted(value: Tensor, shape: Shape) -> Tensor:
 
 def _put(x: Tensor, index: _Index, value: Tensor, *, accumulate: bool = False) -> Tensor:
     if not index.positions:
-        value = _fitted(value, sliced_shape(index.key, x.shape))
-        value = _sliced(x, index.key) + value if accumulate else value
+        value = _broadcast_to_target(value, sliced_shape(index.key, x.shape))
+        value = _slice(x, index.key) + value if accumulate else value
         return apply("SetSlice", x, value, key=index.key)
-    region = _sliced(x, index.key)
+    region = _slice(x, index.key)
     order = index.order(region.ndim)
-    front = _transposed(region, order)
+    front = _transpose(region, order)
     others, at = front.shape[len(index.positions) :], index.destination
-    value = _fitted(value, others[:at] + index.picked_shape + others[at:])
+    value = _broadcast_to_target(value, others[:at] + index.picked_shape + others[at:])
     value = moveaxis(value, *index.placed_axes[::-1]) if at else value
     front = apply("Scatter", front, value, *index.positions.values(), accumulate=accumulate)
-    updated = _transposed(front, inverse_order(order))
+    updated = _transpose(front, inverse_order(order))
     return updated if region is x else apply("SetSlice", x, updated, key=index.key)
 
 
-def _has_ellipsis(index: Any) -> bool:
+def _has_ellipsis(index: object) -> bool:
     """With one, NumPy gives a view even of a single element."""
     return any(item is Ellipsis for item in (index if isinstance(index, tuple) else (index,)))
 
 
-def get_item(x: Tensor, index: Any) -> Tensor:
+def get_item(x: Tensor, index: object) -> Tensor:
     """`x[index]`."""
     parsed = _parse(index, x.shape)
-    result: Tensor = _take(x, parsed)
+    result = _take(x, parsed)
     # A scalar tensor as an index stands for a Python integer, as when it is a traced loop counter.
     if (result.shape or _has_ellipsis(index)) and not (parsed.positions and parsed.picked_shape):
         as_view(
             result,
             x,
-            lambda parent: _take(parent, parsed),
+            lambda parent: (
+                _take_from_array(parent, parsed)
+                if isinstance(parent, np.ndarray)
+                else _take(parent, parsed)
+            ),
             lambda parent, new: _put(parent, parsed, new),
         )
     return result
 
 
-def _marked(index: Any, shape: Shape, value: Shape) -> Tensor | None:
-    """The places that an index with one mask names, if each of them is to get the same value.
+def _as_full_mask(index: object, shape: Shape, value: Shape) -> Tensor | None:
+    """An index with one mask as a mask for the whole tensor, if each place gets the same value.
 
     That needs no count of the places, so it can be traced.
     """
     items = index if isinstance(index, tuple) else (index,)
     arrays = [i for i, item in enumerate(items) if isinstance(item, Tensor | np.ndarray | list)]
-    if len(arrays) != 1 or not _is_mask(mask := _entry(items[at := arrays[0]])):
+    if len(arrays) != 1 or not _is_mask(mask := _parse_entry(items[at := arrays[0]])):
         return None
     before, after = items[:at], items[at + 1 :]
     shared = () if before or after else shape[mask.ndim :]
@@ -253,19 +271,19 @@ def _marked(index: Any, shape: Shape, value: Shape) -> Tensor | None:
     return mask & apply("Unslice", full(sliced_shape(around, shape), True), key=around, shape=shape)
 
 
-def _updated(x: Tensor, index: Any, value: TensorLike, *, accumulate: bool) -> Tensor:
+def _update(x: Tensor, index: object, value: TensorLike, *, accumulate: bool) -> Tensor:
     value = to_tensor(value, dtype=x.dtype)
-    if (marked := _marked(index, x.shape, value.shape)) is None:
+    if (mask := _as_full_mask(index, x.shape, value.shape)) is None:
         return _put(x, _parse(index, x.shape), value, accumulate=accumulate)
-    return where(marked, x + value if accumulate else value, x)
+    return where(mask, x + value if accumulate else value, x)
 
 
-def with_item(x: Tensor, index: Any, value: TensorLike) -> Tensor:
+def with_item(x: Tensor, index: object, value: TensorLike) -> Tensor:
     """The value that `x[index] = value` gives to `x`."""
-    return _updated(x, index, value, accumulate=False)
+    return _update(x, index, value, accumulate=False)
 
 
-def scatter_add(x: TensorLike, index: Any, values: TensorLike, /) -> Tensor:
+def scatter_add(x: TensorLike, index: object, values: TensorLike, /) -> Tensor:
     """A new tensor: `x` with `values` added at `x[index]`, as `np.add.at` would leave it.
 
     Unlike `x[index] += values`, a place that is named several times gets every value.
@@ -275,10 +293,10 @@ def scatter_add(x: TensorLike, index: Any, values: TensorLike, /) -> Tensor:
         raise DTypeError(
             f"scatter_add cannot store {dtype} in a tensor of {x.dtype}; cast with un.astype first"
         )
-    return _updated(x, index, values, accumulate=True)
+    return _update(x, index, values, accumulate=True)
 
 
-def along(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
+def along(x: Tensor, axis: int, start: Size | None, stop: Size | None) -> Tensor:
     """The slice `start:stop` of one axis."""
     return x[(*[slice(None)] * normalize_axis(axis, x.ndim), slice(start, stop))]
 
@@ -286,7 +304,7 @@ def along(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
     """The elements at these positions along `axis`; by default, of `x` flattened."""
     x, axis = (ravel(x), 0) if axis is None else (as_tensor(x), axis)
-    positions = _entry(indices) if isinstance(indices, list | tuple) else as_tensor(indices)
+    positions = _parse_entry(indices) if isinstance(indices, list | tuple) else as_tensor(indices)
     if _is_mask(positions):
         positions = to_tensor(positions, dtype=int64)
     picked = get_item(x, (*[slice(None)] * normalize_axis(axis, x.ndim), positions))

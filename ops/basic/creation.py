@@ -1,18 +1,21 @@
 """Making tensors: from the user's values, filled with one, or as ranges."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.attributes import Attribute, check_size
-from unified.core.dims import Dim, is_unknown, same
-from unified.core.dtypes import SCALAR_DTYPES, as_dtype, float64, int64, is_inexact
+from unified.core.devices import DeviceLike
+from unified.core.dims import Dim, Size, is_unknown, same
+from unified.core.dtypes import SCALAR_DTYPES, DType, as_dtype, float64, int64, is_inexact
 from unified.core.errors import ArgumentError, RangeError, ShapeError, TracingError
 from unified.core.handles import ArrayHandle
 from unified.core.kernels import quiet
 from unified.core.opdef import define
-from unified.core.spec import TensorSpec, as_shape, as_size, promote
+from unified.core.spec import ShapeLike, TensorSpec, as_shape, as_size, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_array, as_tensor, holds_tensors
 from unified.core.tensor.inputs import to_array
@@ -23,7 +26,12 @@ _LONGEST_CONSTANT_RANGE = 4096
 
 
 def to_tensor(
-    obj: TensorLike, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+    obj: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
 ) -> Tensor:
     """`un.asarray` for our own functions: a tensor that stands for a NumPy scalar stays so."""
     if device is not None:
@@ -32,7 +40,7 @@ def to_tensor(
     if copy is False:
         _check_sharing(obj, dtype)
     if holds_tensors(obj):
-        obj = stack([to_tensor(item, dtype=dtype) for item in obj])
+        obj = stack([to_tensor(item, dtype=dtype) for item in cast("Sequence[TensorLike]", obj)])
     elif type(obj) is Dim:
         obj = as_tensor(obj)
     elif not isinstance(obj, Tensor):
@@ -41,7 +49,12 @@ def to_tensor(
 
 
 def asarray(
-    obj: TensorLike, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+    obj: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
 ) -> Tensor:
     """A tensor of `obj`: an array, a buffer, a scalar, or a nested list, which may hold tensors.
 
@@ -54,7 +67,9 @@ def asarray(
     return as_array(to_tensor(tensor, copy=True)) if tensor._is_scalar else tensor
 
 
-def array(obj: TensorLike, /, dtype: Any = None, *, copy: bool | None = True) -> Tensor:
+def array(
+    obj: TensorLike, /, dtype: DTypeLike | None = None, *, copy: bool | None = True
+) -> Tensor:
     """`asarray`, but by default it gives a new tensor. Gradients flow to the tensors in `obj`."""
     return asarray(obj, dtype, copy=copy)
 
@@ -71,7 +86,7 @@ def in_double_precision(x: TensorLike) -> Tensor:
     return to_tensor(tensor, np.result_type(tensor.dtype, float64))
 
 
-def _check_sharing(obj: TensorLike, dtype: Any) -> None:
+def _check_sharing(obj: TensorLike, dtype: DType | None) -> None:
     if isinstance(obj, list | tuple | int | float | complex):
         raise ArgumentError(f"a tensor of a {type(obj).__name__} needs a copy, but copy=False")
     if isinstance(obj, Tensor | np.ndarray) and dtype is not None and dtype != obj.dtype:
@@ -83,23 +98,35 @@ def copy(x: TensorLike, /) -> Tensor:
     return as_array(to_tensor(x, copy=True))
 
 
-def full(shape: Any, fill_value: TensorLike, dtype: Any = None, *, device: Any = None) -> Tensor:
+def full(
+    shape: ShapeLike,
+    fill_value: TensorLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Tensor:
     """A tensor with `fill_value` everywhere."""
     value = to_tensor(fill_value, dtype, device=device)
     return as_array(apply("BroadcastTo", value, shape=as_shape(shape)))
 
 
-def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
     """A tensor of zeros, float64 by default."""
     return full(shape, 0, float64 if dtype is None else dtype, device=device)
 
 
-def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
     """A tensor of ones, float64 by default."""
     return full(shape, 1, float64 if dtype is None else dtype, device=device)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
     """A tensor to be filled in. It holds zeros, so that every mode gives the same."""
     return zeros(shape, dtype, device=device)
 
@@ -108,10 +135,10 @@ def full_like(
     x: TensorLike,
     /,
     fill_value: TensorLike,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
-    shape: Any = None,
-    device: Any = None,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor with the shape and dtype of `x`, and `fill_value` everywhere."""
     x = as_tensor(x)
@@ -128,7 +155,12 @@ define(
 
 
 def zeros_like(
-    x: TensorLike, /, dtype: Any = None, *, shape: Any = None, device: Any = None
+    x: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
     if dtype is None and shape is None and device is None:
@@ -137,20 +169,30 @@ def zeros_like(
 
 
 def ones_like(
-    x: TensorLike, /, dtype: Any = None, *, shape: Any = None, device: Any = None
+    x: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """Ones with the shape and dtype of `x`."""
     return full_like(x, 1, dtype, shape=shape, device=device)
 
 
 def empty_like(
-    x: TensorLike, /, dtype: Any = None, *, shape: Any = None, device: Any = None
+    x: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A tensor with the shape and dtype of `x`, to be filled in. It holds zeros."""
     return zeros_like(x, dtype, shape=shape, device=device)
 
 
-def range_in_parts(size: int, dtype: Any = None) -> Tensor:
+def range_in_parts(size: int, dtype: DTypeLike | None = None) -> Tensor:
     """`arange(size)`. A long one is a sum of two short ones, so that no graph has to store it."""
     width = _LONGEST_CONSTANT_RANGE
     if size <= width:
@@ -162,7 +204,7 @@ def range_in_parts(size: int, dtype: Any = None) -> Tensor:
 # `arange(size)`, for a size that may be unknown.
 define(
     "Range",
-    lambda size: np.arange(*as_shape(size), dtype=int64),
+    lambda size: np.arange(int(as_shape(size)[0]), dtype=int64),
     lambda size: TensorSpec(as_shape(size), int64),
     arity=0,
     attributes={"size": Attribute(check_size)},
@@ -170,7 +212,7 @@ define(
 )
 
 
-def _unknown_range(start: Any, stop: Any, step: Any) -> Tensor:
+def _unknown_range(start: SupportsIndex, stop: SupportsIndex, step: SupportsIndex) -> Tensor:
     first, end, step = map(as_size, (start, stop, step))
     count = dims.maximum(-((first - end) // step), 0)
     places = apply("Range", size=count)
@@ -178,16 +220,18 @@ def _unknown_range(start: Any, stop: Any, step: Any) -> Tensor:
 
 
 def arange(
-    start: float,
+    start: float | Dim,
     /,
-    stop: float | None = None,
-    step: float = 1,
-    dtype: Any = None,
+    stop: float | Dim | None = None,
+    step: float | Dim = 1,
+    dtype: DTypeLike | None = None,
     *,
-    device: Any = None,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """Evenly spaced values from `start` up to, but not including, `stop`."""
-    first, end, step = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+    first, end, step = map(
+        _concrete_bound, (0, start, step) if stop is None else (start, stop, step)
+    )
     if step == 0:
         raise ArgumentError("the step of arange cannot be 0")
     dtype = None if dtype is None else as_dtype(dtype)
@@ -204,7 +248,7 @@ def arange(
     return to_tensor(values, device=device)
 
 
-def _plain(number: Any) -> Any:
+def _concrete_bound(number: TensorLike) -> Any:
     """A bound that sets a result's length, so it cannot be traced or differentiated."""
     plain = type(number) in SCALAR_DTYPES or type(number) is Dim
     return number if plain else np.asarray(number)[()]
@@ -216,8 +260,8 @@ def linspace(
     /,
     num: int = 50,
     *,
-    dtype: Any = None,
-    device: Any = None,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
     endpoint: bool = True,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, which may be differentiated."""
@@ -243,7 +287,7 @@ def logspace(
     *,
     endpoint: bool = True,
     base: float = 10.0,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """`num` powers of the scalar `base`, with exponents evenly spaced from `start` to `stop`."""
     if shape := as_tensor(base).shape:
@@ -252,17 +296,23 @@ def logspace(
 
 
 def eye(
-    n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
+    n_rows: Size,
+    n_cols: Size | None = None,
+    /,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """A matrix with ones on the `k`th diagonal and zeros elsewhere."""
     rows, columns = as_shape((n_rows, n_rows if n_cols is None else n_cols))
     k = as_integer(k, "a diagonal's offset")
     if is_unknown(rows, columns):
-        on_it = arange(columns) == arange(rows)[:, None] + k
-        return to_tensor(on_it, float64 if dtype is None else dtype, device=device)
-    return to_tensor(np.eye(rows, columns, k), dtype, device=device)
+        on_diagonal = arange(columns) == arange(rows)[:, None] + k
+        return to_tensor(on_diagonal, float64 if dtype is None else dtype, device=device)
+    return to_tensor(np.eye(int(rows), int(columns), k), dtype, device=device)
 
 
-def identity(n: int, dtype: Any = None) -> Tensor:
+def identity(n: Size, dtype: DTypeLike | None = None) -> Tensor:
     """The identity matrix of `n` rows."""
     return eye(n, dtype=dtype)

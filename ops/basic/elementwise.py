@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unified.core import opdef
 from unified.core.dtypes import DType, int64, uint64
@@ -18,7 +19,10 @@ _PYTHON_TYPES = {"i": int, "f": float, "c": complex}
 
 
 def define_elementwise(
-    name: str, kernel: Callable[..., Any], dtypes: Callable[..., Sequence[DType]], **traits: Any
+    name: str,
+    kernel: Callable[..., ArrayLike],
+    dtypes: Callable[..., Sequence[DType]],
+    **traits: Any,
 ) -> None:
     """Register an op. `dtypes(*specs)` gives each operand's working dtype, then the output's."""
 
@@ -44,7 +48,9 @@ def define_elementwise(
 
 
 @functools.cache
-def _resolve(name: str, ufunc: np.ufunc, kinds: tuple[tuple[DType, bool], ...]) -> Sequence[DType]:
+def _resolve_dtypes(
+    name: str, ufunc: np.ufunc, kinds: tuple[tuple[DType, bool], ...]
+) -> Sequence[DType]:
     all_weak = all(weak for _, weak in kinds)
     given = [_PYTHON_TYPES.get(d.kind, d) if weak and not all_weak else d for d, weak in kinds]
     try:
@@ -56,7 +62,7 @@ def _resolve(name: str, ufunc: np.ufunc, kinds: tuple[tuple[DType, bool], ...]) 
 
 def ufunc_dtypes(name: str, ufunc: np.ufunc) -> Callable[..., Sequence[DType]]:
     """The `dtypes` function of an op that promotes as this NumPy ufunc does."""
-    return lambda *specs: _resolve(name, ufunc, tuple([(x.dtype, x.weak) for x in specs]))
+    return lambda *specs: _resolve_dtypes(name, ufunc, tuple([(x.dtype, x.weak) for x in specs]))
 
 
 def operands_of(ufunc: np.ufunc, *operands: TensorLike) -> list[Tensor]:

@@ -1,12 +1,14 @@
 """Ops that leave values as they are, check them, or only change their dtype."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from unified.core import tree
 from unified.core.attributes import Attribute, check_dtype, check_flag, check_text
+from unified.core.devices import DeviceLike
 from unified.core.dims import differ
 from unified.core.dtypes import (
     SCALAR_DTYPES,
@@ -19,17 +21,20 @@ from unified.core.dtypes import (
     uint64,
 )
 from unified.core.errors import DTypeError, NumericsError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many, as_tensor
 
+T = TypeVar("T")
 
-def _itself(x: Any) -> Any:
+
+def _itself(x: T) -> T:
     return x
 
 
-def _second(old: Any, new: Any) -> Any:
+def _second(old: object, new: T) -> T:
     return new
 
 
@@ -39,7 +44,7 @@ def _infer_assign(old: TensorSpec, new: TensorSpec) -> TensorSpec:
     return TensorSpec(old.shape, new.dtype, weak=new.weak)
 
 
-def _all(*xs: Any) -> Any:
+def _all(*xs: T) -> tuple[T, ...]:
     return xs
 
 
@@ -54,7 +59,7 @@ define("Barrier", _all, _all, arity=None, several_outputs=True)
 define("Assign", _second, _infer_assign, arity=2, kind=Kind.ELEMENTWISE, transparent=True)
 
 
-def stop_gradient(x: Any, /) -> Any:
+def stop_gradient(x: tree.Tree, /) -> tree.Tree:
     """The same value, or container of values, through which no derivative passes."""
     return tree.map(lambda leaf: apply("StopGradient", leaf), x)
 
@@ -69,7 +74,7 @@ def identity_n(tensors: Sequence[TensorLike], /) -> list[Tensor]:
     return apply_many("IdentityN", *tensors)
 
 
-def _float_to_integer(x: Any, dtype: DType) -> Any:
+def _float_to_integer(x: Array, dtype: DType) -> Array:
     # C leaves values out of range undefined. This is what NumPy gives on x86, on every machine.
     through = int64 if dtype in (int64, uint32, uint64) else int32
     lowest = np.iinfo(through).min
@@ -87,7 +92,7 @@ def _check_cast(source: DType, dtype: DType) -> None:
         raise DTypeError(f"casting {source} to {dtype} would drop the imaginary part")
 
 
-def _cast(x: Any, dtype: Any, weak: bool) -> Any:
+def _cast(x: ArrayLike, dtype: DTypeLike, weak: bool) -> ArrayLike:
     x, dtype = np.asarray(x), as_dtype(dtype)
     _check_cast(x.dtype, dtype)
     truncates = x.dtype.kind == "f" and dtype.kind in "iu"
@@ -95,7 +100,7 @@ def _cast(x: Any, dtype: Any, weak: bool) -> Any:
     return result.item() if weak else result
 
 
-def _infer_cast(x: TensorSpec, dtype: Any, weak: bool) -> TensorSpec:
+def _infer_cast(x: TensorSpec, dtype: DTypeLike, weak: bool) -> TensorSpec:
     _check_cast(x.dtype, as_dtype(dtype))
     return TensorSpec(x.shape, dtype, weak=weak)
 
@@ -110,7 +115,9 @@ define(
 )
 
 
-def astype(x: TensorLike, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+def astype(
+    x: TensorLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
+) -> Tensor:
     """The same values in another dtype. With `copy=False`, `x` itself if it already has it."""
     if device is not None:
         return astype(x, dtype, copy=copy).to_device(device)
@@ -125,7 +132,7 @@ def weaken(x: Tensor) -> Tensor:
     return apply("Cast", x, dtype=x.dtype, weak=True) if x.dtype in SCALAR_DTYPES.values() else x
 
 
-def _check_numerics(x: Any, message: str) -> Any:
+def _check_numerics(x: Array, message: str) -> Array:
     finite = np.isfinite(x)
     if not finite.all():
         first = tuple(map(int, np.argwhere(~finite)[0]))

@@ -3,9 +3,10 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from unified.core import dims
 from unified.core.attributes import (
@@ -15,12 +16,13 @@ from unified.core.attributes import (
     check_shape,
     tuple_of,
 )
-from unified.core.dims import Dim, differ, is_unknown
+from unified.core.dims import Dim, Size, differ, is_unknown
 from unified.core.dtypes import as_dtype
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError, TracingError
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
 from unified.core.shapes import broadcast_axes, broadcasts_to, normalize_axes, normalize_axis
-from unified.core.spec import Shape, TensorSpec, as_shape, promote
+from unified.core.spec import Shape, ShapeLike, TensorSpec, as_shape, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.core.tensor.views import View, overlap
@@ -29,7 +31,7 @@ from unified.ops.basic.identity import astype
 
 
 def define_movement(
-    name: str, kernel: Callable[..., Any], infer: Callable[..., Any], **traits: Any
+    name: str, kernel: Callable[..., ArrayLike], infer: Callable[..., TensorSpec], **traits: Any
 ) -> None:
     """Register an op that only moves and adds up elements."""
     define(name, kernel, infer, kind=Kind.MOVEMENT, linear=True, **traits)
@@ -43,12 +45,12 @@ def as_view(
 ) -> Tensor:
     """`result`, marked so that writes to it reach `parent`. See `View`."""
     if isinstance(parent, Tensor) and not parent._is_scalar:
-        result._view = View(parent, take, put, parent._version, reshapes=put is _in_shape_of)
+        result._view = View(parent, take, put, parent._version, reshapes=put is _reshape_to_parent)
         result._is_array = True
     return result
 
 
-def as_integer(value: Any, role: str) -> int:
+def as_integer(value: SupportsIndex, role: str) -> int:
     """An option that has to be an integer, known while tracing. `role` is for the error."""
     try:
         return operator.index(value)
@@ -58,13 +60,13 @@ def as_integer(value: Any, role: str) -> int:
         raise ArgumentError(f"{role} should be an integer, not {value!r}") from None
 
 
-def with_size(shape: Shape, axis: int, size: int) -> Shape:
+def with_size(shape: Shape, axis: int, size: Size) -> Shape:
     """The shape with another size at this axis, which counts from the front."""
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _infer_reshape(x: TensorSpec, shape: Shape) -> TensorSpec:
-    if differ(math.prod(shape), x.size):
+    if differ(dims.product(shape), x.size):
         raise ShapeError(f"cannot reshape {x.shape}, which has {x.size} elements, into {shape}")
     return TensorSpec(shape, x.dtype)
 
@@ -77,7 +79,7 @@ define_movement(
 )
 
 
-def reshape(x: TensorLike, /, shape: Any, *, copy: bool | None = None) -> Tensor:
+def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, to be worked out.
 
     Writes to the result reach `x` if they would in NumPy: never with `copy=True`, while
@@ -87,15 +89,15 @@ def reshape(x: TensorLike, /, shape: Any, *, copy: bool | None = None) -> Tensor
     sizes = list(shape) if np.iterable(shape) else [shape]
     if places := [i for i, size in enumerate(sizes) if type(size) is not Dim and size == -1]:
         unknown = places[0]
-        known = math.prod(as_shape(sizes[:unknown] + sizes[unknown + 1 :]))
-        some = (
+        known = dims.product(as_shape(sizes[:unknown] + sizes[unknown + 1 :]))
+        is_nonzero = (
             require_equal(
                 dims.minimum(known, 1), 1, "reshape cannot work out a -1 beside a size of 0"
             )
             if is_unknown(known)
             else known
         )
-        if not some or differ(tensor.size % known, 0):
+        if not is_nonzero or differ(tensor.size % known, 0):
             raise ShapeError(
                 f"cannot reshape {tensor.shape}, which has {tensor.size} elements, into {shape}"
             )
@@ -103,7 +105,7 @@ def reshape(x: TensorLike, /, shape: Any, *, copy: bool | None = None) -> Tensor
     new_shape = as_shape(sizes)
     result = apply("Reshape", tensor, shape=new_shape)
     if not copy:
-        as_view(result, x, lambda parent: parent.reshape(new_shape), _in_shape_of)
+        as_view(result, x, lambda parent: parent.reshape(new_shape), _reshape_to_parent)
     if copy is False and result._view and result.size and not overlap(result, tensor):
         raise ArgumentError(
             f"reshaping this view of shape {tensor.shape} into {new_shape} needs a copy, "
@@ -112,7 +114,7 @@ def reshape(x: TensorLike, /, shape: Any, *, copy: bool | None = None) -> Tensor
     return result
 
 
-def _in_shape_of(parent: Tensor, new: Tensor) -> Tensor:
+def _reshape_to_parent(parent: Tensor, new: Tensor) -> Tensor:
     return apply("Reshape", new, shape=parent.shape)
 
 
@@ -123,7 +125,7 @@ def ravel(x: TensorLike, /) -> Tensor:
         apply("Reshape", tensor, shape=(tensor.size,)),
         x,
         lambda parent: ravel(parent) if isinstance(parent, Tensor) else parent.ravel(),
-        _in_shape_of,
+        _reshape_to_parent,
     )
 
 
@@ -212,7 +214,7 @@ def _infer_broadcast(x: TensorSpec, shape: Shape) -> TensorSpec:
     return TensorSpec(shape, x.dtype)
 
 
-def _broadcast(x: Any, shape: Shape) -> Any:
+def _broadcast(x: ArrayLike, shape: tuple[int, ...]) -> Array:
     # For a few elements, filling an array is several times quicker than making a view.
     small = math.prod(shape) <= 256 and np.ndim(x) <= len(shape)
     return np.full(shape, x) if small else np.broadcast_to(x, shape)
@@ -223,18 +225,22 @@ define_movement(
 )
 
 
-def broadcast_to(x: TensorLike, /, shape: Any) -> Tensor:
+def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     """`x` repeated to fill `shape`. As in NumPy, the result is read-only."""
     target = as_shape(shape)
     return as_view(
-        apply("BroadcastTo", x, shape=target), x, lambda p: np.broadcast_to(p, target), None
+        apply("BroadcastTo", x, shape=target),
+        x,
+        lambda p: np.broadcast_to(p, cast("tuple[int, ...]", target)),
+        None,
     )
 
 
-def _sum_to(x: Any, shape: Shape) -> Any:
+def _sum_to(x: ArrayLike, shape: tuple[int, ...]) -> Array:
     x = np.asarray(x)
     _check_broadcast(shape, x.shape)
-    return np.add.reduce(x, broadcast_axes(shape, x.shape), x.dtype).reshape(shape)
+    total: Array = np.add.reduce(x, broadcast_axes(shape, x.shape), x.dtype)
+    return total.reshape(shape)
 
 
 def _infer_sum_to(x: TensorSpec, shape: Shape) -> TensorSpec:
@@ -288,7 +294,7 @@ def _tensors_to_join(arrays: Sequence[TensorLike]) -> list[Tensor]:
     return tensors
 
 
-def each_as(arrays: Sequence[TensorLike], dtype: Any) -> Sequence[TensorLike]:
+def each_as(arrays: Sequence[TensorLike], dtype: DTypeLike | None) -> Sequence[TensorLike]:
     """Tensors to join, in a dtype if one is given. As in NumPy, none may fall to a lower kind."""
     if dtype is None:
         return arrays
@@ -307,7 +313,9 @@ def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
     return apply("Concat", *tensors, axis=normalize_axis(axis, tensors[0].ndim))
 
 
-def stack(arrays: Sequence[TensorLike], /, axis: int = 0, *, dtype: Any = None) -> Tensor:
+def stack(
+    arrays: Sequence[TensorLike], /, axis: int = 0, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """Tensors of one shape joined along a new axis."""
     tensors = _tensors_to_join(arrays)
     shapes = dict.fromkeys(x.shape for x in tensors)

@@ -1,21 +1,24 @@
 """`vmap`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import ParamSpec
 
 from unified.core import tree
+from unified.core.dims import Size
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed, transformed
-from unified.core.tensor.dispatch import as_tensor, boxes
+from unified.core.tensor.dispatch import TensorLike, as_tensor, boxes
 from unified.graph.capture import result_handles
 from unified.graph.sizes import require_equal
 from unified.ops.basic.shaping import moveaxis
 from unified.ops.batching.context import Lanes, call_batched
 from unified.ops.streams.state import State
 
+P = ParamSpec("P")
 
-def _axes(axes: Any, structure: tree.Structure, name: str) -> list[int | None]:
+
+def _axis_of_each_leaf(axes: tree.Tree, structure: tree.Structure, name: str) -> list[int | None]:
     """The axis of each leaf. One axis, or None, may stand for a whole container."""
     found = tree.flatten_prefix(structure, axes, name)
     for axis in found:
@@ -24,7 +27,7 @@ def _axes(axes: Any, structure: tree.Structure, name: str) -> list[int | None]:
     return found
 
 
-def _lanes_first(leaf: Any, axis: int, path: str) -> Tensor:
+def _move_lanes_to_front(leaf: TensorLike, axis: int, path: str) -> Tensor:
     if isinstance(leaf, State):
         raise ArgumentError(
             f"cannot map over {path}, which is a random generator's state. Give the generator None "
@@ -44,7 +47,7 @@ def _lanes_first(leaf: Any, axis: int, path: str) -> Tensor:
     return moveaxis(tensor, axis, 0) if axis else tensor
 
 
-def _common_size(mapped: Sequence[Tensor], paths: Sequence[str]) -> int:
+def _common_size(mapped: Sequence[Tensor], paths: Sequence[str]) -> Size:
     if not mapped:
         raise ArgumentError("vmap needs a positional argument to map over")
     for tensor, path in zip(mapped, paths, strict=True):
@@ -56,7 +59,7 @@ def _common_size(mapped: Sequence[Tensor], paths: Sequence[str]) -> int:
     return mapped[0].shape[0]
 
 
-def _placed(output: Lanes, size: int, axis: int | None, path: str) -> Tensor:
+def _move_lanes_to_axis(output: Lanes, size: Size, axis: int | None, path: str) -> Tensor:
     if axis is None:
         if output.batched:
             raise ArgumentError(f"out_axes is None for {path}, but it differs between the lanes")
@@ -65,7 +68,9 @@ def _placed(output: Lanes, size: int, axis: int | None, path: str) -> Tensor:
     return Tensor(moveaxis(value, 0, axis).handle) if axis else value
 
 
-def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(
+    f: Callable[P, object], in_axes: tree.Tree = 0, out_axes: tree.Tree = 0
+) -> Callable[P, tree.Tree]:
     """A function that applies `f` along an axis of its arguments, and stacks the results.
 
     `f` runs once, on all the slices together. `in_axes` is the axis, or a tuple with one for each
@@ -76,12 +81,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     """
 
     @transformed(f, "vmap")
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(*args: tree.Tree, **kwargs: tree.Tree) -> tree.Tree:
         leaves, structure = tree.flatten(args)
-        axes = _axes(in_axes, structure, "in_axes")
+        axes = _axis_of_each_leaf(in_axes, structure, "in_axes")
         paths = tree.argument_paths(args)
         inputs = {
-            i: _lanes_first(leaves[i], axis, paths[i])
+            i: _move_lanes_to_front(leaves[i], axis, paths[i])
             for i, axis in enumerate(axes)
             if axis is not None
         }
@@ -97,10 +102,10 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             return boxes(handles)
 
         outputs = call_batched(size, flat, [Lanes(x) for x in inputs.values()], independent=True)
-        places = _axes(out_axes, result_structure, "out_axes")
+        places = _axis_of_each_leaf(out_axes, result_structure, "out_axes")
         rows = zip(outputs, places, tree.paths(result_structure, "the result"), strict=True)
         return tree.unflatten(
-            result_structure, [_placed(y, size, at, path) for y, at, path in rows]
+            result_structure, [_move_lanes_to_axis(y, size, at, path) for y, at, path in rows]
         )
 
     return mapped

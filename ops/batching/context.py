@@ -1,13 +1,14 @@
 """The context under which a handle may stand for one value in each of many lanes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from attrs import frozen
 
 from unified.core import tree
 from unified.core.context import AbstractOperation, Frame, in_scope
-from unified.core.dims import is_unknown, same
+from unified.core.devices import DeviceLike
+from unified.core.dims import Size, is_unknown, same
 from unified.core.errors import ArgumentError, LeakError, TracingError, UnifiedError
 from unified.core.handles import AbstractTensorHandle, Array, Handle
 from unified.core.opdef import Attrs, Kind, OpDef
@@ -23,7 +24,7 @@ from unified.ops.control.loops import scan
 from unified.ops.reductions.reduce import max_from
 from unified.ops.streams.state import LANE, State, inner_lanes
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., Tensor | Sequence["Lanes"]])
 FlatFunction: TypeAlias = Callable[..., Sequence[Tensor]]
 
 
@@ -41,7 +42,7 @@ class Lanes:
         """The shape in one lane."""
         return self.value.shape[self.batched :]
 
-    def spread(self, size: int) -> "Lanes":
+    def spread(self, size: Size) -> "Lanes":
         """The same, batched."""
         if self.batched:
             return self
@@ -79,7 +80,7 @@ def batches(*ops: str | Kind) -> Callable[[F], F]:
 class _Level:
     """One call of `vmap`."""
 
-    size: int
+    size: Size
     origin: Origin | None
 
     def holds(self, handle: Handle) -> bool:
@@ -105,9 +106,10 @@ class BatchedHandle(AbstractTensorHandle):
         self.shape, self.dtype, self.weak = all_lanes.shape[1:], all_lanes.dtype, weak
 
     @property
-    def device(self) -> Any:
+    def device(self) -> DeviceLike:
         """Where the lanes lie."""
-        return self.all_lanes.device
+        device: DeviceLike = self.all_lanes.device
+        return device
 
     def numpy(self) -> Array:
         """Raises: there is no single value."""
@@ -140,7 +142,7 @@ class _BatchedOperation(AbstractOperation):
             return self.plain.execute(*handles)
         # So that an error speaks of the shapes that the user sees.
         specs = op.output_specs([spec_of(handle) for handle in handles], self.attrs)
-        rule = RULES.get(op.name) or RULES.get(op.kind, _without_rule)
+        rule = RULES.get(op.name) or RULES.get(op.kind, _fallback_rule)
         with self.outer:
             results = rule(op, level.size, *map(level.unwrap, handles), **self.attrs)
             if isinstance(results, Tensor):
@@ -209,7 +211,7 @@ class _LaneScope(Scope):
 
 
 def call_batched(
-    size: int, function: FlatFunction, operands: Sequence[Lanes], *, independent: bool = False
+    size: Size, function: FlatFunction, operands: Sequence[Lanes], *, independent: bool = False
 ) -> list[Lanes]:
     """Run a function from tensors to a list of them once, for all the lanes.
 
@@ -223,7 +225,7 @@ def call_batched(
     return list(map(level.unwrap, outputs))
 
 
-def lane_by_lane(size: int, function: FlatFunction, operands: Sequence[Lanes]) -> list[Lanes]:
+def lane_by_lane(size: Size, function: FlatFunction, operands: Sequence[Lanes]) -> list[Lanes]:
     """`call_batched`, as a loop over the lanes."""
 
     def step(_: None, rows: Sequence[Tensor]) -> tuple[None, Sequence[Tensor]]:
@@ -237,7 +239,7 @@ def lane_by_lane(size: int, function: FlatFunction, operands: Sequence[Lanes]) -
     return [Lanes(y) for y in scan(step, None, columns, length=size)[1]]
 
 
-def _without_rule(op: OpDef, size: int, /, *operands: Lanes, **attrs: Any) -> Sequence[Lanes]:
+def _fallback_rule(op: OpDef, size: Size, /, *operands: Lanes, **attrs: object) -> Sequence[Lanes]:
     if (decompose := op.decompose) is not None:
         return call_batched(size, lambda *xs: tree.leaves(decompose(*xs, **attrs)), operands)
     return lane_by_lane(size, lambda *xs: apply_many(op.name, *xs, **attrs), operands)

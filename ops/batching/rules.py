@@ -1,12 +1,14 @@
 """How ops treat the lanes. One with no rule here is decomposed, or run lane by lane."""
 
 import functools
-import math
 from collections.abc import Sequence
-from typing import Any
 
+from numpy.typing import DTypeLike
+
+from unified.core import dims
+from unified.core.dims import Size
 from unified.core.opdef import Kind, OpDef
-from unified.core.shapes import Key, normalize_axes, normalize_axis
+from unified.core.shapes import Axes, Key, normalize_axes, normalize_axis
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, apply_many
@@ -21,14 +23,14 @@ from unified.ops.batching.context import Lanes, batches, call_batched
 _EVERY_LANE = (None, None, None)
 
 
-def _aligned(operands: Sequence[Lanes]) -> list[Tensor]:
+def _align(operands: Sequence[Lanes]) -> list[Tensor]:
     ndim = max(len(x.shape) for x in operands)
     return [x.aligned(ndim) for x in operands]
 
 
 @batches(Kind.ELEMENTWISE)
-def _elementwise(op: OpDef, size: int, /, *operands: Lanes, **attrs: Any) -> Tensor:
-    tensors = _aligned(operands)
+def _elementwise(op: OpDef, size: Size, /, *operands: Lanes, **attrs: object) -> Tensor:
+    tensors = _align(operands)
     if op.operand_dtypes is not None and any(x.weak for x in operands):
         specs = [
             TensorSpec(x.shape, x.value.dtype, weak=x.weak or x.value._handle.weak)
@@ -40,59 +42,61 @@ def _elementwise(op: OpDef, size: int, /, *operands: Lanes, **attrs: Any) -> Ten
 
 
 @batches("Require")
-def _require(op: OpDef, size: int, *operands: Lanes, **attrs: Any) -> list[Lanes]:
-    apply_many(op.name, *_aligned(operands), **attrs)
+def _require(op: OpDef, size: Size, *operands: Lanes, **attrs: object) -> list[Lanes]:
+    apply_many(op.name, *_align(operands), **attrs)
     return []
 
 
 @batches("Cast")
-def _cast(op: OpDef, size: int, x: Lanes, dtype: Any, weak: bool) -> Tensor:
+def _cast(op: OpDef, size: Size, x: Lanes, dtype: DTypeLike, weak: bool) -> Tensor:
     return astype(x.value, dtype)
 
 
 @batches("IdentityN", "Barrier")
-def _unchanged(op: OpDef, size: int, *operands: Lanes) -> list[Lanes]:
+def _pass_through(op: OpDef, size: Size, *operands: Lanes) -> list[Lanes]:
     outputs = apply_many(op.name, *[x.value for x in operands])
     return [Lanes(y, x.batched, x.weak) for x, y in zip(operands, outputs, strict=True)]
 
 
 @batches("ArgSort", "Assign", "ShareTies", "SparseSoftmaxCrossEntropyWithLogits")
-def leading_axes(op: OpDef, size: int, /, *operands: Lanes, **attrs: Any) -> list[Lanes]:
+def leading_axes(op: OpDef, size: Size, /, *operands: Lanes, **attrs: object) -> list[Lanes]:
     """The rule of an op that takes any leading axes, if all its operands have the same ones."""
     outputs = apply_many(op.name, *[x.spread(size).value for x in operands], **attrs)
     return [Lanes(y) for y in outputs]
 
 
 @batches(Kind.REDUCTION)
-def _reduction(op: OpDef, size: int, x: Lanes, axis: Any, keepdims: bool) -> Tensor:
+def _reduction(op: OpDef, size: Size, x: Lanes, axis: Axes, keepdims: bool) -> Tensor:
     axes = tuple(each + 1 for each in normalize_axes(axis, len(x.shape)))
     return apply(op.name, x.value, axis=axes, keepdims=keepdims)
 
 
 @batches("Reshape")
-def _reshape(op: OpDef, size: int, x: Lanes, shape: Shape) -> Tensor:
+def _reshape(op: OpDef, size: Size, x: Lanes, shape: Shape) -> Tensor:
     return apply("Reshape", x.value, shape=(size, *shape))
 
 
 @batches("Transpose")
-def _transpose(op: OpDef, size: int, x: Lanes, axes: Sequence[int]) -> Tensor:
+def _transpose(op: OpDef, size: Size, x: Lanes, axes: Sequence[int]) -> Tensor:
     return apply("Transpose", x.value, axes=(0, *(axis + 1 for axis in axes)))
 
 
 @batches("BroadcastTo")
-def _broadcast_to(op: OpDef, size: int, x: Lanes, shape: Shape) -> Tensor:
+def _broadcast_to(op: OpDef, size: Size, x: Lanes, shape: Shape) -> Tensor:
     return apply("BroadcastTo", x.aligned(len(shape)), shape=(size, *shape))
 
 
 @batches("SumTo")
-def _sum_to(op: OpDef, size: int, x: Lanes, shape: Shape) -> Tensor:
+def _sum_to(op: OpDef, size: Size, x: Lanes, shape: Shape) -> Tensor:
     padding = (1,) * (len(x.shape) - len(shape))
     total = apply("SumTo", x.value, shape=(size, *padding, *shape))
     return apply("Reshape", total, shape=(size, *shape))
 
 
 @batches("SearchSorted")
-def _searchsorted(op: OpDef, size: int, rows: Lanes, values: Lanes, right: bool) -> Any:
+def _searchsorted(
+    op: OpDef, size: Size, rows: Lanes, values: Lanes, right: bool
+) -> Tensor | list[Lanes]:
     if rows.batched or len(rows.shape) > 1:
         return leading_axes(op, size, rows, values, right=right)
     places = apply("SearchSorted", rows.value, ravel(values.value), right=right)
@@ -100,59 +104,60 @@ def _searchsorted(op: OpDef, size: int, rows: Lanes, values: Lanes, right: bool)
 
 
 @batches("Concat", "CumSum", "CumProd", "Recurrence")
-def _along_axis(op: OpDef, size: int, *parts: Lanes, axis: int) -> list[Lanes]:
+def _along_axis(op: OpDef, size: Size, *parts: Lanes, axis: int) -> list[Lanes]:
     return leading_axes(op, size, *parts, axis=normalize_axis(axis, len(parts[0].shape)) + 1)
 
 
 @batches("Slice", "SetSlice")
-def _slice(op: OpDef, size: int, *operands: Lanes, key: Key) -> list[Lanes]:
+def _slice(op: OpDef, size: Size, *operands: Lanes, key: Key) -> list[Lanes]:
     return leading_axes(op, size, *operands, key=(_EVERY_LANE, *key))
 
 
 @batches("Unslice")
-def _unslice(op: OpDef, size: int, x: Lanes, key: Key, shape: Shape) -> Tensor:
+def _unslice(op: OpDef, size: Size, x: Lanes, key: Key, shape: Shape) -> Tensor:
     return apply("Unslice", x.value, key=(_EVERY_LANE, *key), shape=(size, *shape))
 
 
-def _with_own_lane(size: int, indices: Sequence[Lanes]) -> list[Tensor]:
-    return _aligned([Lanes(arange(size)), *indices])
+def _with_lane_index(size: Size, indices: Sequence[Lanes]) -> list[Tensor]:
+    return _align([Lanes(arange(size)), *indices])
 
 
 @batches("Gather")
-def _gather(op: OpDef, size: int, x: Lanes, *indices: Lanes) -> Tensor:
-    positions = _with_own_lane(size, indices) if x.batched else _aligned(indices)
+def _gather(op: OpDef, size: Size, x: Lanes, *indices: Lanes) -> Tensor:
+    positions = _with_lane_index(size, indices) if x.batched else _align(indices)
     return apply("Gather", x.value, *positions)
 
 
 @batches("Scatter")
 def _scatter(
-    op: OpDef, size: int, x: Lanes, values: Lanes, *indices: Lanes, accumulate: bool
+    op: OpDef, size: Size, x: Lanes, values: Lanes, *indices: Lanes, accumulate: bool
 ) -> Tensor:
-    operands = x.spread(size).value, values.spread(size).value, *_with_own_lane(size, indices)
+    operands = x.spread(size).value, values.spread(size).value, *_with_lane_index(size, indices)
     return apply("Scatter", *operands, accumulate=accumulate)
 
 
 def _rows_times_matrix(rows: Tensor, matrix: Tensor, transposed: bool) -> Tensor:
     """One large product, which is quicker than one for each lane, and so is its gradient."""
     *leading, depth = rows.shape
-    flat = reshape(rows, (math.prod(leading), depth))
+    flat = reshape(rows, (dims.product(leading), depth))
     product = apply("MatMul", flat, matrix, transpose_b=transposed)
     return reshape(product, (*leading, product.shape[-1]))
 
 
 @batches("MatMul")
 def _matmul(
-    op: OpDef, size: int, a: Lanes, b: Lanes, transpose_a: bool, transpose_b: bool
+    op: OpDef, size: Size, a: Lanes, b: Lanes, transpose_a: bool, transpose_b: bool
 ) -> Tensor:
     if b.value.ndim == 2:
         return _rows_times_matrix(a.value.mT if transpose_a else a.value, b.value, transpose_b)
     if a.value.ndim == 2:
         columns = b.value if transpose_b else b.value.mT
         return _rows_times_matrix(columns, a.value, not transpose_a).mT
-    return apply("MatMul", *_aligned([a, b]), transpose_a=transpose_a, transpose_b=transpose_b)
+    return apply("MatMul", *_align([a, b]), transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 @batches("Call")
-def _call(op: OpDef, size: int, *operands: Lanes, function: GraphFunction) -> Any:
+def _call(op: OpDef, size: Size, *operands: Lanes, function: GraphFunction) -> Sequence[Lanes]:
     run = functools.partial(call_batched, size, functools.partial(call_graph, function.graph))
-    return call_derived(function, "vmap", run, operands)
+    outputs: Sequence[Lanes] = call_derived(function, "vmap", run, operands)
+    return outputs

@@ -3,6 +3,8 @@
 - `staging` traces a callback into a closed graph, and `agreement` makes two results fit one spec.
 - `branching` and `loops` hold the functions, and `definitions` the ops that they record.
 - `pruning` cuts from those ops what nothing needs.
+- `counting` writes the reverse pass of a `While` as plain loops.
 
-A transform's rule for one of these ops calls the same functions again, on transformed callbacks.
+Read `branching` first. A transform's rule for one of these ops calls `run_cond`, `run_while` or
+`run_scan` again, on transformed callbacks.
 """

@@ -1,7 +1,7 @@
 """Making two results fit one spec: those of two branches, or a carry before and after a step."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from attrs import frozen
 
@@ -16,13 +16,13 @@ from unified.graph.function import are_worked_alike
 
 #: `reconcile(mine, other)` gives `mine` in a form that `other` can take too. It looks only at the
 #: containers and specs of `other`.
-Reconcile: TypeAlias = Callable[[Any, Any], Any]
+Reconcile: TypeAlias = Callable[[tree.Tree, tree.Tree], tree.Tree]
 
 
 def item_by_item(reconcile: Reconcile) -> Reconcile:
     """The same, for the items of nested lists and plain tuples. Bare tensors are left alone."""
 
-    def nested(mine: Any, other: Any) -> Any:
+    def nested(mine: tree.Tree, other: tree.Tree) -> tree.Tree:
         if type(mine) in (list, tuple):
             return type(mine)(nested(a, b) for a, b in zip(mine, other, strict=True))
         return mine if isinstance(mine, Tensor) else reconcile(mine, other)
@@ -30,7 +30,7 @@ def item_by_item(reconcile: Reconcile) -> Reconcile:
     return nested
 
 
-def have_one_form(one: Any, other: Any) -> bool:
+def have_same_specs(one: tree.Tree, other: tree.Tree) -> bool:
     """Whether two containers of tensors differ in their values alone."""
     (these, structure), (those, other_structure) = tree.flatten(one), tree.flatten(other)
     return structure == other_structure and all(
@@ -40,38 +40,38 @@ def have_one_form(one: Any, other: Any) -> bool:
 
 
 @frozen
-class Strict:
+class StrictReconciler:
     """Reconciles the user's values, of which only Python scalars adapt."""
 
     #: What the values are called in errors.
     name: str
-    #: Words an error, from the `path` of a leaf and its specs `mine` and `other`.
+    #: The template of an error, from the `path` of a leaf and its specs `mine` and `other`.
     mismatch: str
 
-    def __call__(self, mine: Any, other: Any) -> Any:
+    def __call__(self, mine: tree.Tree, other: tree.Tree) -> tree.Tree:
         """`mine` in the containers of `other`, with its Python scalars in the dtypes there."""
         others, structure = tree.flatten(other)
         leaves, own_structure = tree.flatten(mine)
         if own_structure != structure:
             leaves = tree.flatten_like(structure, mine, self.name)
         for i, (leaf, like) in enumerate(zip(leaves, others, strict=True)):
-            if not isinstance(leaf, Tensor) or (fitted := _fitted(leaf, like)) is None:
+            if not isinstance(leaf, Tensor) or (converted := _cast_to_match(leaf, like)) is None:
                 raise self._error(tree.paths(structure, self.name)[i], leaf, like)
-            leaves[i] = fitted
+            leaves[i] = converted
         return tree.unflatten(structure, leaves)
 
-    def _error(self, path: str, leaf: Any, like: Tensor) -> Exception:
-        is_tensor = isinstance(leaf, Tensor)
-        given = spec_of(leaf._handle) if is_tensor else f"a {type(leaf).__name__}"
+    def _error(self, path: str, leaf: object, like: Tensor) -> Exception:
+        given = spec_of(leaf._handle) if isinstance(leaf, Tensor) else f"a {type(leaf).__name__}"
         message = self.mismatch.format(path=path, mine=given, other=spec_of(like._handle))
-        if not is_tensor:
+        if not isinstance(leaf, Tensor):
             return ArgumentError(f"{message}; use the same containers for both")
         if differ(leaf.shape, like.shape):
             return ShapeError(f"{message}; give both one shape, as with un.zeros(shape)")
         return DTypeError(f"{message}; give both one dtype, as with un.astype")
 
 
-def _fitted(leaf: Tensor, like: Tensor) -> Tensor | None:
+def _cast_to_match(leaf: Tensor, like: Tensor) -> Tensor | None:
+    """`leaf` in a dtype that `like` can take too, or None if their specs conflict."""
     mine, other = leaf._handle, like._handle
     if differ(mine.shape, other.shape):
         return None

@@ -1,16 +1,17 @@
 """`cond`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar, overload
 
 from unified.core import tree
 from unified.core.errors import check_callable
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply_many
-from unified.ops.control.agreement import Reconcile, Strict, have_one_form
+from unified.ops.control.agreement import Reconcile, StrictReconciler, have_same_specs
 from unified.ops.control.staging import (
     Body,
     NestedContext,
+    Tensors,
     as_predicate,
     fresh,
     known_truth,
@@ -18,20 +19,22 @@ from unified.ops.control.staging import (
 )
 from unified.ops.streams.state import State
 
-_SAME_RESULTS = Strict(
+T = TypeVar("T")
+
+_SAME_RESULTS = StrictReconciler(
     "the result", "the branches of cond differ: {path} is {other} if true, but {mine} if false"
 )
 
 
 def run_cond(
-    predicate: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any], reconcile: Reconcile
-) -> Any:
+    predicate: Tensor, if_true: Callable[[], T], if_false: Callable[[], T], reconcile: Reconcile
+) -> T:
     """The result of one of two functions, chosen by a boolean scalar."""
     if (truth := known_truth(predicate)) is not None:
         return if_true() if truth else if_false()
     true = first = Body(if_true, (), NestedContext("if_true"))
     false = Body(lambda: reconcile(if_false(), first.result), (), NestedContext("if_false"))
-    if not have_one_form(true.result, false.result):
+    if not have_same_specs(true.result, false.result):
         true = Body(
             lambda: reconcile(first.trace.call([]), false.result), (), NestedContext("if_true")
         )
@@ -40,28 +43,46 @@ def run_cond(
     graphs = [x.graph(x.before(captured), [*x.results, *x.after(written)]) for x in (true, false)]
     outputs = apply_many("Cond", predicate, *captured, if_true=graphs[0], if_false=graphs[1])
     write_back(written, outputs[len(true.results) :])
-    return true.shaped(outputs)
+    result: T = true.shaped(outputs)
+    return result
 
 
-def _passed(operands: Any) -> Any:
+def _copy_operands(operands: tree.Tree) -> tree.Tree:
     """New boxes for the operands, but for a generator's state, which has to advance."""
     copies = fresh(operands, "operands")
     return tree.map(lambda x, copy: x if isinstance(x, State) else copy, operands, copies)
 
 
+@overload
 def cond(
-    pred: TensorLike, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
-) -> Any:
+    pred: TensorLike,
+    if_true: Callable[..., Tensors],
+    if_false: Callable[..., Tensors],
+    *operands: tree.Tree,
+) -> Tensors: ...
+@overload
+def cond(
+    pred: TensorLike,
+    if_true: Callable[..., tree.Tree],
+    if_false: Callable[..., tree.Tree],
+    *operands: tree.Tree,
+) -> tree.Tree: ...
+def cond(
+    pred: TensorLike,
+    if_true: Callable[..., tree.Tree],
+    if_false: Callable[..., tree.Tree],
+    *operands: tree.Tree,
+) -> tree.Tree:
     """`if_true(*operands)` if `pred` holds, and otherwise `if_false(*operands)`.
 
     Unlike Python's `if`, this can be traced and mapped. Only the chosen function runs. The two
     must give the same containers, shapes and dtypes.
     """
     check_callable("cond", if_true=if_true, if_false=if_false)
-    given = _passed(operands)
+    given = _copy_operands(operands)
 
-    def run(function: Callable[..., Any]) -> Any:
-        return fresh(function(*_passed(given)))
+    def run(function: Callable[..., tree.Tree]) -> tree.Tree:
+        return fresh(function(*_copy_operands(given)))
 
     predicate = as_predicate(pred, "the predicate of cond")
     return run_cond(predicate, lambda: run(if_true), lambda: run(if_false), _SAME_RESULTS)

@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from unified.core.attributes import Attribute, check_count, check_flag, check_size, expect_type
+from unified.core.dims import Size
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec, as_shape
@@ -25,13 +27,13 @@ from unified.graph.function import check_fit
 from unified.graph.ir import Graph, Value, split
 from unified.graph.replay import call_graph
 from unified.ops.control import pruning
-from unified.ops.control.agreement import Strict
+from unified.ops.control.agreement import StrictReconciler
 from unified.ops.control.branching import run_cond
 from unified.ops.control.counting import unwind_by_counting
 from unified.ops.control.loops import run_scan, run_unwind, run_while
 
 # Replaying changes a spec only where the gradient checker widens it.
-_AS_RECORDED = Strict("value", "{path} is {mine} here, but {other} elsewhere")
+_AS_RECORDED = StrictReconciler("value", "{path} is {mine} here, but {other} elsewhere")
 _PREDICATE = TensorSpec((), bool_)
 
 
@@ -50,8 +52,8 @@ def check_specs(given: Sequence[TensorSpec], expected: Sequence[TensorSpec], nam
 
 def define_nested(
     name: str,
-    kernel: Callable[..., Any],
-    infer: Callable[..., Any],
+    kernel: Callable[..., Sequence[object]],
+    infer: Callable[..., Sequence[TensorSpec]],
     *subgraphs: str,
     attributes: Mapping[str, Attribute] | None = None,
     **traits: Any,
@@ -62,7 +64,7 @@ def define_nested(
     define(name, kernel, infer, attributes={**graphs, **(attributes or {})}, **traits)
 
 
-def _cond(predicate: Any, *operands: Any, if_true: Graph, if_false: Graph) -> Sequence[Any]:
+def _cond(predicate: Array, *operands: Array, if_true: Graph, if_false: Graph) -> Sequence[Array]:
     return numpy_function(if_true if predicate else if_false)(*operands)
 
 
@@ -73,7 +75,9 @@ def _infer_cond(*specs: TensorSpec, if_true: Graph, if_false: Graph) -> list[Ten
     return specs_of(if_true.outputs)
 
 
-def _unroll_cond(predicate: Tensor, *operands: Tensor, if_true: Graph, if_false: Graph) -> Any:
+def _unroll_cond(
+    predicate: Tensor, *operands: Tensor, if_true: Graph, if_false: Graph
+) -> Sequence[Tensor]:
     return run_cond(
         predicate,
         lambda: call_graph(if_true, *operands),
@@ -87,7 +91,7 @@ define_nested(
 )
 
 
-def _while(*operands: Any, body: Graph) -> Sequence[Any]:
+def _while(*operands: Array, body: Graph) -> Sequence[Array]:
     (carry, fixed), step = split(operands, len(body.outputs)), numpy_function(body)
     while carry[0]:
         check_cancelled()
@@ -103,7 +107,7 @@ def _infer_while(*specs: TensorSpec, body: Graph) -> list[TensorSpec]:
     return carry
 
 
-def _unroll_while(*operands: Tensor, body: Graph) -> Any:
+def _unroll_while(*operands: Tensor, body: Graph) -> Sequence[Tensor]:
     init, fixed = split(operands, len(body.outputs))
     return run_while(lambda carry: call_graph(body, *carry, *fixed), init, _AS_RECORDED)
 
@@ -112,8 +116,8 @@ define_nested("While", _while, _infer_while, "body", unroll=_unroll_while, prune
 
 
 def _scan(
-    *operands: Any, body: Graph, carried: int, scanned: int, length: int, reverse: bool
-) -> Sequence[Any]:
+    *operands: Array, body: Graph, carried: int, scanned: int, length: int, reverse: bool
+) -> Sequence[Array]:
     (carry, xs, fixed), step = split(operands, carried, scanned), numpy_function(body)
     stacks = [np.empty((length, *y.shape), y.dtype) for y in specs_of(body.outputs[carried:])]
     for i in range(length)[:: -1 if reverse else 1]:
@@ -124,7 +128,7 @@ def _scan(
 
 
 def _infer_scan(
-    *specs: TensorSpec, body: Graph, carried: int, scanned: int, length: int, reverse: bool
+    *specs: TensorSpec, body: Graph, carried: int, scanned: int, length: Size, reverse: bool
 ) -> list[TensorSpec]:
     def stacked(rows: Sequence[TensorSpec]) -> list[TensorSpec]:
         return [TensorSpec((length, *row.shape), row.dtype) for row in rows]
@@ -142,12 +146,15 @@ def _scan_accepts(*specs: TensorSpec, body: Graph, carried: int, scanned: int, *
 
 
 def _unroll_scan(
-    *operands: Tensor, body: Graph, carried: int, scanned: int, length: int, reverse: bool
-) -> Any:
+    *operands: Tensor, body: Graph, carried: int, scanned: int, length: Size, reverse: bool
+) -> Sequence[Tensor]:
     init, xs, fixed = split(operands, carried, scanned)
 
-    def step(carry: Sequence[Tensor], x: Sequence[Tensor]) -> Any:
-        return split(call_graph(body, *carry, *x, *fixed), carried)
+    def step(
+        carry: Sequence[Tensor], x: Sequence[Tensor]
+    ) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        following, ys = split(call_graph(body, *carry, *x, *fixed), carried)
+        return following, ys
 
     last, ys = run_scan(step, init, xs, length, reverse, _AS_RECORDED)
     return [*last, *ys]
@@ -170,7 +177,7 @@ define_nested(
 )
 
 
-def _unwind(*operands: Any, body: Graph, step_back: Graph) -> Sequence[Any]:
+def _unwind(*operands: Array, body: Graph, step_back: Graph) -> Sequence[Array]:
     carry, totals, fixed = split(operands, len(body.outputs), len(step_back.outputs))
     visited = []
     while carry[0]:
@@ -190,7 +197,7 @@ def _infer_unwind(*specs: TensorSpec, body: Graph, step_back: Graph) -> list[Ten
     return specs_of(step_back.outputs)
 
 
-def _unroll_unwind(*operands: Tensor, body: Graph, step_back: Graph) -> Any:
+def _unroll_unwind(*operands: Tensor, body: Graph, step_back: Graph) -> Sequence[Tensor]:
     init, totals, fixed = split(operands, len(body.outputs), len(step_back.outputs))
     return run_unwind(
         lambda carry: call_graph(body, *carry, *fixed),

@@ -1,90 +1,104 @@
 """`while_loop` and `scan`, and the loops on which their derivatives are built."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import SupportsIndex, TypeAlias, TypeVar, overload
 
 from unified.core import dims, tree
-from unified.core.dims import differ, is_unknown
+from unified.core.dims import Dim, Size, differ
 from unified.core.errors import ArgumentError, ShapeError, check_callable
 from unified.core.spec import TensorSpec, as_size
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply_many
+from unified.core.tensor.dispatch import TensorLike, apply_many
 from unified.ops.basic.shaping import stack
-from unified.ops.control.agreement import Reconcile, Strict, have_one_form
+from unified.ops.control.agreement import Reconcile, StrictReconciler, have_same_specs
 from unified.ops.control.staging import (
     Body,
     NestedContext,
+    Tensors,
     as_predicate,
     fresh,
     known_truth,
+    placeholder,
     stages_control_flow,
-    stand_in,
     write_back,
 )
 
-#: From the carry and other arguments, the next carry and what the step gives besides.
-Step: TypeAlias = Callable[..., tuple[Any, Any]]
+Carry = TypeVar("Carry")
+Total = TypeVar("Total")
 
-_SAME_CARRY = Strict("carry", "a loop's {path} starts as {other}, but one step makes it {mine}")
-_SAME_OUTPUTS = Strict("output", "a scan's {path} is {mine} in one step, but {other} in another")
+#: From the carry and other arguments, the next carry and the step's other output.
+Step: TypeAlias = Callable[..., tuple[tree.Tree, tree.Tree]]
+
+_SAME_CARRY = StrictReconciler(
+    "carry", "a loop's {path} starts as {other}, but one step makes it {mine}"
+)
+_SAME_OUTPUTS = StrictReconciler(
+    "output", "a scan's {path} is {mine} in one step, but {other} in another"
+)
 _MOST_ROWS_SLICED_DIRECTLY = 32
 
 
-def _settled(
-    step: Step, init: Any, others: Sequence[Any], reconcile: Reconcile, name: str
-) -> tuple[Any, Body]:
+def _trace_with_stable_carry(
+    step: Step, init: tree.Tree, others: Sequence[tree.Tree], reconcile: Reconcile, name: str
+) -> tuple[tree.Tree, Body]:
     """The first carry, in a form that a step leaves as it is, and the step traced for that."""
 
-    def fitted(*args: Any) -> tuple[Any, Any]:
-        carry, besides = step(*args)
-        return reconcile(carry, init), besides
+    def reconciled_step(*args: tree.Tree) -> tuple[tree.Tree, tree.Tree]:
+        carry, extra = step(*args)
+        return reconcile(carry, init), extra
 
     while True:
-        body = Body(fitted, [init, *others], NestedContext(name))
-        if have_one_form(body.result[0], init):
+        body = Body(reconciled_step, [init, *others], NestedContext(name))
+        if have_same_specs(body.result[0], init):
             return init, body
         init = reconcile(init, body.result[0])
 
 
-def _goes_on(state: Any) -> bool | None:
+def _known_condition(state: tree.Tree) -> bool | None:
+    """Whether a loop takes another step, or None if that is not known to Python."""
     return None if stages_control_flow() else known_truth(tree.leaves(state)[0])
 
 
-def _only_read(body: Body) -> list[Tensor]:
+def _read_only_captures(body: Body) -> list[Tensor]:
     return [box for key, box in body.captured.items() if key not in body.written]
 
 
-def run_while(step: Callable[[Any], Any], state: Any, reconcile: Reconcile) -> Any:
+def run_while(step: Callable[[Carry], Carry], state: Carry, reconcile: Reconcile) -> Carry:
     """Apply `step` to the state for as long as its first leaf, a boolean scalar, is true."""
-    while goes_on := _goes_on(state):
+    while condition := _known_condition(state):
         state = reconcile(step(fresh(state)), state)
-    if goes_on is not None:
+    if condition is not None:
         return state
-    state, body = _settled(lambda carry: (step(carry), None), state, (), reconcile, "body")
-    written, read = list(body.written.values()), _only_read(body)
+    state, body = _trace_with_stable_carry(
+        lambda carry: (step(carry), None), state, (), reconcile, "body"
+    )
+    written, read = list(body.written.values()), _read_only_captures(body)
     graph = body.graph(
         [*body.arguments, *body.before([*written, *read])], [*body.results, *body.after(written)]
     )
     outputs = apply_many("While", *tree.leaves(state), *written, *read, body=graph)
     write_back(written, outputs[len(body.results) :])
-    return body.shaped(outputs)[0]
+    last: Carry = body.shaped(outputs)[0]
+    return last
 
 
 def run_unwind(
-    step: Callable[[Any], Any],
-    state: Any,
-    step_back: Callable[[Any, Any], Any],
-    total: Any,
+    step: Callable[[Carry], Carry],
+    state: Carry,
+    step_back: Callable[[Carry, Total], Total],
+    total: Total,
     reconcile: Reconcile,
-) -> Any:
-    """Fold `step_back(state, total)` over the states that `repeat` would step from, last first."""
+) -> Total:
+    """Fold `step_back(state, total)` over the states that `run_while` steps from, last first."""
     visited = []
-    while goes_on := _goes_on(state):
+    while condition := _known_condition(state):
         visited.append(state)
         state = step(state)
-    if goes_on is None:
-        state, forward = _settled(lambda carry: (step(carry), None), state, (), reconcile, "body")
-        total, backward = _settled(
+    if condition is None:
+        state, forward = _trace_with_stable_carry(
+            lambda carry: (step(carry), None), state, (), reconcile, "body"
+        )
+        total, backward = _trace_with_stable_carry(
             lambda so_far, at: (step_back(at, so_far), None), total, [state], reconcile, "step_back"
         )
         read, count = (forward.captured | backward.captured).values(), len(backward.results)
@@ -102,20 +116,20 @@ def run_unwind(
     return total
 
 
-def _rows(x: Tensor) -> Iterator[Tensor]:
+def _iterate_rows(x: Tensor) -> Iterator[Tensor]:
     # The gradient of a slice is as large as what it was cut from, so cut in halves first.
     if len(x) <= _MOST_ROWS_SLICED_DIRECTLY:
         yield from x
     else:
-        yield from _rows(x[: len(x) // 2])
-        yield from _rows(x[len(x) // 2 :])
+        yield from _iterate_rows(x[: len(x) // 2])
+        yield from _iterate_rows(x[len(x) // 2 :])
 
 
 def _scan_in_python(
-    step: Step, carry: Any, xs: Any, length: int, reverse: bool, reconcile: Reconcile
-) -> tuple[Any, Any]:
+    step: Step, carry: tree.Tree, xs: tree.Tree, length: int, reverse: bool, reconcile: Reconcile
+) -> tuple[tree.Tree, tree.Tree]:
     leaves, structure = tree.flatten(xs)
-    columns = [_rows(x[::-1] if reverse else x) for x in leaves]
+    columns = [_iterate_rows(x[::-1] if reverse else x) for x in leaves]
     outputs = []
     for _ in range(length):
         following, output = step(*fresh((carry, tree.unflatten(structure, map(next, columns)))))
@@ -130,14 +144,18 @@ def _scan_in_python(
 
 
 def run_scan(
-    step: Step, init: Any, xs: Any, length: int, reverse: bool, reconcile: Reconcile
-) -> tuple[Any, Any]:
+    step: Step, init: tree.Tree, xs: tree.Tree, length: Size, reverse: bool, reconcile: Reconcile
+) -> tuple[tree.Tree, tree.Tree]:
     """`scan`, on containers of tensors that are known to fit."""
-    if not is_unknown(length) and length and not stages_control_flow():
+    if not isinstance(length, Dim) and length and not stages_control_flow():
         return _scan_in_python(step, init, xs, length, reverse, reconcile)
-    row = tree.map(lambda x: stand_in(TensorSpec(x.shape[1:], x.dtype)), xs)
-    init, body = _settled(step, init, [row], reconcile, "step")
-    written, read, count = list(body.written.values()), _only_read(body), len(tree.leaves(init))
+    row = tree.map(lambda x: placeholder(TensorSpec(x.shape[1:], x.dtype)), xs)
+    init, body = _trace_with_stable_carry(step, init, [row], reconcile, "step")
+    written, read, count = (
+        list(body.written.values()),
+        _read_only_captures(body),
+        len(tree.leaves(init)),
+    )
     carried = [*body.arguments[:count], *body.before(written)]
     stacked = body.results[count:]
     # Reverse mode needs the carry from before each step. Where it is not used, it is pruned.
@@ -158,11 +176,21 @@ def run_scan(
         reverse=reverse,
     )
     write_back(written, outputs[count : len(carried)])
-    result: tuple[Any, Any] = body.shaped([*outputs[:count], *outputs[len(carried) :]])
+    result: tuple[tree.Tree, tree.Tree] = body.shaped([*outputs[:count], *outputs[len(carried) :]])
     return result
 
 
-def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+@overload
+def while_loop(
+    cond: Callable[[Tensors], TensorLike], body: Callable[[Tensors], Tensors], init: Tensors
+) -> Tensors: ...
+@overload
+def while_loop(
+    cond: Callable[[tree.Tree], TensorLike], body: Callable[[tree.Tree], tree.Tree], init: tree.Tree
+) -> tree.Tree: ...
+def while_loop(
+    cond: Callable[[tree.Tree], TensorLike], body: Callable[[tree.Tree], tree.Tree], init: tree.Tree
+) -> tree.Tree:
     """Starting from `init`, replace the carry by `body(carry)` for as long as `cond(carry)` holds.
 
     Unlike Python's `while`, this can be traced and mapped. The carry may be nested, and must keep
@@ -170,19 +198,21 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     """
     check_callable("while_loop", cond=cond, body=body)
 
-    def tested(carry: Any) -> tuple[Tensor, Any]:
+    def with_condition(carry: tree.Tree) -> tuple[Tensor, tree.Tree]:
         return as_predicate(cond(fresh(carry)), "the condition of while_loop"), carry
 
-    def step(state: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
-        return tested(_SAME_CARRY(fresh(body(fresh(state[1])), "carry"), state[1]))
+    def step(state: tuple[Tensor, tree.Tree]) -> tuple[Tensor, tree.Tree]:
+        return with_condition(_SAME_CARRY(fresh(body(fresh(state[1])), "carry"), state[1]))
 
-    def reconcile(mine: tuple[Tensor, Any], other: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
+    def reconcile(
+        mine: tuple[Tensor, tree.Tree], other: tuple[Tensor, tree.Tree]
+    ) -> tuple[Tensor, tree.Tree]:
         return mine[0], _SAME_CARRY(mine[1], other[1])
 
-    return run_while(step, tested(fresh(init, "init")), reconcile)[1]
+    return run_while(step, with_condition(fresh(init, "init")), reconcile)[1]
 
 
-def _length_of(xs: Any, length: Any) -> dims.Size:
+def _length_of(xs: tree.Tree, length: SupportsIndex | None) -> Size:
     leaves, structure = tree.flatten(xs)
     lengths = {}
     if length is not None:
@@ -192,7 +222,7 @@ def _length_of(xs: Any, length: Any) -> dims.Size:
             raise ArgumentError(
                 f"the length of a scan is a fixed integer; use un.while_loop otherwise ({error})"
             ) from None
-        if dims.bounds(length)[1] < 0:
+        if dims.bounds(lengths["length"])[1] < 0:
             raise ArgumentError(f"the length of a scan cannot be negative, but is {length}")
     for leaf, path in zip(leaves, tree.paths(structure, "xs"), strict=True):
         if not leaf.shape:
@@ -210,14 +240,32 @@ def _length_of(xs: Any, length: Any) -> dims.Size:
     return first
 
 
+@overload
 def scan(
-    step: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any = None,
+    step: Callable[[Tensors, tree.Tree], tuple[Tensors, tree.Tree]],
+    init: Tensors,
+    xs: tree.Tree = None,
     *,
-    length: int | None = None,
+    length: SupportsIndex | None = None,
     reverse: bool = False,
-) -> tuple[Any, Any]:
+) -> tuple[Tensors, tree.Tree]: ...
+@overload
+def scan(
+    step: Callable[[tree.Tree, tree.Tree], tuple[tree.Tree, tree.Tree]],
+    init: tree.Tree,
+    xs: tree.Tree = None,
+    *,
+    length: SupportsIndex | None = None,
+    reverse: bool = False,
+) -> tuple[tree.Tree, tree.Tree]: ...
+def scan(
+    step: Callable[[tree.Tree, tree.Tree], tuple[tree.Tree, tree.Tree]],
+    init: tree.Tree,
+    xs: tree.Tree = None,
+    *,
+    length: SupportsIndex | None = None,
+    reverse: bool = False,
+) -> tuple[tree.Tree, tree.Tree]:
     """Run `carry, y = step(carry, x)` for each row `x` of `xs`. Gives the last carry, and all `y`.
 
     Each of these may be nested or None. With `reverse`, the rows are taken last first, and each
@@ -225,7 +273,7 @@ def scan(
     """
     check_callable("scan", step=step)
 
-    def checked(carry: Any, x: Any) -> tuple[Any, Any]:
+    def checked_step(carry: tree.Tree, x: tree.Tree) -> tuple[tree.Tree, tree.Tree]:
         result = step(carry, x)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ArgumentError(
@@ -235,5 +283,5 @@ def scan(
 
     xs = fresh(xs, "xs")
     return run_scan(
-        checked, fresh(init, "init"), xs, _length_of(xs, length), bool(reverse), _SAME_CARRY
+        checked_step, fresh(init, "init"), xs, _length_of(xs, length), bool(reverse), _SAME_CARRY
     )

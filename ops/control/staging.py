@@ -1,7 +1,7 @@
 """Tracing a callback into a graph that reads nothing but its parameters."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from unified.core import tree
 from unified.core.context import current_frame
@@ -17,19 +17,23 @@ from unified.graph.capture import result_handles, trace
 from unified.graph.context import GraphContext
 from unified.graph.ir import Graph, Value
 
+#: Tensors, alone or in a plain container. Control flow gives these back with the same type, while
+#: Python scalars and NumPy arrays come back as tensors.
+Tensors = TypeVar("Tensors", bound=Tensor | tuple[Tensor, ...] | list[Tensor] | dict[str, Tensor])
 
-def fresh(value: Any, root: str = "result") -> Any:
+
+def fresh(value: tree.Tree, root: str = "result") -> tree.Tree:
     """A container of tensors, arrays and numbers, with each in a new box. Errors call it `root`."""
     handles, structure = result_handles(value, root)
     return tree.unflatten(structure, boxes(handles))
 
 
-def stand_in(like: HasSpec) -> Tensor:
+def placeholder(like: HasSpec) -> Tensor:
     """A tensor that has a spec but no value."""
     return Tensor(Token(like))
 
 
-def as_predicate(value: TensorLike, name: str) -> Tensor:
+def as_predicate(value: TensorLike | None, name: str) -> Tensor:
     """The truth of one element, as a boolean scalar."""
     if value is None:
         raise DTypeError(f"{name} should be true or false, but is None")
@@ -72,12 +76,12 @@ class Body:
     """A callback, traced for arguments like these containers of tensors."""
 
     def __init__(
-        self, function: Callable[..., Any], args: Sequence[Any], context: NestedContext
+        self, function: Callable[..., tree.Tree], args: Sequence[tree.Tree], context: NestedContext
     ) -> None:
         leaves, structure = tree.flatten(tuple(args))
         around = subgraph_contexts(current_frame())
 
-        def flat(*tensors: Tensor) -> Any:
+        def flat(*tensors: Tensor) -> tree.Tree:
             # New boxes, so that a write to an argument counts for nothing outside.
             arguments = tree.unflatten(structure, boxes([x.handle for x in tensors]))
             with entering(around):
@@ -94,11 +98,11 @@ class Body:
         self._after = dict(zip(self.written, graph.outputs[count:], strict=True))
 
     @property
-    def result(self) -> Any:
-        """What it gives, with a stand-in for each tensor."""
-        return self.shaped([stand_in(value.spec) for value in self.results])
+    def result(self) -> tree.Tree:
+        """What it gives, with a placeholder for each tensor."""
+        return self.shaped([placeholder(value.spec) for value in self.results])
 
-    def shaped(self, tensors: Iterable[Tensor]) -> Any:
+    def shaped(self, tensors: Iterable[Tensor]) -> tree.Tree:
         """The first of these tensors, in the containers of its result."""
         return tree.unflatten(self.trace.structure, tensors)
 

@@ -1,1 +1,5 @@
-"""Meeting other code: NumPy's protocols, DLPack, the Array API, and the user's own ops."""
+"""Meeting other code: NumPy's protocols, DLPack, the Array API, and the user's own ops.
+
+Read `methods` first: it gives `Tensor` the functions of `numpy_dispatch` and `dlpack`.
+`dtype_functions` has the Array API's inspection, and `user_ops` has `define_op`.
+"""

@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core import tree
 from unified.core.errors import ArgumentError, DroppedGradientError, TracingError
+from unified.core.handles import Array
+from unified.core.tensor.dispatch import TensorLike
 from unified.core.tensor.tensor import Tensor, library
 from unified.ops.array.indexing import scatter_add
 from unified.ops.basic.creation import asarray
@@ -21,7 +24,7 @@ _OF_SPECS = {"shape", "ndim", "size", "iscomplexobj", "isrealobj", "common_type"
 _OF_VALUES = {"array_equiv", "may_share_memory", "shares_memory"}
 _EXPORTS = {"array2string", "array_repr", "array_str", "save", "savetxt", "savez"}
 _EXPORTS |= {"savez_compressed", "copyto"}
-_FOLDS = {
+_REDUCTIONS = {
     "add.reduce": "sum",
     "multiply.reduce": "prod",
     "maximum.reduce": "max",
@@ -33,41 +36,44 @@ _FOLDS = {
     "multiply.accumulate": "cumprod",
 }
 # The defaults that no signature shows.
-_UFUNC_DEFAULTS: dict[str, Any] = {
+_UFUNC_DEFAULTS: dict[str, object] = {
     "where": True,
     "casting": "same_kind",
     "order": "K",
     "subok": True,
 }
-_HIDDEN_DEFAULTS = {"einsum": {"casting": "safe", "order": "K"}, "clip": _UFUNC_DEFAULTS}
+_HIDDEN_DEFAULTS: dict[str, dict[str, object]] = {
+    "einsum": {"casting": "safe", "order": "K"},
+    "clip": _UFUNC_DEFAULTS,
+}
 _Parameter = inspect.Parameter
 
 
-def _missing(name: str) -> ArgumentError:
+def _no_counterpart_error(name: str) -> ArgumentError:
     return ArgumentError(
         f"unified has no counterpart of {name}, so it cannot take a tensor. Write it with other "
         "functions, wrap it with un.define_op, or give it x.numpy(), which no gradient follows"
     )
 
 
-def _ours(module: str | None, name: str, full_name: str) -> Callable[..., Any]:
+def _find_counterpart(module: str | None, name: str, full_name: str) -> Callable[..., Any]:
     namespace = getattr(library.namespace, module) if module else library.namespace
     if name not in namespace.__all__:
-        raise _missing(full_name)
+        raise _no_counterpart_error(full_name)
     function: Callable[..., Any] = getattr(namespace, name)
     return function
 
 
-def _with_arrays(arguments: Any, convert: Callable[[Tensor], Any]) -> Any:
+def _convert_tensors(arguments: tree.Tree, convert: Callable[[Tensor], Array]) -> tree.Tree:
     return tree.map(lambda x: convert(x) if isinstance(x, Tensor) else x, arguments)
 
 
-def _blank(x: Tensor) -> Any:
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+def _zeros_of_spec(x: Tensor) -> Array:
+    return np.broadcast_to(np.zeros((), x.dtype), tuple(map(operator.index, x.shape)))
 
 
 @functools.cache
-def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
+def _signature(function: Callable[..., object]) -> inspect.Signature | None:
     try:
         return inspect.signature(function)
     except ValueError:
@@ -78,7 +84,7 @@ _our_signature = functools.cache(inspect.signature)
 
 
 @functools.cache
-def _renames(function: Callable[..., Any], counterpart: Callable[..., Any]) -> dict[str, str]:
+def _renames(function: Callable[..., object], counterpart: Callable[..., object]) -> dict[str, str]:
     """Our name for each of their parameters: the same one, or else the one in the same place."""
     theirs, ours = inspect.signature(function), _our_signature(counterpart)
     positional = [p for p in ours.parameters.values() if p.kind <= _Parameter.VAR_POSITIONAL]
@@ -91,8 +97,8 @@ def _renames(function: Callable[..., Any], counterpart: Callable[..., Any]) -> d
     return by_place | {name: name for name in theirs.parameters if name in ours.parameters}
 
 
-def _without_defaults(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    def is_default(value: Any, default: Any) -> bool:
+def _without_defaults(options: Mapping[str, Any], defaults: Mapping[str, object]) -> dict[str, Any]:
+    def is_default(value: object, default: object) -> bool:
         return value is default or (type(value) in (str, int) and value == default)
 
     return {
@@ -103,13 +109,13 @@ def _without_defaults(options: Mapping[str, Any], defaults: Mapping[str, Any]) -
 
 
 @functools.cache
-def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+def _defaults(function: Callable[..., object]) -> dict[str, object]:
     signature = _signature(function)
     shown = {key: p.default for key, p in signature.parameters.items()} if signature else {}
     return {"out": None} | shown | _HIDDEN_DEFAULTS.get(function.__name__, {})
 
 
-def _check_options(options: Iterable[str], ours: Callable[..., Any], name: str) -> None:
+def _check_options(options: Iterable[str], ours: Callable[..., object], name: str) -> None:
     known = _our_signature(ours).parameters
     for key in options:
         if key not in known:
@@ -119,9 +125,13 @@ def _check_options(options: Iterable[str], ours: Callable[..., Any], name: str) 
             )
 
 
-def _call_alike(
-    function: Callable[..., Any], ours: Callable[..., Any], name: str, args: Any, kwargs: Any
-) -> Any:
+def _call_counterpart(
+    function: Callable[..., object],
+    ours: Callable[..., Any],
+    name: str,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> object:
     """Call `ours` with arguments that were meant for NumPy's `function`."""
     if len(args) == 1 and not kwargs:
         return ours(*args)
@@ -132,7 +142,7 @@ def _call_alike(
         options = _without_defaults(kwargs, _defaults(function))
         out = options.pop("out", None)
         _check_options(options, ours, name)
-        return _delivered(ours(*args, **options), out, name)
+        return _store_in_out(ours(*args, **options), out, name)
     given = theirs.bind(*args, **kwargs).arguments
     given.update(given.pop("kwargs", {}))
     given = _without_defaults(given, _defaults(function))
@@ -140,10 +150,10 @@ def _call_alike(
     bound = signature.bind_partial()
     bound.arguments.update({renames.get(key, key): value for key, value in given.items()})
     _check_options(bound.arguments, ours, name)
-    return _delivered(ours(*bound.args, **bound.kwargs), out, name)
+    return _store_in_out(ours(*bound.args, **bound.kwargs), out, name)
 
 
-def _delivered(result: Any, out: Any, name: str) -> Any:
+def _store_in_out(result: Tensor, out: Tensor | Array | None, name: str) -> Tensor | Array:
     if out is None:
         return result
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
@@ -158,48 +168,58 @@ def _delivered(result: Any, out: Any, name: str) -> Any:
     return out
 
 
-def call_function(function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
+def call_function(
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
     """What a NumPy function gives when some of its arguments are tensors."""
     module, name = function.__module__, function.__name__
     if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
         return getattr(args[0], name)  # A size may be unknown, which no array's is.
-    for names, convert in ((_OF_SPECS, _blank), (_OF_VALUES, Tensor.numpy), (_EXPORTS, np.asarray)):
+    for names, convert in (
+        (_OF_SPECS, _zeros_of_spec),
+        (_OF_VALUES, Tensor.numpy),
+        (_EXPORTS, np.asarray),
+    ):
         if module == "numpy" and name in names:
-            args, kwargs = _with_arrays((args, kwargs), convert)
+            args, kwargs = _convert_tensors((args, kwargs), convert)
             return function(*args, **kwargs)
     full_name = f"{module}.{name}"
     if module not in _MODULES:
-        raise _missing(full_name)
+        raise _no_counterpart_error(full_name)
     if function is np.where and len(args) == 1:
         return library.functions["nonzero"](*args)
-    return _call_alike(function, _ours(_MODULES[module], name, full_name), full_name, args, kwargs)
+    return _call_counterpart(
+        function, _find_counterpart(_MODULES[module], name, full_name), full_name, args, kwargs
+    )
 
 
 @functools.cache
-def _for_ufunc(ufunc: np.ufunc) -> Callable[..., Any]:
+def _ufunc_counterpart(ufunc: np.ufunc) -> Callable[..., Any]:
     name = ufunc.__name__
     if getattr(np, name, None) is ufunc:
-        return _ours(None, name, f"numpy.{name}")
+        return _find_counterpart(None, name, f"numpy.{name}")
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
-        return _ours("special", name, f"scipy.special.{name}")
-    raise _missing(f"the ufunc {name}")
+        return _find_counterpart("special", name, f"scipy.special.{name}")
+    raise _no_counterpart_error(f"the ufunc {name}")
 
 
-def _cast(inputs: Sequence[Any], dtype: Any) -> Sequence[Any]:
+def _cast(inputs: Sequence[TensorLike], dtype: DTypeLike | None) -> Sequence[TensorLike]:
     return inputs if dtype is None else [asarray(x, dtype=dtype) for x in inputs]
 
 
-def _folded(fold: str, name: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+def _call_reduction(
+    reduction: str, name: str, inputs: Sequence[TensorLike], options: dict[str, Any]
+) -> Any:
     """A ufunc's `reduce` or `accumulate`, by our function of this name."""
-    ours = operator.attrgetter(fold)(library.namespace)
+    ours = operator.attrgetter(reduction)(library.namespace)
     if "dtype" not in _our_signature(ours).parameters:
         inputs = _cast(inputs, options.pop("dtype", None))
     _check_options(options, ours, name)
     return ours(*inputs, **{"axis": 0} | options)
 
 
-def _elementwise(
-    ufunc: np.ufunc, method: str, name: str, inputs: Sequence[Any], options: dict[str, Any]
+def _call_elementwise(
+    ufunc: np.ufunc, method: str, name: str, inputs: Sequence[TensorLike], options: dict[str, Any]
 ) -> Any:
     """A call of a ufunc, or its `outer`."""
     inputs = _cast(inputs, options.pop("dtype", None))
@@ -208,23 +228,25 @@ def _elementwise(
     if method == "outer":
         left, right = map(asarray, inputs)
         inputs = left.reshape(left.shape + (1,) * right.ndim), right
-    return _for_ufunc(ufunc)(*inputs)
+    return _ufunc_counterpart(ufunc)(*inputs)
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+def call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
+) -> object:
     """What a ufunc, or one of its methods, gives for tensors. `ndarray * tensor` comes here too."""
     if method == "__call__" and not options:
-        return _for_ufunc(ufunc)(*inputs)
+        return _ufunc_counterpart(ufunc)(*inputs)
     called = f"{ufunc.__name__}.{method}".removesuffix(".__call__")
     name, options = f"numpy.{called}", _without_defaults(options, _UFUNC_DEFAULTS)
     out, *other_outs = options.pop("out", [None])
     if other_outs:
         raise ArgumentError(f"{name} cannot take out= with a tensor")
     if called == "add.at":
-        _delivered(scatter_add(*inputs), inputs[0], name)
+        _store_in_out(scatter_add(*inputs), inputs[0], name)
         return None
-    if called in _FOLDS:
-        return _delivered(_folded(_FOLDS[called], name, inputs, options), out, name)
+    if called in _REDUCTIONS:
+        return _store_in_out(_call_reduction(_REDUCTIONS[called], name, inputs, options), out, name)
     if method in ("__call__", "outer"):
-        return _delivered(_elementwise(ufunc, method, name, inputs, options), out, name)
-    raise _missing(name)
+        return _store_in_out(_call_elementwise(ufunc, method, name, inputs, options), out, name)
+    raise _no_counterpart_error(name)

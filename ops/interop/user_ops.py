@@ -1,7 +1,7 @@
 """`define_op`: any NumPy or SciPy function as an op."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from attrs import frozen
@@ -22,17 +22,21 @@ from unified.core.spec import HasSpec, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply_many, as_result, as_tensor
 
+_ShapeRule: TypeAlias = Callable[..., TensorSpec | Sequence[TensorSpec]]
+
 
 @frozen
 class _UserOp:
-    """The user's kernel and shape rule, held to each other."""
+    """The user's kernel and shape rule, checked against each other."""
 
     name: str
-    user_kernel: Callable[..., Any]
-    user_infer: Callable[..., Any]
+    user_kernel: Callable[..., object]
+    user_infer: _ShapeRule
     elementwise: bool
 
-    def declared(self, operands: Sequence[HasSpec], attrs: dict[str, Any]) -> Any:
+    def declared(
+        self, operands: Sequence[HasSpec], attrs: Mapping[str, object]
+    ) -> TensorSpec | Sequence[TensorSpec]:
         """What the shape rule says: one spec, or a sequence of them."""
         shapes = [x.shape for x in operands]
         if self.elementwise:
@@ -52,25 +56,25 @@ class _UserOp:
             )
         return result
 
-    def infer(self, /, *operands: HasSpec, **attrs: Any) -> Any:
+    def infer(self, /, *operands: HasSpec, **attrs: object) -> TensorSpec | list[TensorSpec]:
         specs = [TensorSpec(y.shape, y.dtype) for y in tree.leaves(self.declared(operands, attrs))]
         return specs[0] if self.elementwise else specs
 
-    def kernel(self, /, *values: Any, **attrs: Any) -> Any:
+    def kernel(self, /, *values: Array, **attrs: object) -> Array | list[Array]:
         handles = [ArrayHandle(value) for value in values]
         declared = self.declared(handles, attrs)
         results = self.user_kernel(*[handle.numpy() for handle in handles], **attrs)
         if isinstance(declared, TensorSpec):
-            result = self._fitted(results, declared)
+            result = self._cast_to_spec(results, declared)
             return result if self.elementwise else [result]
         if not isinstance(results, tuple | list) or len(results) != len(declared):
             raise ArgumentError(
                 f"the kernel of {self.name} should give a tuple of {len(declared)} arrays, "
                 "as its shape rule says"
             )
-        return [self._fitted(*pair) for pair in zip(results, declared, strict=True)]
+        return [self._cast_to_spec(*pair) for pair in zip(results, declared, strict=True)]
 
-    def _fitted(self, result: Any, spec: TensorSpec) -> Array:
+    def _cast_to_spec(self, result: object, spec: TensorSpec) -> Array:
         array = np.asarray(result)
         problem = f"the kernel of {self.name} gave {{}}, but its shape rule says {spec}"
         if not np.can_cast(array.dtype, spec.dtype, "same_kind"):
@@ -82,8 +86,8 @@ class _UserOp:
 
 def define_op(
     op_type: str,
-    kernel: Callable[..., Any],
-    infer: Callable[..., Any],
+    kernel: Callable[..., object],
+    infer: _ShapeRule,
     *,
     elementwise: bool = False,
     replace: bool = False,
@@ -122,7 +126,7 @@ def define_op(
         reusable=False,
     )
 
-    def op_function(*operands: TensorLike, **attrs: Any) -> Any:
+    def op_function(*operands: TensorLike, **attrs: object) -> Tensor | tuple[Tensor, ...]:
         for name, value in attrs.items():
             if any(isinstance(leaf, Tensor) for leaf in tree.leaves(value)):
                 raise ArgumentError(

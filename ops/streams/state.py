@@ -1,10 +1,9 @@
 """A stream's key and position, and how the lanes of a `vmap` come to have streams of their own."""
 
-import math
-
 import numpy as np
 
-from unified.core.dims import is_unknown
+from unified.core import dims
+from unified.core.dims import Dim, Size
 from unified.core.dtypes import uint64
 from unified.core.errors import ShapeError
 from unified.core.handles import ArrayHandle
@@ -22,13 +21,13 @@ from unified.ops.streams.words import threefry
 LANE = box(ArrayHandle(np.zeros((), uint64)), OUTERMOST)
 
 
-def inner_lanes(size: int) -> Tensor:
+def inner_lanes(size: Size) -> Tensor:
     """What `LANE` is in each lane of a `vmap` that begins here."""
     return threefry(LANE, arange(size, dtype=uint64))
 
 
-def _positions(count: int) -> Tensor:
-    return arange(count, dtype=uint64) if is_unknown(count) else range_in_parts(count, uint64)
+def _positions(count: Size) -> Tensor:
+    return arange(count, dtype=uint64) if isinstance(count, Dim) else range_in_parts(count, uint64)
 
 
 class State(Variable):
@@ -54,7 +53,7 @@ class State(Variable):
                 "been stacked by vmap or scan; return what it draws, and not the generator"
             )
         key, position = (apply("Slice", self, key=(i,)) for i in (0, 1))
-        count = math.prod(shape)
+        count = dims.product(shape)
         self._store(self + to_tensor([0, count], uint64))
         blocks = position + apply("Reshape", _positions(count), shape=shape) if shape else position
         return threefry(key ^ LANE, blocks)
