@@ -54,7 +54,7 @@ class _TapeState:
 
 
 @functools.lru_cache(maxsize=1024)
-def _unread(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool]:
+def _unread_inputs(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool]:
     """The positions of the inputs that the rule does not read, and whether it reads outputs.
 
     After its leading 1, `tracked` has a binary digit for each input.
@@ -66,7 +66,7 @@ def _unread(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool]:
 
 
 class _RecordingOperation(AbstractOperation):
-    __slots__ = ("_instance", "_outer", "_records_line", "_state", "_unread")
+    __slots__ = ("_instance", "_outer", "_records_line", "_state")
 
     def __init__(
         self, outer: AbstractOperation, state: _TapeState, instance: OpInstance, records_line: bool
@@ -78,7 +78,6 @@ class _RecordingOperation(AbstractOperation):
             instance,
             records_line,
         )
-        self._unread: dict[int, tuple[Sequence[int], bool]] = {}
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         if len(handles) == 2:  # Python runs a call without a star much sooner.
@@ -91,9 +90,7 @@ class _RecordingOperation(AbstractOperation):
             flags += flags + 1 if token in tracked else flags
         if flags == 1 << len(handles):
             return outputs
-        if flags not in self._unread:
-            self._unread[flags] = _unread(self._instance.rule, flags)
-        unread, keeps_outputs = self._unread[flags]
+        unread, keeps_outputs = _unread_inputs(self._instance.rule, flags)
         values, output_tokens = [*handles], []
         for i in unread:
             if values[i].shape:  # A scalar takes no more room than its token.
