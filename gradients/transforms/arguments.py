@@ -11,7 +11,11 @@ from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed
 from unified.core.tensor.dispatch import as_tensor, boxes
-from unified.gradients.validation import check_differentiable
+from unified.gradients.validation import (
+    check_declared_fields,
+    check_differentiable,
+    not_numeric_error,
+)
 from unified.graph.capture import result_handles
 
 R = TypeVar("R")
@@ -29,15 +33,6 @@ def positions_of(argnums: Argnums, count: int) -> list[int]:
     if len(set(positions)) != len(positions):
         raise ArgumentError(f"argnums names an argument twice: {argnums!r}")
     return positions
-
-
-def not_a_field(path: str) -> ArgumentError:
-    """The error for an attribute that may have been computed from the fields beside it."""
-    return ArgumentError(
-        f"cannot differentiate with respect to {path}, which is not a field of its class: if it "
-        "was computed from the fields, their gradients would miss that. Make it a property, or, if "
-        "it is a parameter of its own, declare it as a field"
-    )
 
 
 class SelectedArguments:
@@ -60,23 +55,22 @@ class SelectedArguments:
         self._leaves, self._structure = tree.flatten(tuple([args[i] for i in self._positions]))
         self._leaf_indices = [i for i in range(len(self._leaves)) if only is None or only[i]]
         self.tensors: list[Tensor] = []
-        undeclared = tree.undeclared(self._structure)
+        check_declared_fields(self._structure, self._all_paths, only)
         for i, index in enumerate(self._leaf_indices):
-            if undeclared[index]:
-                raise not_a_field(self.paths()[i])
             try:
                 self.tensors.append(as_tensor(self._leaves[index]))
             except DTypeError as error:
-                raise DTypeError(
-                    f"cannot differentiate with respect to {self.paths()[i]}: {error.args[0]}"
-                ) from None
+                raise not_numeric_error(self.paths()[i], error) from None
             if not is_inexact(self.tensors[i].dtype):
                 check_differentiable(self.tensors[i], self.paths()[i])
 
+    def _all_paths(self) -> list[str]:
+        parts = {i: tree.flatten(self._args[i])[1] for i in self._positions}
+        return [path for i, part in parts.items() for path in tree.paths(part, f"argument {i}")]
+
     def paths(self) -> list[str]:
         """A name for each tensor, such as `argument 0['w']`."""
-        parts = {i: tree.flatten(self._args[i])[1] for i in self._positions}
-        paths = [path for i, part in parts.items() for path in tree.paths(part, f"argument {i}")]
+        paths = self._all_paths()
         return [paths[index] for index in self._leaf_indices]
 
     def call(self, function: Callable[..., R], tensors: Sequence[Tensor]) -> R:

@@ -97,6 +97,12 @@ def test_a_trace_sees_a_new_rate_and_a_restored_state(mode):
     assert_equal(step(1.0), -4.0)
 
 
+@pytest.mark.parametrize("optimizer", [SGD, Adam])
+def test_a_parameter_that_is_no_number_is_named(optimizer):
+    with pytest.raises(un.errors.DTypeError, match=r"respect to params\['layers'\]\[1\]: "):
+        optimizer({"w": START, "layers": [1.0, "relu"]})
+
+
 def test_copies_go_on_alike_and_apart():
     optimizer = Adam(nested(START), 0.1)
     descend(optimizer)

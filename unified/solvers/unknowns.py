@@ -10,7 +10,7 @@ from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import broadcasts_to
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
-from unified.gradients.transforms.arguments import not_a_field
+from unified.gradients.validation import check_declared_fields
 from unified.ops.array.flattening import ravel
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import broadcast_to
@@ -58,8 +58,7 @@ class Unknowns:
         )
         if not leaves:
             raise ArgumentError(f"{name} should hold some numbers, but is {value!r}")
-        if any(undeclared := tree.undeclared(self.structure)):
-            raise not_a_field(tree.paths(self.structure, name)[undeclared.index(True)])
+        check_declared_fields(self.structure, lambda: tree.paths(self.structure, name))
         self.name, self.leaves = name, list(map(_as_floating, leaves))
         self.vector, self.unravel = ravel(tree.unflatten(self.structure, self.leaves))
 

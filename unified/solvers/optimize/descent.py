@@ -10,10 +10,10 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.dtypes import DType, float32, float64
-from unified.core.errors import ArgumentError, ShapeError
+from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
-from unified.gradients.validation import as_derivative, check_differentiable
+from unified.gradients.validation import as_derivative, check_differentiable, not_numeric_error
 from unified.ops.basic.creation import array, to_tensor, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import stack
@@ -24,6 +24,13 @@ from unified.solvers.unknowns import as_nonnegative_scalar, as_scalar
 
 #: From the number of steps taken so far, an integer tensor, to the learning rate.
 Schedule: TypeAlias = Callable[[Tensor], TensorLike]
+
+
+def _as_parameter(leaf: TensorLike, path: str) -> Tensor:
+    try:
+        return to_tensor(leaf)
+    except DTypeError as error:
+        raise not_numeric_error(path, error) from None
 
 
 def _as_rate(value: TensorLike) -> Tensor:
@@ -74,10 +81,12 @@ class Optimizer(ABC):
         max_norm: float | None,
         moments: Sequence[str],
     ) -> None:
-        self._params = tree.map(to_tensor, params)
-        leaves, structure = tree.flatten(self._params)
+        given, structure = tree.flatten(params)
+        paths = tree.paths(structure, "params")
+        leaves = list(map(_as_parameter, given, paths))
+        self._params = tree.unflatten(structure, leaves)
         seen: dict[int, str] = {}
-        for x, path in zip(leaves, tree.paths(structure, "params"), strict=True):
+        for x, path in zip(leaves, paths, strict=True):
             check_differentiable(x, path)
             if seen.setdefault(id(x), path) != path:
                 raise ArgumentError(f"{path} is the same tensor as {seen[id(x)]}; list it once")
