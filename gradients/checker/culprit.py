@@ -33,9 +33,8 @@ def _ops_to_check(op_log: Sequence[LoggedOp]) -> list[LoggedOp]:
         seen[logged.op, logged.origin] += 1
         return seen[logged.op, logged.origin]
 
-    return sorted(
-        (logged for logged in op_log if logged.op.name not in _GRADIENT_STOPS), key=repeats
-    )[:MOST_OPS_CHECKED]
+    candidates = [logged for logged in op_log if logged.op.name not in _GRADIENT_STOPS]
+    return sorted(candidates, key=repeats)[:MOST_OPS_CHECKED]
 
 
 def _as_checked_function(logged: LoggedOp, *, plain_sum: bool) -> CheckedFunction | None:
@@ -65,11 +64,9 @@ def _as_checked_function(logged: LoggedOp, *, plain_sum: bool) -> CheckedFunctio
 
 
 def _name(logged: LoggedOp) -> str:
-    return (
-        str(logged.attrs["custom"])
-        if logged.op.name == "CustomGradient"
-        else shown_name(logged.op.name)
-    )
+    if logged.op.name == "CustomGradient":
+        return str(logged.attrs["custom"])
+    return shown_name(logged.op.name)
 
 
 def _has_users_rule(op: OpDef) -> bool:

@@ -186,11 +186,7 @@ def _transpose_reverse_rule(reverse: Rule, op: Op, *tangents: Masked | None) -> 
     return Pullback(pulled_back, [zeros_for(y) for y in op.outputs], floating)(seeds, floating)
 
 
-def _apply_user_rule(
-    rule: Callable[..., Any],
-    op: Op,
-    *tangents: Masked | None,
-) -> Derivatives:
+def _apply_user_rule(rule: Callable[..., Any], op: Op, *tangents: Masked | None) -> Derivatives:
     name, pairs = shown_name(op.definition.name), zip(op.inputs, tangents, strict=True)
     result = rule(op, *[zeros_for(x) if t is None else Tensor(t.value.handle) for x, t in pairs])
     results = result if isinstance(result, tuple | list) else [result]

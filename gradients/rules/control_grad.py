@@ -156,11 +156,12 @@ def _while(op: Op, *cotangents: Masked | None) -> Derivatives:
         split(op.inputs, len(cotangents)),
         _backward_step(op, len(cotangents)),
     )
+    last: _BackwardCarry = list(cotangents), [None] * len(fixed)
     by_init, by_fixed = run_unwind(
         lambda carry: run_again(op.attrs["body"], *carry, *fixed),
         init,
         lambda carry, state: step_back(state, carry)[0],
-        (list(cotangents), [None] * len(fixed)),
+        last,
         _match_masks,
     )
     return [*by_init, *by_fixed]

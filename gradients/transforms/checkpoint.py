@@ -7,6 +7,7 @@ from attrs import evolve
 
 from unified.core import tree, watchers
 from unified.core.context import AbstractContext, Frame, current_frame
+from unified.core.dims import Size
 from unified.core.dtypes import is_inexact
 from unified.core.handles import Array, Handle
 from unified.core.opdef import OpDef
@@ -121,7 +122,7 @@ def _checkpoint_forward(op: Op, *tangents: Masked | None) -> Duals:
 
 
 @batches("Checkpoint")
-def _checkpoint_lanes(op: OpDef, size: int, *operands: Lanes, body: Graph) -> list[Lanes]:
+def _checkpoint_lanes(op: OpDef, size: Size, *operands: Lanes, body: Graph) -> list[Lanes]:
     def run(*tensors: Tensor) -> Sequence[Tensor]:
         return call_graph(body, *tensors)
 

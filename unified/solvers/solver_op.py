@@ -70,7 +70,10 @@ class Method:
 
     def _with_sizes(self, operands: Sequence[TensorSpec], bindings: Bindings) -> "Method":
         def run(orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
-            return call_with_sizes(lambda *xs: self.run(orders, *xs), operands, bindings, *tensors)
+            results: Sequence[Tensor] = call_with_sizes(
+                lambda *xs: self.run(orders, *xs), operands, bindings, *tensors
+            )
+            return results
 
         return evolve(self, run=run, key=SizedKey(self, (*bindings.items(),)))
 
@@ -209,7 +212,7 @@ def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
 
 
 @batches("Solver")
-def map_solver(op: OpDef, size: int, *operands: Lanes, method: Method, **_: object) -> list[Lanes]:
+def map_solver(op: OpDef, size: Size, *operands: Lanes, method: Method, **_: object) -> list[Lanes]:
     """The batching rule."""
     leaves, structure = tree.flatten(operands)
 

@@ -117,10 +117,8 @@ def dormand_prince(
     times, fixed_times = sign * times, sign * fixed_times
     start, end = fixed_times[0], fixed_times[-1]
     augmented, state = _augmented_system(function, orders, fixed_y0, fixed)
-    field, control_field = (
-        _forward_time_field(function, sign, parameters),
-        _forward_time_field(augmented, sign, fixed),
-    )
+    field = _forward_time_field(function, sign, parameters)
+    control_field = _forward_time_field(augmented, sign, fixed)
 
     def try_step(last: Step, length: Tensor) -> tuple[Step, Tensor]:
         step_end = minimum(last.t1 + minimum(length, hmax), end)
@@ -161,9 +159,8 @@ def dormand_prince(
     length = maximum(_FIRST_STEP * (end - start), 10 * _SHORTEST_STEP * arithmetic.abs(start))
     first = _State(control, Step.empty(field, y0, start) if orders else None, length, to_tensor(0))
     try_step = subroutine(try_step, control, length)
-    replay_step = (
-        subroutine(replay_step, first.differentiated or control, start) if orders else replay_step
-    )
+    if first.differentiated is not None:
+        replay_step = subroutine(replay_step, first.differentiated, start)
     last, ys = scan(advance, first, (fixed_times, times))
     what = "a derivative of the solution" if orders else "the solution"
     _require_end_reached(last, end, sign, max_steps, what)
