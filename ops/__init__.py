@@ -1,9 +1,10 @@
 """The ops: each definition beside the public function that applies it.
 
-An op is one call of `opdef.define`, or of a helper over it: `elementwise.define_ufunc`,
-`array_ops.define_movement` or `special.definitions.define_special`. Whatever can be written in a
-few lines over other ops is a plain function instead, and needs no definition and no rule.
+An op is one call of `opdef.define`, or of a helper over it: `define_ufunc` and `define_movement`
+in `basic`, or `define_special` in `special`. It names each attribute once, with its check and its
+default. Whatever can be written in a few lines over other ops is a plain function instead, and
+needs no definition and no rule.
 
-Read `elementwise` and `math_ops` first, then `array_ops`. Nearly all else builds on those, and on
-`creation`, `indexing` and `reduction_ops`. Derivatives are in `gradients`.
+Read `basic` first, then `math.arithmetic`. Nearly all else builds on those, and on `array.indexing`
+and `reductions.reduce`. Derivatives are in `gradients`.
 """

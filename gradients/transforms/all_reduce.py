@@ -1,7 +1,6 @@
 """`all_reduce`, and its rule. What is differentiated is the sum of all the components' targets."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -45,11 +44,11 @@ define(
 batches("AllReduce")(leading_axes)
 
 
-def _across(reduction: str, *tensors: Tensor) -> list[Tensor]:
+def _reduce_components(reduction: str, *tensors: Tensor) -> list[Tensor]:
     return apply_many("AllReduce", *tensors, reduction=reduction)
 
 
-def all_reduce(x: Any, reduction: str = "sum") -> Any:
+def all_reduce(x: tree.Tree, reduction: str = "sum") -> tree.Tree:
     """The "sum", "mean", "prod" or "max" of the components of `x`, in every component.
 
     `x` may be a container, which is quicker than one call for each tensor. Outside a parallel
@@ -62,33 +61,33 @@ def all_reduce(x: Any, reduction: str = "sum") -> Any:
     if reduction == "mean":
         tensors = list(map(as_floating, tensors))
         wide = [to_tensor(x, np.result_type(x.dtype, np.float32)) for x in tensors]
-        *totals, count = _across("sum", *wide, to_tensor(1))
+        *totals, count = _reduce_components("sum", *wide, to_tensor(1))
         pairs = zip(totals, tensors, strict=True)
         return tree.unflatten(structure, [to_tensor(y / weaken(count), x.dtype) for y, x in pairs])
     if reduction != "max":  # Small integers widen, as they do in `sum`.
         tensors = [x if is_inexact(x.dtype) else reduce.sum(x, ()) for x in tensors]
-    return tree.unflatten(structure, _across(reduction, *tensors) if tensors else [])
+    return tree.unflatten(structure, _reduce_components(reduction, *tensors) if tensors else [])
 
 
 def _product_of_the_others(x: Tensor) -> Tensor:
     """Dividing the whole product by `x` would fail at zeros, so those are kept apart."""
     is_zero = x == 0
     usual, zero = where(is_zero, 1, x), where(is_zero, x, 0)
-    zeros, their_sum = _across("sum", astype(is_zero, int), zero)
+    zeros, their_sum = _reduce_components("sum", astype(is_zero, int), zero)
     others = zeros - is_zero
     # One other zero is its own product. That of several is flat; its curvature is not known here,
     # and the power makes that infinite in place of a made-up 0.
     rest = their_sum - zero
     of_zeros = where(others == 0, 1, where(others == 1, rest, rest**1.5))
-    return _across("prod", usual)[0] / usual * of_zeros
+    return _reduce_components("prod", usual)[0] / usual * of_zeros
 
 
 def _share_of_the_largest(x: Tensor, largest: Tensor) -> Tensor:
     is_largest = astype(x == largest, x.dtype)
-    return where(isnan(largest), np.nan, is_largest / _across("sum", is_largest)[0])
+    return where(isnan(largest), np.nan, is_largest / _reduce_components("sum", is_largest)[0])
 
 
-def _beside(output: Tensor, cotangent: Tensor) -> Tensor:
+def _on_device_of(output: Tensor, cotangent: Tensor) -> Tensor:
     """Outside the context's `with`, a seed lies on the CPU, where it would count only once."""
     return cotangent if cotangent.device == output.device else cotangent + zeros_like(output)
 
@@ -97,8 +96,8 @@ def _beside(output: Tensor, cotangent: Tensor) -> Tensor:
 def _all_reduce(op: Op, *cotangents: Masked | None) -> Derivatives:
     # A mask says nothing of the other components, so it is dropped.
     pairs = zip(cotangents, op.outputs, strict=True)
-    totals = _across(
-        "sum", *[zeros_like(y) if g is None else _beside(y, g.value) for g, y in pairs]
+    totals = _reduce_components(
+        "sum", *[zeros_like(y) if g is None else _on_device_of(y, g.value) for g, y in pairs]
     )
     gradients: list[Masked | None] = []
     for total, x, y, given, need in zip(

@@ -4,13 +4,13 @@ It passes a function's outputs through, and sends their cotangents to a backward
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn, TypeAlias, TypeVar
 
 from attrs import evolve, frozen
 
 from unified.core import tree
 from unified.core.attributes import Attribute
-from unified.core.dims import Bindings
+from unified.core.dims import Bindings, Size
 from unified.core.errors import (
     DroppedGradientError,
     MissingRuleError,
@@ -28,7 +28,8 @@ from unified.graph.ir import split
 from unified.ops.batching.context import Lanes, batches, call_batched
 from unified.ops.reductions import reduce
 
-Gradients = Sequence[Tensor | None]
+T = TypeVar("T")
+Gradients: TypeAlias = Sequence[Tensor | None]
 
 
 @frozen(eq=False, repr=False)
@@ -46,12 +47,12 @@ class Custom:
     #: From the residuals, the op's outputs and their cotangents, to a gradient or None per input.
     backward: Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[Tensor]], Gradients]
     #: Calls the function again on other inputs, for the checker.
-    again: Callable[..., Any] | None = None
+    again: Callable[..., tree.Tree] | None = None
 
     def __repr__(self) -> str:
         return self.name
 
-    def split(self, operands: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
+    def split(self, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
         """What belongs to the inputs, to the closed-over tensors, and to the residuals."""
         closed, residuals = (
             self.outputs + self.inputs,
@@ -79,7 +80,7 @@ class Custom:
         return evolve(self, backward=backward, again=None)
 
 
-def _outputs(*operands: Any, custom: Custom) -> Sequence[Any]:
+def _outputs(*operands: T, custom: Custom) -> Sequence[T]:
     return operands[: custom.outputs]
 
 
@@ -113,7 +114,7 @@ def _custom_gradient(op: Op, *cotangents: Tensor) -> Gradients:
 
 
 @forward("CustomGradient")
-def _no_forward_form(op: Op, *tangents: Masked | None) -> NoReturn:
+def _refuse_forward_mode(op: Op, *tangents: Masked | None) -> NoReturn:
     raise MissingRuleError(
         f"{op.attrs['custom'].name} has a custom gradient, which has no forward form. Use reverse "
         "mode (un.grad, un.vjp or un.jacobian), or un.define_op with un.register_forward"
@@ -121,7 +122,7 @@ def _no_forward_form(op: Op, *tangents: Masked | None) -> NoReturn:
 
 
 @batches("CustomGradient")
-def _custom_lanes(op: OpDef, size: int, *operands: Lanes, custom: Custom) -> list[Lanes]:
+def _batch_custom_gradient(op: OpDef, size: Size, *operands: Lanes, custom: Custom) -> list[Lanes]:
     outputs, others = split(operands, custom.outputs)
     inputs, _, residuals = ([(x.batched, x.weak) for x in part] for part in custom.split(operands))
 

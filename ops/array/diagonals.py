@@ -1,11 +1,14 @@
 """The diagonals and triangles of matrices."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from unified.core import dims
+from unified.core.dims import Size
 from unified.core.errors import ArgumentError, ShapeError
+from unified.core.handles import Array
 from unified.core.spec import as_shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -14,7 +17,7 @@ from unified.ops.basic.shaping import as_integer, as_view, moveaxis, reshape
 from unified.ops.math.logic import where
 
 
-def _flat_diagonal(rows: int, columns: int, offset: int) -> tuple[int, int, int]:
+def _flat_diagonal(rows: Size, columns: Size, offset: int) -> tuple[Size, Size, Size]:
     """Where a diagonal lies in a flattened matrix, as a slice's start, stop and step."""
     row, column, step = max(-offset, 0), max(offset, 0), columns + 1
     start, length = row * columns + column, dims.minimum(rows - row, columns - column)
@@ -57,7 +60,7 @@ def diag(x: TensorLike, /, k: int = 0) -> Tensor:
     return apply("Reshape", flat, shape=(size, size))
 
 
-def _heights(x: Tensor) -> Tensor:
+def _diagonal_offsets(x: Tensor) -> Tensor:
     """For each place in a matrix, the number of its diagonal. A vector stands for every row."""
     if not x.ndim:
         raise ShapeError("a triangle is part of a matrix, but this tensor has no axes")
@@ -68,18 +71,20 @@ def _heights(x: Tensor) -> Tensor:
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix in the last two axes, with zeros above its `k`th diagonal."""
     x = as_tensor(x)
-    return where(_heights(x) <= as_integer(k, "a diagonal's offset"), x, False)
+    return where(_diagonal_offsets(x) <= as_integer(k, "a diagonal's offset"), x, False)
 
 
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Each matrix in the last two axes, with zeros below its `k`th diagonal."""
     x = as_tensor(x)
-    return where(_heights(x) >= as_integer(k, "a diagonal's offset"), x, False)
+    return where(_diagonal_offsets(x) >= as_integer(k, "a diagonal's offset"), x, False)
 
 
-def _triangle_indices(find: Any, n: int, k: int, m: int | None) -> tuple[Tensor, Tensor]:
-    n, m = as_shape((n, n if m is None else m))
-    rows, columns = find(n, as_integer(k, "a diagonal's offset"), m)
+def _triangle_indices(
+    find: Callable[..., Sequence[Array]], n: int, k: int, m: int | None
+) -> tuple[Tensor, Tensor]:
+    height, width = as_shape((n, n if m is None else m))
+    rows, columns = find(height, as_integer(k, "a diagonal's offset"), width)
     return to_tensor(rows), to_tensor(columns)
 
 
@@ -93,10 +98,10 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tens
     return _triangle_indices(np.triu_indices, n, k, m)
 
 
-def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
+def diag_indices(n: Size, ndim: int = 2) -> tuple[Tensor, ...]:
     """The index of the main diagonal of a tensor that has `ndim` axes of size `n`."""
-    n, ndim = as_shape((n, ndim))
-    return tuple(arange(n) for _ in range(ndim))
+    size, count = as_shape((n, ndim))
+    return tuple(arange(size) for _ in range(count))
 
 
 def fill_diagonal(x: Tensor, /, val: TensorLike) -> None:
@@ -109,4 +114,4 @@ def fill_diagonal(x: Tensor, /, val: TensorLike) -> None:
         raise ShapeError(f"fill_diagonal takes a matrix, or more axes of one size, not {x.shape}")
     values, count = reshape(val, as_tensor(val).size), min(x.shape)
     if values.size:
-        x[diag_indices(count, x.ndim)] = values[np.arange(count) % values.size]
+        x[diag_indices(count, x.ndim)] = values[np.arange(cast(int, count)) % values.size]

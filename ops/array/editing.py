@@ -1,6 +1,6 @@
 """Adding and removing elements at positions, which set the shape and so cannot be traced."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from unified.ops.basic.creation import full, to_tensor
 from unified.ops.basic.shaping import concat, moveaxis, ravel, reshape, with_size
 
 
-def _along(x: TensorLike, axis: int | None) -> tuple[Tensor, int]:
+def _operand_and_axis(x: TensorLike, axis: int | None) -> tuple[Tensor, int]:
     x = to_tensor(x)
     return (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
 
 
-def _positions(name: str, given: Any, size: int, last: int) -> Array:
+def _positions(name: str, given: TensorLike | slice, size: int, last: int) -> Array:
     """A slice, a mask or integers up to `last`, as positions along an axis of this size."""
     if isinstance(given, slice):
         return np.arange(size)[given]
@@ -38,17 +38,19 @@ def _positions(name: str, given: Any, size: int, last: int) -> Array:
     return places.astype(int)
 
 
-def delete(x: TensorLike, /, obj: Any, axis: int | None = None) -> Tensor:
+def delete(x: TensorLike, /, obj: TensorLike | slice, axis: int | None = None) -> Tensor:
     """`x` without the positions `obj` along `axis`; by default, of `x` flattened."""
-    x, axis = _along(x, axis)
-    size = x.shape[axis]
+    x, axis = _operand_and_axis(x, axis)
+    size = cast(int, x.shape[axis])  # NumPy finds the positions, and refuses an unknown size.
     return take(x, np.delete(np.arange(size), _positions("delete", obj, size, size - 1)), axis)
 
 
-def insert(x: TensorLike, /, obj: Any, values: TensorLike, axis: int | None = None) -> Tensor:
+def insert(
+    x: TensorLike, /, obj: TensorLike | slice, values: TensorLike, axis: int | None = None
+) -> Tensor:
     """`x` with `values` put before the positions `obj` along `axis`; by default, flattened."""
-    x, axis = _along(x, axis)
-    size, new = x.shape[axis], to_tensor(values, x.dtype)
+    x, axis = _operand_and_axis(x, axis)
+    size, new = cast(int, x.shape[axis]), to_tensor(values, x.dtype)
     places = _positions("insert", obj, size, size)
     new = reshape(new, (1,) * (x.ndim - new.ndim) + new.shape)
     if not places.ndim:

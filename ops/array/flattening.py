@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 from unified.core import tree
 from unified.core.errors import ShapeError
@@ -14,14 +13,14 @@ from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import concat, reshape
 
 
-def ravel(nested: Any) -> tuple[Tensor, Callable[[TensorLike], Any]]:
+def ravel(nested: tree.Tree) -> tuple[Tensor, Callable[[TensorLike], tree.Tree]]:
     """All the elements of a container as one vector, and the function that turns one back."""
     leaves, structure = tree.flatten(nested)
     tensors = [as_tensor(leaf) for leaf in leaves]
     layout = [(x.shape, x.dtype) for x in tensors]
     ends = list(itertools.accumulate((x.size for x in tensors), initial=0))
 
-    def unravel(vector: TensorLike) -> Any:
+    def unravel(vector: TensorLike) -> tree.Tree:
         vector = as_tensor(vector)
         if not require_equal(vector.shape, (ends[-1],)):
             raise ShapeError(f"expected a vector of {ends[-1]} elements, not shape {vector.shape}")

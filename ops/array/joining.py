@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import overload
+
+from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.errors import ArgumentError, ShapeError
@@ -15,34 +17,50 @@ from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import concat, each_as, reshape
 
 
-def _with_axes(x: TensorLike, ndim: int) -> Tensor:
+def _prepend_axes(x: TensorLike, ndim: int) -> Tensor:
     """`x` with axes of size 1 in front, until it has this many."""
     tensor = to_tensor(x)
     missing = ndim - tensor.ndim
     return reshape(tensor, (1,) * missing + tensor.shape) if missing > 0 else tensor
 
 
-def _each(function: Callable[[TensorLike], Tensor], arrays: Sequence[TensorLike]) -> Any:
+def _map_arguments(
+    function: Callable[[TensorLike], Tensor], arrays: Sequence[TensorLike]
+) -> Tensor | tuple[Tensor, ...]:
     return function(arrays[0]) if len(arrays) == 1 else tuple(map(function, arrays))
 
 
-def atleast_1d(*arrays: TensorLike) -> Any:
+@overload
+def atleast_1d(x: TensorLike, /) -> Tensor: ...
+@overload
+def atleast_1d(*arrays: TensorLike) -> Tensor | tuple[Tensor, ...]: ...
+def atleast_1d(*arrays: TensorLike) -> Tensor | tuple[Tensor, ...]:
     """The tensor with at least one axis; or a tuple, if several are given."""
-    return _each(lambda x: _with_axes(x, 1), arrays)
+    return _map_arguments(lambda x: _prepend_axes(x, 1), arrays)
 
 
-def atleast_2d(*arrays: TensorLike) -> Any:
+@overload
+def atleast_2d(x: TensorLike, /) -> Tensor: ...
+@overload
+def atleast_2d(*arrays: TensorLike) -> Tensor | tuple[Tensor, ...]: ...
+def atleast_2d(*arrays: TensorLike) -> Tensor | tuple[Tensor, ...]:
     """The tensor with at least two axes, a vector as a row; or a tuple, if several are given."""
-    return _each(lambda x: _with_axes(x, 2), arrays)
+    return _map_arguments(lambda x: _prepend_axes(x, 2), arrays)
 
 
-def atleast_3d(*arrays: TensorLike) -> Any:
+@overload
+def atleast_3d(x: TensorLike, /) -> Tensor: ...
+@overload
+def atleast_3d(*arrays: TensorLike) -> Tensor | tuple[Tensor, ...]: ...
+def atleast_3d(*arrays: TensorLike) -> Tensor | tuple[Tensor, ...]:
     """As `atleast_2d`, and then a matrix gets a last axis of size 1."""
-    return _each(lambda x: y[..., None] if (y := _with_axes(x, 2)).ndim == 2 else y, arrays)
+    return _map_arguments(
+        lambda x: y[..., None] if (y := _prepend_axes(x, 2)).ndim == 2 else y, arrays
+    )
 
 
 def concatenate(
-    arrays: Sequence[TensorLike], /, axis: int | None = 0, *, dtype: Any = None
+    arrays: Sequence[TensorLike], /, axis: int | None = 0, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """NumPy's name for `concat`."""
     return concat(each_as(arrays, dtype), axis=axis)
@@ -75,7 +93,7 @@ def column_stack(arrays: Sequence[TensorLike], /) -> Tensor:
     return concat([x if x.ndim > 1 else reshape(x, (-1, 1)) for x in tensors], axis=1)
 
 
-def _nesting(blocks: Any) -> tuple[int, int]:
+def _nesting(blocks: TensorLike) -> tuple[int, int]:
     """How deep the lists go, and the most axes that a block in them has."""
     if isinstance(blocks, tuple):
         raise ArgumentError("block takes nested lists of tensors, not tuples")
@@ -87,16 +105,16 @@ def _nesting(blocks: Any) -> tuple[int, int]:
     return found[0][0] + 1, max(ndim for _, ndim in found)
 
 
-def block(arrays: Any, /) -> Tensor:
+def block(arrays: TensorLike, /) -> Tensor:
     """A tensor assembled from nested lists of blocks. The innermost lists run along axis -1."""
     depth, ndim = _nesting(arrays)
 
-    def assembled(blocks: Any, level: int) -> Tensor:
-        if not level:
-            return _with_axes(blocks, max(depth, ndim))
-        return concat([assembled(each, level - 1) for each in blocks], axis=-level)
+    def assemble(blocks: TensorLike, level: int) -> Tensor:
+        if not isinstance(blocks, list):
+            return _prepend_axes(blocks, max(depth, ndim))
+        return concat([assemble(each, level - 1) for each in blocks], axis=-level)
 
-    return assembled(arrays, depth).copy()
+    return assemble(arrays, depth).copy()
 
 
 def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
@@ -106,7 +124,7 @@ def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(x[(*[slice(None)] * axis, i)] for i in range(x.shape[axis]))
 
 
-def _split(x: TensorLike, cuts: Any, axis: int, *, evenly: bool) -> list[Tensor]:
+def _split(x: TensorLike, cuts: TensorLike, axis: int, *, evenly: bool) -> list[Tensor]:
     x = as_tensor(x)
     size = x.shape[normalize_axis(axis, x.ndim)]
     cuts = known_values(cuts, "split", "give Python integers")
@@ -126,23 +144,23 @@ def _split(x: TensorLike, cuts: Any, axis: int, *, evenly: bool) -> list[Tensor]
     return [along(x, axis, start, stop) for start, stop in itertools.pairwise(bounds)]
 
 
-def split(x: TensorLike, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def split(x: TensorLike, /, indices_or_sections: TensorLike, axis: int = 0) -> list[Tensor]:
     """`x` cut along an axis into this many equal parts, or at these positions."""
     return _split(x, indices_or_sections, axis, evenly=True)
 
 
-def array_split(x: TensorLike, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def array_split(x: TensorLike, /, indices_or_sections: TensorLike, axis: int = 0) -> list[Tensor]:
     """As `split`, but if the parts cannot be equal, the first ones are longer by one."""
     return _split(x, indices_or_sections, axis, evenly=False)
 
 
-def hsplit(x: TensorLike, /, indices_or_sections: Any) -> list[Tensor]:
+def hsplit(x: TensorLike, /, indices_or_sections: TensorLike) -> list[Tensor]:
     """`split` into columns: along axis 1, or the only axis of a vector."""
     x = as_tensor(x)
     return split(x, indices_or_sections, 1 if x.ndim > 1 else 0)
 
 
-def vsplit(x: TensorLike, /, indices_or_sections: Any) -> list[Tensor]:
+def vsplit(x: TensorLike, /, indices_or_sections: TensorLike) -> list[Tensor]:
     """`split` into rows, of a tensor with at least two axes."""
     x = as_tensor(x)
     if x.ndim < 2:

@@ -1,16 +1,16 @@
 """Reordering, repeating and padding, as plain functions over indexing and joining."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
 from unified.core import dims, shapes
-from unified.core.dims import same
+from unified.core.dims import Size, same
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.shapes import normalize_axes, normalize_axis
-from unified.core.spec import Shape, as_shape
+from unified.core.spec import Shape, ShapeLike, as_shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.graph.sizes import require_equal
@@ -29,7 +29,7 @@ from unified.ops.basic.shaping import (
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
-def broadcast_shapes(*given: Any) -> Shape:
+def broadcast_shapes(*given: ShapeLike) -> Shape:
     """The shape that these shapes broadcast to."""
     return shapes.broadcast_shapes("broadcast_shapes", *map(as_shape, given))
 
@@ -82,7 +82,7 @@ def fliplr(x: TensorLike, /) -> Tensor:
     return flip(x, 1)
 
 
-def _rolled(x: Tensor, shift: Any, axis: int) -> Tensor:
+def _roll_axis(x: Tensor, shift: SupportsIndex, axis: int) -> Tensor:
     size = x.shape[axis]
     if isinstance(shift, Tensor) and shift.dtype.kind in "iu" and not shift.shape:
         return take(x, arange(size) - shift.astype(int) % dims.maximum(size, 1), axis)
@@ -90,7 +90,12 @@ def _rolled(x: Tensor, shift: Any, axis: int) -> Tensor:
     return concat([along(x, axis, cut, None), along(x, axis, None, cut)], axis=axis)
 
 
-def roll(x: TensorLike, /, shift: Any, axis: int | Sequence[int] | None = None) -> Tensor:
+def roll(
+    x: TensorLike,
+    /,
+    shift: SupportsIndex | Iterable[SupportsIndex],
+    axis: int | Sequence[int] | None = None,
+) -> Tensor:
     """`x` shifted along axes, or as if flattened; what leaves one end comes in at the other.
 
     A shift may be a traced integer.
@@ -102,13 +107,15 @@ def roll(x: TensorLike, /, shift: Any, axis: int | Sequence[int] | None = None) 
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ArgumentError(f"roll needs one shift, or one for each axis of {axis}, not {shift}")
     for i in range(len(axes) if len(shifts) == 1 else len(shifts)):
-        result = _rolled(
+        result = _roll_axis(
             result, shifts[i % len(shifts)], normalize_axis(axes[i % len(axes)], result.ndim)
         )
     return result
 
 
-def _stretched(x: Tensor, spaced: Sequence[int], grown: Sequence[int], shape: Shape) -> Tensor:
+def _broadcast_and_merge(
+    x: Tensor, spaced: Sequence[Size], grown: Sequence[Size], shape: Shape
+) -> Tensor:
     copies = apply("BroadcastTo", reshape(x, spaced), shape=tuple(grown))
     return apply("Reshape", copies, shape=shape)
 
@@ -118,7 +125,7 @@ def tile(x: TensorLike, repetitions: int | Sequence[int], /) -> Tensor:
     x, counts = as_tensor(x), as_shape(repetitions)
     extra = len(counts) - x.ndim
     pairs = list(zip((1,) * -extra + counts, (1,) * extra + x.shape, strict=True))
-    return _stretched(
+    return _broadcast_and_merge(
         x,
         [n for _, size in pairs for n in (1, size)],
         [n for pair in pairs for n in pair],
@@ -143,10 +150,10 @@ def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Te
         return take(x, np.repeat(np.arange(counts.size), counts.astype(int)), axis)
     count = int(counts.item())
     spaced, grown = ((*before, size, n, *after) for n in (1, count))
-    return _stretched(x, spaced, grown, (*before, size * count, *after))
+    return _broadcast_and_merge(x, spaced, grown, (*before, size * count, *after))
 
 
-def _pad_widths(pad_width: Any, ndim: int) -> list[list[int]]:
+def _pad_widths(pad_width: TensorLike, ndim: int) -> list[list[int]]:
     widths = known_values(pad_width, "pad", "give the widths as Python integers")
     fits = shapes.broadcasts_to(widths.shape, (ndim, 2))
     if not fits or widths.dtype.kind not in "iu" or (widths < 0).any():
@@ -158,17 +165,22 @@ def _pad_widths(pad_width: Any, ndim: int) -> list[list[int]]:
     return pairs
 
 
-def _margins(x: Tensor, axis: int, before: int, after: int, mode: Any) -> list[Tensor]:
+def _pad_margins(x: Tensor, axis: int, before: int, after: int, mode: str) -> list[Tensor]:
     """What goes before and after `x`, copied from `x` itself."""
-    size = x.shape[axis]
+    size = cast(int, x.shape[axis])  # NumPy finds the positions, and refuses an unknown size.
     if not size:
         raise ShapeError(f'axis {axis} is empty, so only mode="constant" can pad it, not {mode!r}')
-    sources = np.pad(np.arange(size), (before, after), mode)
+    sources = np.pad(np.arange(size), (before, after), cast(Any, mode))
     return [take(x, part, axis) for part in (sources[:before], sources[before + size :])]
 
 
 def pad(
-    x: TensorLike, /, pad_width: Any, mode: str = "constant", *, constant_values: TensorLike = 0
+    x: TensorLike,
+    /,
+    pad_width: TensorLike,
+    mode: str = "constant",
+    *,
+    constant_values: TensorLike = 0,
 ) -> Tensor:
     """`x` with margins: `pad_width` is one width, a pair (before, after), or a pair for each axis.
 
@@ -195,6 +207,6 @@ def pad(
                 for side, width in enumerate((before, after))
             )
         else:
-            first, last = _margins(result, axis, before, after, mode)
+            first, last = _pad_margins(result, axis, before, after, mode)
         result = concat([first, result, last], axis=axis)
     return result

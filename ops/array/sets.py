@@ -3,10 +3,11 @@
 NumPy finds the positions. The values are then taken from the input, which keeps their gradient.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 
+from unified.core.dims import Size
 from unified.core.dtypes import bool_, int64
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.shapes import normalize_axis
@@ -58,7 +59,7 @@ def flatnonzero(x: TensorLike, /) -> Tensor:
     return nonzero(ravel(x))[0]
 
 
-def _distinct(x: TensorLike, axis: int | None = None, *, equal_nan: bool = False) -> UniqueAll:
+def _unique_all(x: TensorLike, axis: int | None = None, *, equal_nan: bool = False) -> UniqueAll:
     x = as_tensor(x)
     axis = None if axis is None else normalize_axis(axis, x.ndim)
     values = known_values(x, "unique", "use un.sort, or call it outside the function")
@@ -71,26 +72,29 @@ def unique_values(x: TensorLike, /) -> Tensor:
 
     The gradient of a value goes to its first occurrence.
     """
-    return _distinct(x).values
+    return _unique_all(x).values
 
 
 def unique_counts(x: TensorLike, /) -> UniqueCounts:
     """`unique_values`, and how often each occurs."""
-    found = _distinct(x)
+    found = _unique_all(x)
     return UniqueCounts(found.values, found.counts)
 
 
 def unique_inverse(x: TensorLike, /) -> UniqueInverse:
     """`unique_values`, and for each element of `x` its position among them."""
-    found = _distinct(x)
+    found = _unique_all(x)
     return UniqueInverse(found.values, found.inverse_indices)
 
 
 def unique_all(x: TensorLike, /) -> UniqueAll:
     """`unique_values`, where each first occurs in `x` flattened, the inverse, and the counts."""
-    return _distinct(x)
+    return _unique_all(x)
 
 
+@overload
+def unique(x: TensorLike, /, *, axis: int | None = None, equal_nan: bool = True) -> Tensor: ...
+@overload
 def unique(
     x: TensorLike,
     /,
@@ -100,9 +104,19 @@ def unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
-) -> Any:
+) -> Tensor | tuple[Tensor, ...]: ...
+def unique(
+    x: TensorLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Tensor | tuple[Tensor, ...]:
     """The distinct values, or slices along `axis`; then the parts of `unique_all` asked for."""
-    values, *others = _distinct(x, axis, equal_nan=equal_nan)
+    values, *others = _unique_all(x, axis, equal_nan=equal_nan)
     wanted = zip(others, (return_index, return_inverse, return_counts), strict=True)
     extras = [part for part, asked in wanted if asked]
     return (values, *extras) if extras else values
@@ -114,7 +128,7 @@ def bincount(
     weights: TensorLike | None = None,
     minlength: int = 0,
     *,
-    length: int | None = None,
+    length: Size | None = None,
 ) -> Tensor:
     """How often each integer from 0 up occurs in the vector `x`, or the sum of its `weights`.
 

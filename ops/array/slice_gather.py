@@ -1,8 +1,7 @@
 """The ops behind indexing. `indexing` turns the user's index into these."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unified.core.attributes import (
     Attribute,
@@ -13,16 +12,17 @@ from unified.core.attributes import (
     check_size,
     or_none,
 )
-from unified.core.dims import differ
+from unified.core.dims import Size, differ
 from unified.core.dtypes import int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
 from unified.core.shapes import Key, broadcast_shapes, out_of_range, sliced_shape
 from unified.core.spec import Shape, TensorSpec
 from unified.ops.basic.shaping import define_movement
 
 
-def numpy_key(key: Key) -> tuple[Any, ...]:
+def numpy_key(key: Key) -> tuple[int | slice | None, ...]:
     """The key as NumPy writes it."""
     return tuple([slice(*entry) if isinstance(entry, tuple) else entry for entry in key])
 
@@ -36,7 +36,7 @@ def _infer_slice(x: TensorSpec, key: Key) -> TensorSpec:
     return TensorSpec(sliced_shape(key, x.shape), x.dtype)
 
 
-def _set_slice(x: Any, values: Any, key: Key) -> Any:
+def _set_slice(x: ArrayLike, values: ArrayLike, key: Key) -> Array:
     result = np.array(x)
     result[numpy_key(key)] = values
     return result
@@ -47,7 +47,7 @@ def _infer_set_slice(x: TensorSpec, values: TensorSpec, key: Key) -> TensorSpec:
     return TensorSpec(x.shape, x.dtype)
 
 
-def _unslice(values: Any, key: Key, shape: Shape) -> Any:
+def _unslice(values: Array, key: Key, shape: tuple[int, ...]) -> Array:
     result = np.zeros(shape, np.result_type(values))
     result[numpy_key(key)] = values
     return result
@@ -81,7 +81,7 @@ define_movement(
 )
 
 
-def check_index(index: Any, size: int, axis: int | None) -> Any:
+def check_index(index: ArrayLike, size: int, axis: int | None) -> Array:
     """Positions counted from the front. With no axis they are class labels, never negative."""
     index = np.asarray(index)
     _infer_check_index(TensorSpec((), index.dtype), size, axis)
@@ -94,7 +94,7 @@ def check_index(index: Any, size: int, axis: int | None) -> Any:
     return np.where(index < 0, index + size, index)
 
 
-def _infer_check_index(index: TensorSpec, size: int, axis: int | None) -> TensorSpec:
+def _infer_check_index(index: TensorSpec, size: Size, axis: int | None) -> TensorSpec:
     if index.dtype.kind not in "iu":
         raise IndexingError(
             f"an index holds integers or booleans, not {index.dtype}; cast it with un.astype"
@@ -123,7 +123,7 @@ def _infer_gather(x: TensorSpec, *indices: TensorSpec) -> TensorSpec:
     return TensorSpec(picked + x.shape[len(indices) :], x.dtype)
 
 
-def _scatter(x: Any, values: Any, *indices: Any, accumulate: bool) -> Any:
+def _scatter(x: ArrayLike, values: ArrayLike, *indices: Array, accumulate: bool) -> Array:
     result = np.array(x)
     if accumulate:
         np.add.at(result, indices, values)

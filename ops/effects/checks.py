@@ -7,13 +7,16 @@ import numpy as np
 from unified.core.attributes import Attribute, check_error, check_template, check_text
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError, UnifiedError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply_many
 
 
-def _require(holds: Any, *shown: Any, error: type[UnifiedError], message: str) -> tuple[()]:
+def _require(
+    holds: Array | bool, *shown: Any, error: type[UnifiedError], message: str
+) -> tuple[()]:
     if not np.all(holds):
         holds, *values = np.broadcast_arrays(holds, *shown)
         if holds.size:

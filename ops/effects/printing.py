@@ -1,9 +1,9 @@
 """Printing from compiled code."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unified.core import dims
 from unified.core.attributes import Attribute, check_template
@@ -17,7 +17,7 @@ _PRINTED_PER_AXIS = 6
 _MOST_PRINTED = 10**5
 
 
-def _text(template: str, *values: Any) -> str:
+def _format(template: str, *values: ArrayLike) -> str:
     try:
         return template.format(*[np.asarray(value)[()] for value in values])
     except (LookupError, ValueError, TypeError, AttributeError) as error:
@@ -26,13 +26,13 @@ def _text(template: str, *values: Any) -> str:
         ) from None
 
 
-def _print(*values: Any, template: str) -> tuple[()]:
-    print(_text(template, *values), flush=True)
+def _print(*values: ArrayLike, template: str) -> tuple[()]:
+    print(_format(template, *values), flush=True)
     return ()
 
 
 def _infer_print(*specs: TensorSpec, template: str) -> tuple[()]:
-    _text(
+    _format(
         template,
         *[np.broadcast_to(np.zeros((), x.dtype), [*map(dims.guess, x.shape)]) for x in specs],
     )

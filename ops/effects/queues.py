@@ -13,13 +13,14 @@ from unified.core import tree, watchers
 from unified.core.attributes import Attribute
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, QueueClosedError, QueueTimeoutError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec
 from unified.core.tensor.dispatch import apply_many
 from unified.graph.function import conform
 
-_SECONDS_BETWEEN_LOOKS = 0.05
+_POLL_SECONDS = 0.05
 
 
 class FIFOQueue:
@@ -28,7 +29,7 @@ class FIFOQueue:
     `enqueue` and `dequeue` are ops, so a traced function does them on every call, in order.
     """
 
-    def __init__(self, capacity: int, spec: Any) -> None:
+    def __init__(self, capacity: int, spec: tree.Tree) -> None:
         if not isinstance(capacity, int | np.integer) or capacity < 1:
             raise ArgumentError(f"a queue's capacity is a positive integer, not {capacity!r}")
         self._specs, self._structure = tree.flatten(spec)
@@ -39,7 +40,7 @@ class FIFOQueue:
                 f"spec is a TensorSpec of fixed shape, or a container of such, not {spec!r}"
             )
         self._capacity, self._closed = capacity, False
-        self._items: collections.deque[Sequence[Any]] = collections.deque()
+        self._items: collections.deque[Sequence[Array]] = collections.deque()
         self._changed = threading.Condition()
 
     def __repr__(self) -> str:
@@ -48,7 +49,7 @@ class FIFOQueue:
     def __reduce__(self) -> NoReturn:
         raise ArgumentError("a queue belongs to its process, so it cannot be copied or sent away")
 
-    def enqueue(self, item: Any, *, timeout: float | None = None) -> None:
+    def enqueue(self, item: tree.Tree, *, timeout: float | None = None) -> None:
         """Add an item, waiting while the queue is full, for at most `timeout` seconds."""
         given = tree.flatten_like(self._structure, item, "the item")
         rows = zip(given, self._specs, tree.paths(self._structure, "the item"), strict=True)
@@ -58,7 +59,7 @@ class FIFOQueue:
             watchers.refuse_export(current_frame(), tensor.handle, "a queue", repair)
         apply_many("Enqueue", *tensors, queue=self, timeout=_seconds(timeout))
 
-    def dequeue(self, *, timeout: float | None = None) -> Any:
+    def dequeue(self, *, timeout: float | None = None) -> tree.Tree:
         """Take the oldest item, waiting while there is none, for at most `timeout` seconds."""
         leaves = apply_many("Dequeue", queue=self, timeout=_seconds(timeout))
         return tree.unflatten(self._structure, leaves)
@@ -72,10 +73,10 @@ class FIFOQueue:
         while not (is_ready() or self._closed):
             if (left := deadline - time.monotonic()) <= 0:
                 raise QueueTimeoutError(f"the queue stayed {state} for {timeout} s")
-            self._changed.wait(min(left, _SECONDS_BETWEEN_LOOKS))
+            self._changed.wait(min(left, _POLL_SECONDS))
             check_cancelled()
 
-    def _put(self, values: Sequence[Any], timeout: float) -> tuple[()]:
+    def _put(self, values: Sequence[Array], timeout: float) -> tuple[()]:
         with self._changed:
             self._wait(lambda: len(self._items) < self._capacity, timeout, "full")
             if self._closed:
@@ -84,7 +85,7 @@ class FIFOQueue:
             self._changed.notify_all()
         return ()
 
-    def _take(self, timeout: float) -> Sequence[Any]:
+    def _take(self, timeout: float) -> Sequence[Array]:
         with self._changed:
             self._wait(lambda: bool(self._items), timeout, "empty")
             if not self._items:
@@ -106,7 +107,10 @@ def _seconds(timeout: float | None) -> float:
 
 
 def _define(
-    name: str, kernel: Callable[..., Any], infer: Callable[..., Any], **traits: Any
+    name: str,
+    kernel: Callable[..., Sequence[Array]],
+    infer: Callable[..., Sequence[TensorSpec]],
+    **traits: Any,
 ) -> None:
     define(
         name,

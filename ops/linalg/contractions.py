@@ -3,14 +3,15 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.dims import differ
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError, ShapeError
-from unified.core.shapes import normalize_axes
+from unified.core.shapes import Axes, normalize_axes
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.graph.sizes import require_equal
@@ -23,20 +24,23 @@ from unified.ops.math.complex_parts import conjugated
 from unified.ops.reductions import reduce
 
 
-def _paired_axes(axes: Any, a: Tensor, b: Tensor) -> tuple[Sequence[int], Sequence[int]]:
+def _paired_axes(
+    axes: int | Sequence[Axes], a: Tensor, b: Tensor
+) -> tuple[Sequence[int], Sequence[int]]:
     if isinstance(axes, np.ndarray):
         axes = axes.tolist()
     if isinstance(axes, Sequence) and len(axes) == 2:
         return normalize_axes(axes[0], a.ndim), normalize_axes(axes[1], b.ndim)
-    if not hasattr(axes, "__index__") or not 0 <= axes <= min(a.ndim, b.ndim):
+    count = cast(int, axes)
+    if not hasattr(count, "__index__") or not 0 <= count <= min(a.ndim, b.ndim):
         raise ArgumentError(
             f"for the shapes {a.shape} and {b.shape}, axes should be a count from 0 to "
             f"{min(a.ndim, b.ndim)}, or a pair of lists of axes, not {axes!r}"
         )
-    return range(a.ndim - operator.index(axes), a.ndim), range(axes)
+    return range(a.ndim - operator.index(count), a.ndim), range(count)
 
 
-def tensordot(x1: TensorLike, x2: TensorLike, /, axes: Any = 2) -> Tensor:
+def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[Axes] = 2) -> Tensor:
     """The sum of products over the last `axes` axes of `x1` and as many first ones of `x2`.
 
     `axes` may also be a pair of lists, which name the axes of each.
@@ -134,7 +138,12 @@ def cross(
 
 
 def trace(
-    a: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
+    a: TensorLike,
+    /,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The sum along a diagonal of the axes `axis1` and `axis2`; `offset` above the main one."""
     return reduce.sum(diagonal(a, offset, axis1, axis2), -1, dtype=dtype)

@@ -1,9 +1,10 @@
 """Determinants, and the cofactors that are their gradient."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -39,10 +40,10 @@ def _infer_slogdet(a: TensorSpec) -> list[TensorSpec]:
     return [sign, TensorSpec(sign.shape, real_dtype(a.dtype))]
 
 
-def _pivots(a: Any) -> Any:
+def _pivots(a: Array) -> Array:
     """For each matrix, numbers whose product is its determinant."""
 
-    def one(a: Any) -> list[Any]:
+    def one(a: Array) -> list[Array]:
         factors, rows, _ = routine("getrf", a.dtype)(a)
         return [factors.diagonal(), rows]
 
@@ -54,20 +55,21 @@ def _pivots(a: Any) -> Any:
     return np.where(rows == np.arange(a.shape[-1]), pivots, -pivots)
 
 
-def _sign_and_log(a: Any) -> tuple[Any, Any]:
+def _sign_and_log(a: Array) -> tuple[Array, Array]:
     pivots = _pivots(a)
     return np.sign(pivots).prod(-1), np.log(np.abs(pivots)).sum(-1)
 
 
-def _slogdet(a: Any) -> list[Any]:
+def _slogdet(a: Array) -> list[Array]:
     sign, log = _sign_and_log(a)
     return [(sign + 0).astype(a.dtype), log.astype(real_dtype(a.dtype))]  # The sum clears -0.
 
 
-def _det(a: Any) -> Any:
+def _det(a: Array) -> Array:
     # A product of the pivots could overflow on its way to a result that does not.
     sign, log = _sign_and_log(a)
-    return ((sign + 0) * np.exp(log)).astype(a.dtype)
+    result: Array = ((sign + 0) * np.exp(log)).astype(a.dtype)
+    return result
 
 
 def _infer_cofactors(a: TensorSpec) -> TensorSpec:
@@ -75,7 +77,7 @@ def _infer_cofactors(a: TensorSpec) -> TensorSpec:
     return a
 
 
-def _cofactors_of_one(a: Any) -> list[Any]:
+def _cofactors_of_one(a: Array) -> list[Array]:
     factors, rows, _ = routine("getrf", a.dtype)(a)
     # The adjugate of U grows by a row and a column at a time. With no division, any rank will do.
     adjugate, minor = np.zeros_like(factors), 1.0
@@ -88,7 +90,7 @@ def _cofactors_of_one(a: Any) -> list[Any]:
     return [sign * routine("laswp", a.dtype)(cofactors, rows, inc=-1)]
 
 
-def _cofactors(a: Any) -> Any:
+def _cofactors(a: Array) -> Array:
     return each_matrix(_cofactors_of_one, [_infer_cofactors(spec_like(a))], a)[0] if a.size else a
 
 

@@ -2,18 +2,19 @@
 
 import collections
 import itertools
-import math
 import string
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import EllipsisType
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core import dims
-from unified.core.dims import is_unknown, same
+from unified.core.dims import Size, is_unknown, same
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply
+from unified.core.tensor.dispatch import TensorLike, apply
 from unified.graph.sizes import require_equal
 from unified.ops.array.diagonals import diagonal
 from unified.ops.array.indexing import with_item
@@ -38,7 +39,7 @@ class _Term(NamedTuple):
         """The value with one axis for each group of labels."""
         axes = [[self.labels.index(label) for label in group] for group in groups]
         moved = permute_dims(self.value, [axis for group in axes for axis in group])
-        shape = tuple(math.prod(self.value.shape[axis] for axis in group) for group in axes)
+        shape = tuple(dims.product(self.value.shape[axis] for axis in group) for group in axes)
         return apply("Reshape", moved, shape=shape)
 
     def summed_to(self, needed: Collection[Label]) -> "_Term":
@@ -53,7 +54,7 @@ class _Term(NamedTuple):
 def _as_subscripts(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """The usual form of `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
 
-    def spelt(numbers: Any) -> str:
+    def to_letters(numbers: Iterable[int | EllipsisType]) -> str:
         if not isinstance(numbers, list | tuple) or not all(
             n is ... or (isinstance(n, int | np.integer) and 0 <= n < len(_LETTERS))
             for n in numbers
@@ -65,8 +66,8 @@ def _as_subscripts(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         return "".join("..." if n is ... else _LETTERS[n] for n in numbers)
 
     paired = len(arguments) // 2 * 2
-    inputs = ",".join(map(spelt, arguments[1:paired:2]))
-    return "->".join([inputs, *map(spelt, arguments[paired:])]), arguments[:paired:2]
+    inputs = ",".join(map(to_letters, arguments[1:paired:2]))
+    return "->".join([inputs, *map(to_letters, arguments[paired:])]), arguments[:paired:2]
 
 
 def _labels(text: str, hidden: int) -> list[Label]:
@@ -106,7 +107,7 @@ def _parse(subscripts: str, operands: Sequence[Tensor]) -> tuple[list[_Term], li
     return terms, result
 
 
-def _without_repeats(term: _Term) -> _Term:
+def _take_diagonals(term: _Term) -> _Term:
     """The diagonal along each label that is repeated."""
     x, labels = term
     for (i, label), (j, other) in itertools.combinations(enumerate(labels), 2):
@@ -117,15 +118,15 @@ def _without_repeats(term: _Term) -> _Term:
                     "one operand, which should be equal"
                 )
             rest = [each for axis, each in enumerate(labels) if axis not in (i, j)]
-            return _without_repeats(_Term(diagonal(x, 0, i, j), [*rest, label]))
+            return _take_diagonals(_Term(diagonal(x, 0, i, j), [*rest, label]))
     return term
 
 
-def _sizes(terms: Sequence[_Term]) -> dict[Label, int]:
-    sizes: dict[Label, int] = {}
+def _sizes(terms: Sequence[_Term]) -> dict[Label, Size]:
+    sizes: dict[Label, Size] = {}
     for x, labels in terms:
         for label, size in zip(labels, x.shape, strict=True):
-            if is_unknown(size, sizes.get(label)):
+            if is_unknown(size, sizes.get(label, 1)):
                 sizes[label] = dims.broadcast(sizes.get(label, 1), size)
             elif sizes.get(label, 1) == 1:
                 sizes[label] = size
@@ -137,7 +138,7 @@ def _sizes(terms: Sequence[_Term]) -> dict[Label, int]:
     return sizes
 
 
-def _without_stretched(term: _Term, sizes: Mapping[Label, int]) -> _Term:
+def _drop_broadcast_axes(term: _Term, sizes: Mapping[Label, Size]) -> _Term:
     """The term without the axes of size 1 that broadcasting would stretch."""
     x, labels = term
     pairs = [(x.shape[axis], sizes[label]) for axis, label in enumerate(labels)]
@@ -148,7 +149,7 @@ def _without_stretched(term: _Term, sizes: Mapping[Label, int]) -> _Term:
     return _Term(x if same(x.shape, shape) else apply("BroadcastTo", x, shape=shape), kept)
 
 
-def _product(a: _Term, b: _Term, needed: Collection[Label], sizes: Mapping[Label, int]) -> _Term:
+def _product(a: _Term, b: _Term, needed: Collection[Label], sizes: Mapping[Label, Size]) -> _Term:
     """The product, summed over the labels that the two share and nothing else needs."""
     batch = [label for label in a.labels if label in b.labels and label in needed]
     inner = [label for label in a.labels if label in b.labels and label not in needed]
@@ -160,21 +161,21 @@ def _product(a: _Term, b: _Term, needed: Collection[Label], sizes: Mapping[Label
     return _Term(reshape(product, [sizes[label] for label in labels]), labels)
 
 
-def _needed(terms: Sequence[_Term], result: Sequence[Label], *apart: int) -> set[Label]:
+def _needed_labels(terms: Sequence[_Term], result: Sequence[Label], *apart: int) -> set[Label]:
     """The labels of the result, and of all the terms but those at these positions."""
     return set(result).union(*[term.labels for i, term in enumerate(terms) if i not in apart])
 
 
 def _next_pair(
-    terms: Sequence[_Term], result: Sequence[Label], sizes: Mapping[Label, int]
+    terms: Sequence[_Term], result: Sequence[Label], sizes: Mapping[Label, Size]
 ) -> tuple[int, int]:
     """The two terms whose product frees the most memory; of those, the cheapest."""
 
     def cost(pair: tuple[int, int]) -> tuple[int, int]:
         a, b = terms[pair[0]], terms[pair[1]]
         labels = {*a.labels, *b.labels}
-        made = math.prod(sizes[label] for label in labels & _needed(terms, result, *pair))
-        work = math.prod(sizes[label] for label in labels)
+        made = dims.product(sizes[label] for label in labels & _needed_labels(terms, result, *pair))
+        work = dims.product(sizes[label] for label in labels)
         return dims.guess(made - a.value.size - b.value.size), dims.guess(work)
 
     return min(itertools.combinations(range(len(terms)), 2), key=cost)
@@ -187,13 +188,19 @@ def _as_view_of(x: Tensor, subscripts: str, result: Tensor) -> Tensor:
         return (np.einsum if isinstance(parent, np.ndarray) else einsum)(subscripts, parent)
 
     def put(parent: Tensor, new: Tensor) -> Tensor:
-        places = take(np.arange(parent.size).reshape(parent.shape))
+        places = take(np.arange(cast(int, parent.size)).reshape(parent.shape))
         return reshape(with_item(ravel(parent), places, new), parent.shape)
 
     return as_view(result, x, take, put)
 
 
-def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any = True) -> Tensor:
+def einsum(
+    subscripts: str | TensorLike,
+    /,
+    *operands: TensorLike | Sequence[int | EllipsisType],
+    dtype: DTypeLike | None = None,
+    optimize: object = True,
+) -> Tensor:
     """A sum of products in Einstein's notation, as in NumPy: `einsum("ij,jk->ik", a, b)`.
 
     The order of the products is always chosen here, greedily, so `optimize` changes nothing.
@@ -205,13 +212,13 @@ def einsum(subscripts: Any, /, *operands: Any, dtype: Any = None, optimize: Any 
     dtype = np.result_type(*[term.value.dtype for term in terms]) if dtype is None else dtype
     (first, labels), *others = terms
     only_moves = not others and set(labels) == set(result) and first.dtype == dtype
-    terms = [_without_repeats(_Term(to_tensor(x, dtype=dtype), labels)) for x, labels in terms]
+    terms = [_take_diagonals(_Term(to_tensor(x, dtype=dtype), labels)) for x, labels in terms]
     sizes = _sizes(terms)
-    terms = [_without_stretched(term, sizes) for term in terms]
-    terms = [term.summed_to(_needed(terms, result, i)) for i, term in enumerate(terms)]
+    terms = [_drop_broadcast_axes(term, sizes) for term in terms]
+    terms = [term.summed_to(_needed_labels(terms, result, i)) for i, term in enumerate(terms)]
     while len(terms) > 1:
         i, j = _next_pair(terms, result, sizes)
-        needed = _needed(terms, result, i, j)
+        needed = _needed_labels(terms, result, i, j)
         terms[i] = _product(terms[i], terms[j], needed, sizes)
         del terms[j]
     y = terms[0].arranged(*[[label] for label in result])

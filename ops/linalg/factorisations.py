@@ -6,13 +6,14 @@ are all NaN, as are those of one for which LAPACK does not converge.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 
 from unified.core.attributes import Attribute, check_flag
 from unified.core.dtypes import complex64
 from unified.core.errors import ArgumentError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -58,17 +59,17 @@ class QRResult(NamedTuple):
 
 def _define_factorisation(
     name: str,
-    one: Callable[..., Sequence[Any] | None],
+    one: Callable[..., Sequence[Array] | None],
     infer: Callable[..., list[TensorSpec]],
     **defaults: bool,
 ) -> None:
     """`one` factorises one finite matrix that has elements, or gives None if it cannot."""
 
-    def kernel(a: Any, **attrs: bool) -> list[Any]:
+    def kernel(a: Array, **attrs: bool) -> list[Array]:
         specs = infer(spec_like(a), **attrs)
         if not a.size:  # Only a complete basis can have elements.
             return [
-                np.broadcast_to(np.eye(y.shape[-1], dtype=y.dtype), y.shape)
+                np.broadcast_to(np.eye(int(y.shape[-1]), dtype=y.dtype), tuple(map(int, y.shape)))
                 if y.size
                 else np.empty(y.shape, y.dtype)
                 for y in specs
@@ -81,9 +82,10 @@ def _define_factorisation(
     batches(name)(leading_axes)
 
 
-def _phases(vectors: Any) -> Any:
+def _phases(vectors: Array) -> Array:
     """For each column, the factor that makes its largest element real and positive."""
-    return np.sign(vectors[np.abs(vectors).argmax(0), np.arange(vectors.shape[1])]).conj()
+    result: Array = np.sign(vectors[np.abs(vectors).argmax(0), np.arange(vectors.shape[1])]).conj()
+    return result
 
 
 def _infer_eigh(a: TensorSpec, vectors: bool) -> list[TensorSpec]:
@@ -91,7 +93,7 @@ def _infer_eigh(a: TensorSpec, vectors: bool) -> list[TensorSpec]:
     return [TensorSpec(a.shape[:-1], real_dtype(a.dtype)), a][: 1 + vectors]
 
 
-def _eigh(a: Any, vectors: bool) -> list[Any] | None:
+def _eigh(a: Array, vectors: bool) -> list[Array] | None:
     is_complex = a.dtype.kind == "c"
     driver = routine("heevd" if is_complex else "syevd", a.dtype)
     w, v, failed = driver(a, compute_v=vectors, lower=True, lwork=workspace_size(*a.shape))
@@ -106,7 +108,7 @@ def _infer_eig(a: TensorSpec) -> list[TensorSpec]:
     return [TensorSpec(a.shape[:-1], dtype), TensorSpec(a.shape, dtype)]
 
 
-def _eig(a: Any) -> Sequence[Any] | None:
+def _eig(a: Array) -> Sequence[Array] | None:
     try:
         return np.linalg.eig(a.astype(double_dtype(a.dtype)))
     except np.linalg.LinAlgError:
@@ -123,7 +125,7 @@ def _infer_svd(a: TensorSpec, vectors: bool, full: bool) -> list[TensorSpec]:
     return [values, left, right] if vectors else [values]
 
 
-def _svd(a: Any, vectors: bool, full: bool) -> list[Any] | None:
+def _svd(a: Array, vectors: bool, full: bool) -> list[Array] | None:
     u, s, vh, failed = routine("gesdd", a.dtype)(
         a, compute_uv=vectors, full_matrices=full, lwork=workspace_size(*a.shape)
     )
@@ -143,7 +145,7 @@ def _infer_qr(a: TensorSpec, full: bool) -> list[TensorSpec]:
     return [TensorSpec((*batch, *shape), a.dtype) for shape in ((rows, count), (count, columns))]
 
 
-def _qr(a: Any, full: bool) -> list[Any]:
+def _qr(a: Array, full: bool) -> list[Array]:
     count, lwork = len(a) if full else min(a.shape), workspace_size(*a.shape)
     packed, scales, _, _ = routine("geqrf", a.dtype)(a, lwork=lwork)
     reflectors = np.zeros((len(a), count), packed.dtype, order="F")
@@ -190,7 +192,19 @@ def eigvals(x: TensorLike, /) -> Tensor:
     return apply("Eig", as_matrices("eigvals", x, square=True))
 
 
-def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+@overload
+def svd(
+    x: TensorLike, /, full_matrices: bool = True, compute_uv: Literal[True] = True
+) -> SVDResult: ...
+@overload
+def svd(x: TensorLike, /, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Tensor: ...
+@overload
+def svd(
+    x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True
+) -> SVDResult | Tensor: ...
+def svd(
+    x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True
+) -> SVDResult | Tensor:
     """The singular value decomposition `(U, S, Vh)` of each matrix; without `compute_uv`, `S`.
 
     With `full_matrices`, `U` and `Vh` are square. A derivative is NaN or infinite if it passes
@@ -208,7 +222,13 @@ def svdvals(x: TensorLike, /) -> Tensor:
     return apply("Svd", as_matrices("svdvals", x), vectors=False)
 
 
-def qr(x: TensorLike, /, mode: str = "reduced") -> Any:
+@overload
+def qr(x: TensorLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(x: TensorLike, /, mode: Literal["r"]) -> Tensor: ...
+@overload
+def qr(x: TensorLike, /, mode: str) -> QRResult | Tensor: ...
+def qr(x: TensorLike, /, mode: str = "reduced") -> QRResult | Tensor:
     """`(Q, R)` for each matrix: orthonormal columns, and an upper triangle.
 
     With the mode "complete", `Q` is square, and a derivative through the columns that this adds

@@ -46,7 +46,7 @@ def matrix_power(x: TensorLike, n: int, /) -> Tensor:
     return result
 
 
-def _halvings(x: Tensor) -> Tensor:
+def _scaling_steps(x: Tensor) -> Tensor:
     """How often each matrix must be halved for the approximant to hold."""
     sizes = abs(stop_gradient(x))
     norms, sums = [], ones((1, x.shape[-1]))
@@ -73,7 +73,7 @@ def _expm1_near_zero(x: Tensor) -> Tensor:
     return apply("Solve", even - odd, 2 * odd)
 
 
-def _squared(state: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+def _squaring_step(state: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """Squares `rest + diag(apart)` where any squarings are left.
 
     A diagonal element near 1 keeps its 1 `apart`, or a slow mode beside a fast one would be
@@ -92,7 +92,7 @@ def expm(x: TensorLike, /) -> Tensor:
     if not x.size:
         return to_tensor(x, copy=True)
     wide = to_tensor(x, dtype=double_dtype(x.dtype))
-    halvings = _halvings(wide)
+    halvings = _scaling_steps(wide)
     start = halvings, _expm1_near_zero(wide * 0.5**halvings), ones(x.shape[:-1], dtype=bool)
-    _, rest, apart = while_loop(lambda state: reduce.any(state[0] > 0), _squared, start)
+    _, rest, apart = while_loop(lambda state: reduce.any(state[0] > 0), _squaring_step, start)
     return to_tensor(rest + diagonal_matrices(apart), dtype=x.dtype)

@@ -1,10 +1,11 @@
 """Rank, the pseudo-inverse, and least squares: what depends on which singular values count."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from unified.core.errors import ArgumentError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import OPS, define
 from unified.core.shapes import broadcasts_to
 from unified.core.spec import TensorSpec
@@ -38,10 +39,11 @@ class LstsqResult(NamedTuple):
     singular_values: Tensor
 
 
-def _pinv(a: Any, rtol: Any) -> Any:
+def _pinv(a: Array, rtol: Array) -> Array:
     s, u, vh = OPS["Svd"].kernel(a, vectors=True, full=False)
     inverses = np.where(s <= rtol[..., None] * s[..., :1], 0, 1 / s)
-    return (vh.conj().mT * inverses[..., None, :]) @ u.conj().mT
+    result: Array = (vh.conj().mT * inverses[..., None, :]) @ u.conj().mT
+    return result
 
 
 def _pinv_in_parts(a: Tensor, rtol: Tensor) -> Tensor:
@@ -69,13 +71,13 @@ define(
 batches("Pinv")(leading_axes)
 
 
-def _rounding(x: Tensor) -> float:
+def _default_rtol(x: Tensor) -> float:
     """Singular values up to this part of the largest may be nothing but rounding."""
     return max(x.shape[-2:]) * float(np.finfo(x.dtype).eps)
 
 
-def _tolerances(x: Tensor, rtol: TensorLike) -> Tensor:
-    given = to_tensor(_rounding(x) if rtol is None else rtol, dtype=real_dtype(x.dtype))
+def _tolerances(x: Tensor, rtol: TensorLike | None) -> Tensor:
+    given = to_tensor(_default_rtol(x) if rtol is None else rtol, dtype=real_dtype(x.dtype))
     return broadcast_to(given, x.shape[:-2])
 
 
@@ -83,15 +85,20 @@ def _count_above(values: Tensor, rtol: Tensor) -> Tensor:
     return reduce.sum(values > rtol[..., None] * values[..., :1], -1)
 
 
-def _without_small_values(x: Tensor, rtol: Tensor) -> Tensor:
+def _truncate_rank(x: Tensor, rtol: Tensor) -> Tensor:
     """`x` less the part that `rtol` cuts off, as the rule of Pinv holds only if nothing is cut."""
     s, u, vh = apply_many("Svd", x)
-    cut = (s <= rtol[..., None] * s[..., :1]) & (s > _rounding(x) * s[..., :1])
+    cut = (s <= rtol[..., None] * s[..., :1]) & (s > _default_rtol(x) * s[..., :1])
     return x - where(cut[..., None, :], u * s[..., None, :], 0) @ where(cut[..., None], vh, 0)
 
 
 def pinv(
-    x: TensorLike, /, rcond: TensorLike = None, hermitian: bool = False, *, rtol: TensorLike = None
+    x: TensorLike,
+    /,
+    rcond: TensorLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: TensorLike | None = None,
 ) -> Tensor:
     """The pseudo-inverse of each matrix.
 
@@ -104,11 +111,16 @@ def pinv(
     x = as_matrices("pinv", x, square=hermitian)
     x, given = hermitian_from_lower(x) if hermitian else x, rtol if rcond is None else rcond
     tolerances = _tolerances(x, given)
-    return apply("Pinv", x if given is None else _without_small_values(x, tolerances), tolerances)
+    return apply("Pinv", x if given is None else _truncate_rank(x, tolerances), tolerances)
 
 
 def matrix_rank(
-    x: TensorLike, /, tol: TensorLike = None, hermitian: bool = False, *, rtol: TensorLike = None
+    x: TensorLike,
+    /,
+    tol: TensorLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: TensorLike | None = None,
 ) -> Tensor:
     """How many singular values of each matrix exceed `tol`, or `rtol` times the largest.
 

@@ -1,12 +1,11 @@
-"""`MatMul`, the one op behind `matmul`, `products` and `einsum`."""
-
-from typing import Any
+"""`MatMul`, the one op behind `matmul`, `contractions` and `einsum`."""
 
 import numpy as np
 
 from unified.core.attributes import Attribute, check_flag
 from unified.core.dims import differ
 from unified.core.errors import ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
@@ -14,10 +13,11 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 
 
-def _matmul(a: Any, b: Any, transpose_a: bool, transpose_b: bool) -> Any:
+def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         raise ValueError  # `_infer_matmul` words it.
-    return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
+    result: Array = np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
+    return result
 
 
 def _infer_matmul(a: TensorSpec, b: TensorSpec, transpose_a: bool, transpose_b: bool) -> TensorSpec:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.dims import differ, is_unknown
+from unified.core.dims import Dim, Size, differ
 from unified.core.dtypes import DType, complex128, float16, float64
 from unified.core.errors import DTypeError, MatrixShapeError
+from unified.core.handles import Array
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
@@ -64,16 +65,16 @@ def adjoint(x: Tensor) -> Tensor:
     return conjugated(x).mT
 
 
-def triangle(size: int, *, lower: bool, strict: bool = False) -> Tensor:
+def triangle(size: Size, *, lower: bool, strict: bool = False) -> Tensor:
     """The mask of one triangle of a square matrix; if `strict`, without the diagonal."""
-    if is_unknown(size):
+    if isinstance(size, Dim):
         below = arange(size)[:, None] - arange(size)
         return (below if lower else -below) >= int(strict)
     mask = np.tri(size, k=-strict, dtype=bool)
     return to_tensor(mask if lower else mask.T)
 
 
-def on_diagonal(size: int) -> Tensor:
+def on_diagonal(size: Size) -> Tensor:
     """The mask of the diagonal of a square matrix."""
     return eye(size, dtype=bool)
 
@@ -97,17 +98,18 @@ def hermitian_from_lower(x: Tensor) -> Tensor:
 
 
 @functools.cache
-def routine(name: str, dtype: DType) -> Any:
+def routine(name: str, dtype: DType) -> Callable[..., Any]:
     """The double-precision LAPACK or BLAS routine for real operands, or for complex ones."""
     from scipy.linalg import blas, lapack
 
     name = ("z" if dtype.kind == "c" else "d") + name
-    return getattr(lapack, name, None) or getattr(blas, name)
+    function: Callable[..., Any] = getattr(lapack, name, None) or getattr(blas, name)
+    return function
 
 
 def each_matrix(
-    kernel: Callable[..., Sequence[Any]], specs: Sequence[TensorSpec], *stacks: Any
-) -> list[Any]:
+    kernel: Callable[..., Sequence[Array | float]], specs: Sequence[TensorSpec], *stacks: Array
+) -> list[Array]:
     """Arrays of these specs, from a kernel that takes one matrix of each stack."""
     results = [np.empty(spec.shape, spec.dtype) for spec in specs]
     batch = stacks[0].shape[:-2]
@@ -117,6 +119,6 @@ def each_matrix(
     return results
 
 
-def spec_like(x: Any) -> TensorSpec:
+def spec_like(x: Array) -> TensorSpec:
     """The spec of an array."""
     return TensorSpec(x.shape, x.dtype)

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from unified.core.attributes import REDUCTION_ATTRIBUTES
 from unified.core.dims import same
 from unified.core.dtypes import DType, float16, float32
 from unified.core.errors import ArgumentError, AxisError, DTypeError, MatrixShapeError
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
-from unified.core.shapes import normalize_axes, reduced_shape
+from unified.core.shapes import Axes, normalize_axes, reduced_shape
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
@@ -25,30 +26,30 @@ from unified.ops.math.arithmetic import abs, sqrt
 from unified.ops.math.complex_parts import imag, is_complex, real
 from unified.ops.math.logic import isfinite, isnan, where
 from unified.ops.reductions import reduce
-from unified.ops.reductions.reduce import Axes
 
 Order = float | str | None
 
 
-def _safe_range(dtype: DType) -> tuple[Any, Any]:
+def _safe_range(dtype: DType) -> tuple[np.floating, np.floating]:
     """The size up to which squaring is safe, and a power of two that brings any within it."""
     exponent = np.finfo(dtype).maxexp // 3
     return dtype.type(2.0**exponent), dtype.type(4.0**exponent)
 
 
-def _norm(x: Any, axis: Any, keepdims: bool) -> Any:
+def _norm(x: Array, axis: int | tuple[int, ...] | None, keepdims: bool) -> Array:
     limit, factor = _safe_range(x.dtype)
-    plain = np.sqrt(np.square(x).sum(axis, keepdims=keepdims))
+    plain: Array = np.sqrt(np.square(x).sum(axis, keepdims=keepdims))
     if ((plain < limit) & (plain > 1 / limit)).all():
         return plain
     largest = np.abs(x).max(axis, keepdims=True, initial=0)
     scale = np.where(largest > limit, factor, np.where(largest < 1 / limit, 1 / factor, 1))
-    return (np.sqrt(np.square(x / scale).sum(axis, keepdims=True)) * scale).reshape(plain.shape)
+    rescaled: Array = np.sqrt(np.square(x / scale).sum(axis, keepdims=True)) * scale
+    return rescaled.reshape(plain.shape)
 
 
-def _norm_in_parts(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+def _norm_in_parts(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     limit, factor = _safe_range(x.dtype)
-    largest = _largest(abs(x), axis)
+    largest = _max_or_zero(abs(x), axis)
     shrink = where(largest > limit, 1 / factor, where(largest < 1 / limit, factor, 1))
     length = sqrt(reduce.sum((x * shrink) ** 2, axis, keepdims=True)) / shrink
     return reshape(length, reduced_shape(x.shape, axis, keepdims))
@@ -70,7 +71,7 @@ define(
 )
 
 
-def _largest(sizes: Tensor, axis: Axes) -> Tensor:
+def _max_or_zero(sizes: Tensor, axis: Axes) -> Tensor:
     """The maximum, which is 0 if there are no elements, with its axes kept."""
     if same(sizes.size, 0):
         return zeros(reduced_shape(sizes.shape, axis, keepdims=True), dtype=sizes.dtype)
@@ -85,7 +86,7 @@ def _other_norm(x: Tensor, axes: Axes, order: float) -> Tensor:
     if order == 1 or (math.isfinite(order) and (same(x.size, 0) if order > 0 else not x.size)):
         total = reduce.sum(sizes, axes, keepdims=True)
         return total if order > 0 else total + math.inf
-    dominant = _largest(sizes, axes) if order > 0 else reduce.min(sizes, axes, keepdims=True)
+    dominant = _max_or_zero(sizes, axes) if order > 0 else reduce.min(sizes, axes, keepdims=True)
     if math.isinf(order):
         return dominant
     # A norm is homogeneous, so the scale cancels and needs no derivative.
@@ -140,7 +141,7 @@ def matrix_norm(x: TensorLike, /, *, keepdims: bool = False, ord: Order = "fro")
     if ord == "nuc":
         result = reduce.sum(parts, -1)
     else:
-        result = _largest(parts, -1) if ord in (1, 2, math.inf) else reduce.min(parts, -1)
+        result = _max_or_zero(parts, -1) if ord in (1, 2, math.inf) else reduce.min(parts, -1)
     return apply("Reshape", result, shape=reduced_shape(x.shape, (-2, -1), keepdims))
 
 
@@ -152,7 +153,7 @@ def norm(x: TensorLike, /, ord: Order = None, axis: Axes = None, keepdims: bool 
     x = as_inexact(x)
     axes = normalize_axes(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
-        order: Any = 2 if ord is None else ord
+        order = cast(float, 2 if ord is None else ord)  # `vector_norm` refuses a name.
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=order)
     if len(axes) != 2:
         raise AxisError(

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+
+from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.errors import ShapeError
@@ -37,7 +38,7 @@ def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
     return diagonals.diagonal(x, offset, -2, -1)
 
 
-def trace(x: TensorLike, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
+def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum along the diagonal of each matrix that lies `offset` above the main one."""
     x = to_tensor(x)
     check_matrices("trace", x.shape)

@@ -1,14 +1,14 @@
 """Solving square systems, and the Cholesky factor."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from unified.core.attributes import Attribute, check_flag
-from unified.core.dims import differ, same
+from unified.core.dims import Size, differ, same
 from unified.core.errors import ArgumentError, DTypeError, LinAlgError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import OpDef, define
 from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec
@@ -31,7 +31,7 @@ from unified.ops.linalg.matrices import (
 from unified.ops.math.complex_parts import conjugated
 
 
-def _singular() -> LinAlgError:
+def _singular_error() -> LinAlgError:
     return LinAlgError(
         "the matrix is singular, so it has no inverse and its system no single solution; "
         "un.linalg.pinv and un.linalg.lstsq take any matrix"
@@ -47,11 +47,11 @@ def _infer_solution(a: TensorSpec, b: TensorSpec, **_: bool) -> TensorSpec:
     return b
 
 
-def _solve(a: Any, b: Any, transpose: bool, check: bool) -> Any:
-    def one(a: Any, b: Any) -> list[Any]:
+def _solve(a: Array, b: Array, transpose: bool, check: bool) -> Array:
+    def one(a: Array, b: Array) -> list[Array]:
         factors, pivots, zero_pivot = routine("getrf", a.dtype)(a)
         if check and zero_pivot:
-            raise _singular()
+            raise _singular_error()
         return [routine("getrs", a.dtype)(factors, pivots, b, trans=transpose)[0] if b.size else b]
 
     spec = _infer_solution(spec_like(a), spec_like(b))
@@ -59,19 +59,19 @@ def _solve(a: Any, b: Any, transpose: bool, check: bool) -> Any:
 
 
 def _solve_triangular(
-    a: Any, b: Any, lower: bool, unit_diagonal: bool, transpose: bool, check: bool
-) -> Any:
-    def one(a: Any, b: Any) -> list[Any]:
+    a: Array, b: Array, lower: bool, unit_diagonal: bool, transpose: bool, check: bool
+) -> Array:
+    def one(a: Array, b: Array) -> list[Array]:
         trsm = routine("trsm", a.dtype)
         return [trsm(1.0, a, b, lower=lower, trans_a=transpose, diag=unit_diagonal)]
 
     spec = _infer_solution(spec_like(a), spec_like(b))
     if check and not a.diagonal(0, -2, -1).all():
-        raise _singular()
+        raise _singular_error()
     return each_matrix(one, [spec], a, b)[0] if b.size else b
 
 
-def _define_solve(name: str, kernel: Callable[..., Any], *options: str) -> None:
+def _define_solve(name: str, kernel: Callable[..., Array], *options: str) -> None:
     """Without `check`, a singular matrix gives NaN or infinity, and an unused solve is dropped."""
     define(
         name,
@@ -89,7 +89,7 @@ _define_solve("Solve", _solve)
 _define_solve("SolveTriangular", _solve_triangular, "lower", "unit_diagonal")
 
 
-def _as_more_columns(op_type: str, a: Tensor, b: Tensor, **attrs: bool) -> Tensor:
+def _solve_as_columns(op_type: str, a: Tensor, b: Tensor, **attrs: bool) -> Tensor:
     """Solves for the extra leading axes of `b` with one factorisation of `a`."""
     extra = range(b.ndim - a.ndim)
     behind = [axis - len(extra) for axis in extra]
@@ -99,13 +99,15 @@ def _as_more_columns(op_type: str, a: Tensor, b: Tensor, **attrs: bool) -> Tenso
 
 
 @batches("Solve", "SolveTriangular")
-def _batch_solve(op: OpDef, size: int, a: Lanes, b: Lanes, **attrs: bool) -> Any:
+def _batch_solve(
+    op: OpDef, size: Size, a: Lanes, b: Lanes, **attrs: bool
+) -> Tensor | Sequence[Lanes]:
     if a.batched:
         return leading_axes(op, size, a, b, **attrs)
-    return _as_more_columns(op.name, a.value, b.value, **attrs)
+    return _solve_as_columns(op.name, a.value, b.value, **attrs)
 
 
-def _solution(
+def _apply_solve(
     name: str, op_type: str, left: TensorLike, right: TensorLike, **attrs: bool
 ) -> Tensor:
     """Applies a solve with NumPy's rules for vectors, dtypes and broadcasting."""
@@ -124,7 +126,7 @@ def _solution(
         batch = broadcast_shapes(f"the leading axes of {name}", a.shape[:-2], b.shape[:-2])
         a = broadcast_to(a, (*batch[len(batch) + 2 - a.ndim :], *a.shape[-2:]))
         b = broadcast_to(b, (*batch, *b.shape[-2:]))
-    x = (apply if a.ndim == b.ndim else _as_more_columns)(op_type, a, b, **attrs)
+    x = (apply if a.ndim == b.ndim else _solve_as_columns)(op_type, a, b, **attrs)
     return apply("Reshape", x, shape=x.shape[:-1]) if given.ndim == 1 else x
 
 
@@ -133,7 +135,7 @@ def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
     `x2` is a vector if it has exactly one axis, and otherwise a stack of matrices.
     """
-    return _solution("solve", "Solve", x1, x2, check=True)
+    return _apply_solve("solve", "Solve", x1, x2, check=True)
 
 
 def identity_like(x: Tensor) -> Tensor:
@@ -165,7 +167,7 @@ def solve_triangular(
     """
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ArgumentError(f"trans should be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
-    return _solution(
+    return _apply_solve(
         "solve_triangular",
         "SolveTriangular",
         conjugated(to_tensor(a)) if trans in (2, "C") else a,
@@ -182,8 +184,8 @@ def _infer_cholesky(a: TensorSpec) -> TensorSpec:
     return a
 
 
-def _cholesky(a: Any) -> Any:
-    def one(a: Any) -> list[Any]:
+def _cholesky(a: Array) -> Array:
+    def one(a: Array) -> list[Array]:
         factor, failed_at = routine("potrf", a.dtype)(a, lower=True)
         if failed_at:
             raise LinAlgError(

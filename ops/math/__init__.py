@@ -1,1 +1,4 @@
-"""Elementwise functions."""
+"""Elementwise functions.
+
+Read `arithmetic` first, then `logic`. Most ops here are NumPy ufuncs, defined in one line each.
+"""

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, RangeError
+from unified.core.handles import Array
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -65,7 +65,7 @@ def divide(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return apply("Div", x1, x2)
 
 
-def _floor_divide(x: Any, y: Any) -> Any:
+def _floor_divide(x: Array, y: Array) -> Array:
     quotient = np.floor_divide(x, y)
     if quotient.dtype.kind != "f":
         return quotient
@@ -192,7 +192,7 @@ def tanh(x: TensorLike, /) -> Tensor:
     return apply("Tanh", x)
 
 
-def _power(x: Any, y: Any) -> Any:
+def _power(x: Array, y: Array) -> Array:
     if np.ndim(y):
         # NumPy takes a square root for a repeated exponent of 0.5, which rounds differently.
         # Whether an array's elements are stored once or many times must not change a result.
@@ -230,7 +230,7 @@ def logaddexp(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return apply("LogAddExp", x1, x2)
 
 
-def _div_no_nan(x: Any, y: Any) -> Any:
+def _div_no_nan(x: Array, y: Array) -> Array:
     quotient = np.true_divide(x, y)
     return np.where(np.asarray(y, quotient.dtype) == 0, 0, quotient)
 
@@ -245,7 +245,7 @@ def div_no_nan(x: TensorLike, y: TensorLike, /) -> Tensor:
     return apply("DivNoNan", x, y)
 
 
-def _add_n(*terms: Any) -> Any:
+def _add_n(*terms: Array) -> Array:
     dtype = np.result_type(*terms)
     return functools.reduce(np.add, [np.asarray(term, dtype) for term in terms])
 

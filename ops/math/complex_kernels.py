@@ -1,15 +1,15 @@
 """Kernels for the functions whose complex form NumPy gets wrong near 0 or at infinity."""
 
-from typing import Any
-
 import numpy as np
 
+from unified.core.handles import Array
 
-def _is_complex(x: Any) -> bool:
+
+def _is_complex(x: Array) -> bool:
     return isinstance(x, complex) or (hasattr(x, "dtype") and x.dtype.kind == "c")
 
 
-def expm1(x: Any) -> Any:
+def expm1(x: Array) -> Array:
     """`np.expm1`, with the special values of `exp`."""
     if not _is_complex(x):
         return np.expm1(x)
@@ -20,7 +20,7 @@ def expm1(x: Any) -> Any:
     return result
 
 
-def log1p(x: Any) -> Any:
+def log1p(x: Array) -> Array:
     """`np.log1p`, whose real part keeps its digits near 0."""
     if not _is_complex(x):
         return np.log1p(x)
@@ -29,7 +29,7 @@ def log1p(x: Any) -> Any:
     return result
 
 
-def tanh(x: Any) -> Any:
+def tanh(x: Array) -> Array:
     """`np.tanh`, whose imaginary zero at infinity has the sign that the Array API asks for."""
     if not _is_complex(x):
         return np.tanh(x)

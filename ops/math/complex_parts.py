@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unified.core.dtypes import DType, complex64
+from unified.core.handles import Array
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -23,7 +25,7 @@ def _from_parts_dtypes(x: TensorSpec, y: TensorSpec) -> Sequence[DType]:
     return [*[np.finfo(whole).dtype] * 2, whole]
 
 
-def _from_parts(x: Any, y: Any) -> Any:
+def _from_parts(x: ArrayLike, y: ArrayLike) -> Array:
     # `x + 1j * y` would make NaN of an infinite part.
     z = np.empty(np.broadcast(x, y).shape, np.result_type(np.result_type(x, y), complex64))
     z.real, z.imag = x, y

@@ -1,11 +1,11 @@
 """Comparisons, logic, bitwise ops, tests for special values, and `where`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from unified.core.dtypes import DType, bool_
+from unified.core.handles import Array
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
@@ -140,7 +140,7 @@ def isneginf(x: TensorLike, /) -> Tensor:
     return signbit(x) & isinf(x)
 
 
-def _where(condition: Any, x: Any, y: Any) -> Any:
+def _where(condition: Array, x: Array, y: Array) -> Array:
     dtype = np.result_type(x, y)
     return np.where(condition, np.asarray(x, dtype), np.asarray(y, dtype))
 

@@ -16,7 +16,7 @@ from unified.ops.math.complex_parts import from_parts, imag, is_complex, real
 from unified.ops.math.logic import isfinite, isnan, where
 
 
-def clip(x: TensorLike, /, min: TensorLike = None, max: TensorLike = None) -> Tensor:
+def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
     """Each element moved between the bounds, of which either may be None. NaN in any gives NaN.
 
     An element that lies on a bound shares the gradient equally with it.
@@ -53,7 +53,12 @@ def heaviside(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
 
 def nan_to_num(
-    x: TensorLike, /, *, nan: TensorLike = 0.0, posinf: TensorLike = None, neginf: TensorLike = None
+    x: TensorLike,
+    /,
+    *,
+    nan: TensorLike = 0.0,
+    posinf: TensorLike | None = None,
+    neginf: TensorLike | None = None,
 ) -> Tensor:
     """`x` with NaN and infinities replaced; the latter, by default, with the dtype's extremes.
 

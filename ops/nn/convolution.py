@@ -4,15 +4,14 @@ It does not pad. Both of its gradients are convolutions again, so it needs no co
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from unified.core import dims
 from unified.core.attributes import LARGEST_SIZE, Attribute, integer_in, or_unknown, tuple_of
-from unified.core.dims import differ
+from unified.core.dims import Size, differ
 from unified.core.errors import ShapeError
-from unified.core.handles import ArrayHandle
+from unified.core.handles import Array, ArrayHandle
 from unified.core.opdef import OpDef, define
 from unified.core.spec import HasSpec, TensorSpec, promote
 from unified.core.tensor import Tensor
@@ -37,11 +36,12 @@ def _infer(x: HasSpec, w: HasSpec, stride: Sequence[int], dilation: Sequence[int
     return TensorSpec((x.shape[0], *steps, w.shape[-1]), promote(x, w))
 
 
-def _convolve(x: Any, w: Any, stride: Sequence[int], dilation: Sequence[int]) -> Any:
+def _convolve(x: Array, w: Array, stride: Sequence[int], dilation: Sequence[int]) -> Array:
     count, steps = len(stride), _infer(ArrayHandle(x), ArrayHandle(w), stride, dilation).shape[:-1]
     first, *spatial, last = x.strides
     moves = [first, *np.multiply(spatial, stride), *np.multiply(spatial, dilation), last]
-    patches = np.lib.stride_tricks.as_strided(x, steps + w.shape[:-1], moves, writeable=False)
+    shape = (*map(int, steps), *w.shape[:-1])
+    patches = np.lib.stride_tricks.as_strided(x, shape, moves, writeable=False)
     return np.tensordot(patches, w, count + 1)
 
 
@@ -56,7 +56,9 @@ define(
 
 
 @batches("Convolve")
-def _lanes(op: OpDef, size: int, x: Lanes, w: Lanes, **attrs: Any) -> Tensor | Sequence[Lanes]:
+def _batch_convolve(
+    op: OpDef, size: Size, x: Lanes, w: Lanes, **attrs: object
+) -> Tensor | Sequence[Lanes]:
     if not w.batched:
         y = apply(op.name, reshape(x.value, (size * x.shape[0], *x.shape[1:])), w.value, **attrs)
         return reshape(y, (size, x.shape[0], *y.shape[1:]))

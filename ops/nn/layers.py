@@ -1,12 +1,13 @@
 """Normalisation, dropout, labels and losses, as plain functions over other ops."""
 
 import numbers
-from typing import Any
+
+from numpy.typing import DTypeLike
 
 from unified.core.dims import Dim
 from unified.core.dtypes import float16, float32, float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
-from unified.core.shapes import broadcast_shapes, broadcasts_to, normalize_axis
+from unified.core.shapes import Axes, broadcast_shapes, broadcasts_to, normalize_axis
 from unified.core.spec import as_size
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -17,13 +18,14 @@ from unified.ops.basic.shaping import expand_dims, reshape
 from unified.ops.effects.checks import require
 from unified.ops.math.arithmetic import sqrt, square
 from unified.ops.math.logic import where
-from unified.ops.reductions.reduce import Axes, mean, sum
+from unified.ops.random.generator import Generator
+from unified.ops.reductions.reduce import mean, sum
 from unified.ops.special.definitions import as_floats
 from unified.ops.special.entropy import weigh
 from unified.ops.special.exponentials import log_softmax
 
 
-def _fitting(name: str, parameter: TensorLike, x: Tensor) -> Tensor:
+def _check_broadcasts_to(name: str, parameter: TensorLike, x: Tensor) -> Tensor:
     tensor = as_tensor(parameter)
     if not broadcasts_to(tensor.shape, x.shape):
         raise ShapeError(f"{name} should broadcast to the shape {x.shape}, but has {tensor.shape}")
@@ -34,8 +36,8 @@ def _fitting(name: str, parameter: TensorLike, x: Tensor) -> Tensor:
 def layer_norm(
     x: TensorLike,
     /,
-    weight: TensorLike = None,
-    bias: TensorLike = None,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
     *,
     axis: Axes = -1,
     eps: TensorLike = 1e-5,
@@ -47,11 +49,11 @@ def layer_norm(
     scale = 1 / sqrt(mean(square(centred), axis, keepdims=True) + eps)
     result = astype(centred * scale, x.dtype, copy=False)
     if weight is not None:
-        result = result * _fitting("weight", weight, x)
-    return result if bias is None else result + _fitting("bias", bias, x)
+        result = result * _check_broadcasts_to("weight", weight, x)
+    return result if bias is None else result + _check_broadcasts_to("bias", bias, x)
 
 
-def dropout(x: TensorLike, rate: TensorLike, *, rng: Any) -> Tensor:
+def dropout(x: TensorLike, rate: TensorLike, *, rng: Generator) -> Tensor:
     """`x` with each element zeroed with probability `rate`, and the rest divided by `1 - rate`.
 
     `rng` is a generator from `un.random.default_rng`.
@@ -64,13 +66,13 @@ def dropout(x: TensorLike, rate: TensorLike, *, rng: Any) -> Tensor:
             f"rng should come from un.random.default_rng(seed), but is a "
             f"{type(rng).__module__}.{type(rng).__name__}"
         )
-    is_valid = (_fitting("rate", rate, x) >= 0) & (rate <= 1)
+    is_valid = (_check_broadcasts_to("rate", rate, x) >= 0) & (rate <= 1)
     require(is_valid, "dropout takes a rate from 0 to 1, not {}", rate)
     return where(draws >= rate, x / astype(1 - rate, x.dtype), 0)
 
 
 def one_hot(
-    labels: TensorLike, /, num_classes: int, *, dtype: Any = None, axis: int = -1
+    labels: TensorLike, /, num_classes: int, *, dtype: DTypeLike | None = None, axis: int = -1
 ) -> Tensor:
     """For each label, a 1 at its place along a new axis, and zeros elsewhere; float64 by default.
 

@@ -1,15 +1,14 @@
 """The ops of neural networks: `Relu`, `BiasAdd` and the sparse cross entropy, with its softmax."""
 
-from typing import Any
-
 import numpy as np
 
 from unified.core.attributes import Attribute, one_of
 from unified.core.dims import differ, same
 from unified.core.dtypes import int64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
-from unified.core.handles import ArrayHandle
+from unified.core.handles import Array, ArrayHandle
 from unified.core.opdef import define
+from unified.core.shapes import Axes
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
@@ -20,7 +19,6 @@ from unified.ops.basic.shaping import expand_dims
 from unified.ops.math import arithmetic
 from unified.ops.math.logic import where
 from unified.ops.reductions import reduce
-from unified.ops.reductions.reduce import Axes
 from unified.ops.special import exponentials
 
 _maximum_dtypes = ufunc_dtypes("Relu", np.maximum)
@@ -50,7 +48,7 @@ def bias_shape(x: Shape, bias: Shape, data_format: str) -> Shape:
     return bias + (1,) * (len(x) - channels - 1)
 
 
-def _bias_add(x: Any, bias: Any, data_format: str) -> Any:
+def _bias_add(x: Array, bias: Array, data_format: str) -> Array:
     shape = bias_shape(np.shape(x), np.shape(bias), data_format)
     return x + bias.reshape(shape)
 
@@ -99,13 +97,14 @@ def _infer_cross_entropy(logits: HasSpec, labels: HasSpec) -> TensorSpec:
     return TensorSpec(labels.shape, logits.dtype)
 
 
-def _cross_entropy(logits: Any, labels: Any) -> Any:
+def _cross_entropy(logits: Array, labels: Array) -> Array:
     _infer_cross_entropy(ArrayHandle(logits), ArrayHandle(labels))
     labels = check_index(labels, logits.shape[-1], None)
     shifted = logits - logits.max(-1, keepdims=True)
-    return (
+    result: Array = (
         np.log(np.exp(shifted).sum(-1)) - np.take_along_axis(shifted, labels[..., None], -1)[..., 0]
     )
+    return result
 
 
 def is_label(logits: Tensor, labels: Tensor) -> Tensor:

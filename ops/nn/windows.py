@@ -7,11 +7,12 @@ import itertools
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from attrs import evolve, frozen
 
-from unified.core.dims import differ
+from unified.core.dims import Size, differ
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import Shape
@@ -24,23 +25,24 @@ from unified.ops.reductions.reduce import max as largest, mean
 from unified.ops.special.definitions import as_floats
 
 #: One size for all spatial axes, or one for each.
-Sizes: TypeAlias = int | Sequence[int]
+Sizes: TypeAlias = int | Sequence[Size]
 #: "valid", "same", one amount for every side, or for each axis an amount or `(before, after)`.
 Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
 
 
-class _Sweep(NamedTuple):
+@frozen
+class _AxisWindow:
     """How a window moves along one spatial axis."""
 
-    length: int
+    length: Size
     window: int
     stride: int
     dilation: int
-    before: int
-    after: int
+    before: Size = 0
+    after: Size = 0
 
     @property
-    def padded(self) -> int:
+    def padded(self) -> Size:
         return self.before + self.length + self.after
 
     @property
@@ -48,7 +50,7 @@ class _Sweep(NamedTuple):
         return (self.window - 1) * self.dilation + 1
 
     @property
-    def steps(self) -> int:
+    def steps(self) -> Size:
         return (self.padded - self.span) // self.stride + 1
 
     def picks(self, offset: int) -> slice:
@@ -57,36 +59,40 @@ class _Sweep(NamedTuple):
         return slice(start, start + self.steps * self.stride, self.stride)
 
 
-def _repeated(value: Any, count: int) -> list[Any]:
+def _repeat_if_single(value: Any, count: int) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value] * count
 
 
-def _are_sizes(sizes: Sequence[Any], count: int, least: int) -> bool:
+def _are_sizes(sizes: Sequence[object], count: int, least: int) -> bool:
     return len(sizes) == count and all(
         isinstance(size, numbers.Integral) and int(size) >= least for size in sizes
     )
 
 
 def _per_axis(name: str, value: Sizes, count: int) -> list[int]:
-    sizes = _repeated(value, count)
+    sizes = _repeat_if_single(value, count)
     if not _are_sizes(sizes, count, least=1):
         raise ArgumentError(f"{name} is a positive int, or a tuple of {count}, not {value!r}")
     return [int(size) for size in sizes]
 
 
-def _same_padding(sweep: _Sweep) -> list[int]:
+def _same_padding(axis: _AxisWindow) -> list[Size]:
     """What gives `ceil(length / stride)` steps. An odd amount has its extra element at the end."""
-    steps = -(-sweep.length // sweep.stride)
-    total = max((steps - 1) * sweep.stride + sweep.span - sweep.length, 0)
+    steps = -(-axis.length // axis.stride)
+    total = max((steps - 1) * axis.stride + axis.span - axis.length, 0)
     return [total // 2, total - total // 2]
 
 
-def _margins(padding: Padding, sweeps: Sequence[_Sweep]) -> list[list[int]]:
-    count = len(sweeps)
+def _pad_widths(padding: Padding, plan: Sequence[_AxisWindow]) -> Sequence[Sequence[Size]]:
+    count = len(plan)
     if isinstance(padding, str) and padding.lower() in ("same", "valid"):
-        return [_same_padding(sweep) if padding.lower() == "same" else [0, 0] for sweep in sweeps]
-    given = _repeated(padding, count)
-    pairs = [given] if count == 1 and len(given) == 2 else [_repeated(each, 2) for each in given]
+        return [_same_padding(axis) if padding.lower() == "same" else [0, 0] for axis in plan]
+    given = _repeat_if_single(padding, count)
+    pairs = (
+        [given]
+        if count == 1 and len(given) == 2
+        else [_repeat_if_single(each, 2) for each in given]
+    )
     if len(pairs) != count or not all(_are_sizes(pair, 2, least=0) for pair in pairs):
         raise ArgumentError(
             f'padding is "valid", "same", an int that is not negative, or such an int or a pair '
@@ -95,45 +101,45 @@ def _margins(padding: Padding, sweeps: Sequence[_Sweep]) -> list[list[int]]:
     return [[int(amount) for amount in pair] for pair in pairs]
 
 
-def _plan(
+def _plan_windows(
     shape: Shape, count: int, window: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = 1
-) -> list[_Sweep]:
-    """The sweep along each of `count` spatial axes, with the options checked."""
+) -> list[_AxisWindow]:
+    """The window along each of `count` spatial axes, with the options checked."""
     if len(shape) <= count:
         layout = "(batch, length, channels)" if count == 1 else "(batch, height, width, channels)"
         raise ShapeError(f"the input should have the axes {layout}, but has shape {shape}")
     options = {"window": window, "stride": stride, "dilation": dilation}
     windows, strides, dilations = (_per_axis(name, x, count) for name, x in options.items())
     rows = zip(shape[-count - 1 : -1], windows, strides, dilations, strict=True)
-    unpadded = [_Sweep(*row, before=0, after=0) for row in rows]
-    sweeps = [
-        sweep._replace(before=before, after=after)
-        for sweep, (before, after) in zip(unpadded, _margins(padding, unpadded), strict=True)
+    unpadded = [_AxisWindow(*row) for row in rows]
+    plan = [
+        evolve(axis, before=before, after=after)
+        for axis, (before, after) in zip(unpadded, _pad_widths(padding, unpadded), strict=True)
     ]
-    if any(sweep.steps < (1 if sweep.length else 0) for sweep in sweeps):
+    if any(axis.steps < (1 if axis.length else 0) for axis in plan):
         raise ShapeError(
-            f"a window that spans {tuple(s.span for s in sweeps)} does not fit the padded input's "
-            f"{tuple(s.padded for s in sweeps)}; pad more, and check that channels come last"
+            f"a window that spans {tuple(s.span for s in plan)} does not fit the padded input's "
+            f"{tuple(s.padded for s in plan)}; pad more, and check that channels come last"
         )
-    return sweeps
+    return plan
 
 
-def _padded(x: Tensor, sweeps: Sequence[_Sweep], fill: float) -> Tensor:
-    if all(sweep.padded == sweep.length for sweep in sweeps):
+def _pad(x: Tensor, plan: Sequence[_AxisWindow], fill: float) -> Tensor:
+    if all(axis.padded == axis.length for axis in plan):
         return x
-    batch, channels = x.shape[: -len(sweeps) - 1], x.shape[-1]
-    shape = (*batch, *[sweep.padded for sweep in sweeps], channels)
-    starts = (*[0] * len(batch), *[sweep.before for sweep in sweeps], 0)
+    batch, channels = x.shape[: -len(plan) - 1], x.shape[-1]
+    shape = (*batch, *[axis.padded for axis in plan], channels)
+    starts = (*[0] * len(batch), *[axis.before for axis in plan], 0)
     key = tuple((start, start + size, 1) for start, size in zip(starts, x.shape, strict=True))
     if fill == 0:
         return apply("Unslice", x, key=key, shape=shape)
     return apply("SetSlice", full(shape, fill, dtype=x.dtype), x, key=key)
 
 
-def _patches(x: Tensor, sweeps: Sequence[_Sweep], fill: float = 0) -> Tensor:
+def _extract_patches(x: Tensor, plan: Sequence[_AxisWindow], fill: float = 0) -> Tensor:
     """What each window covers, in the shape `(*batch, *steps, window's elements, channels)`."""
-    x = _padded(x, sweeps, fill)
-    picks = [[sweep.picks(offset) for offset in range(sweep.window)] for sweep in sweeps]
+    x = _pad(x, plan, fill)
+    picks = [[axis.picks(offset) for offset in range(axis.window)] for axis in plan]
     parts = [x[..., *pick, None, :] for pick in itertools.product(*picks)]
     return concat(parts, axis=-2)
 
@@ -148,14 +154,14 @@ def _convolve(
             f"channels out) and an input has its channels last, but their shapes are {w.shape} "
             f"and {x.shape}"
         )
-    sweeps = _plan(x.shape, count, w.shape[:count], stride, padding, dilation)
-    x, batch = _padded(x, sweeps, 0), x.shape[: -count - 1]
+    plan = _plan_windows(x.shape, count, w.shape[:count], stride, padding, dilation)
+    x, batch = _pad(x, plan, 0), x.shape[: -count - 1]
     y = apply(
         "Convolve",
         reshape(x, (math.prod(batch), *x.shape[len(batch) :])),
         w,
-        stride=tuple(sweep.stride for sweep in sweeps),
-        dilation=tuple(sweep.dilation for sweep in sweeps),
+        stride=tuple(axis.stride for axis in plan),
+        dilation=tuple(axis.dilation for axis in plan),
     )
     return reshape(y, (*batch, *y.shape[1:]))
 
@@ -195,9 +201,9 @@ def _max_pool(
     x = as_tensor(x)
     if x.dtype.kind == "c":
         raise DTypeError(f"max pooling takes real numbers, not {x.dtype}; take un.abs first")
-    sweeps = _plan(x.shape, count, window, window if stride is None else stride, padding)
+    plan = _plan_windows(x.shape, count, window, window if stride is None else stride, padding)
     lowest = -math.inf if x.dtype.kind == "f" else 0 if x.dtype == bool_ else np.iinfo(x.dtype).min
-    return largest(_patches(x, sweeps, lowest), -2)
+    return largest(_extract_patches(x, plan, lowest), -2)
 
 
 def max_pool1d(
@@ -227,12 +233,12 @@ def _avg_pool(
     count_include_pad: bool,
 ) -> Tensor:
     x = as_floats("average pooling", x)
-    sweeps = _plan(x.shape, count, window, window if stride is None else stride, padding)
-    average = mean(_patches(x, sweeps), -2)
+    plan = _plan_windows(x.shape, count, window, window if stride is None else stride, padding)
+    average = mean(_extract_patches(x, plan), -2)
     if count_include_pad:
         return average
-    inside = ones((*[sweep.length for sweep in sweeps], 1), dtype=x.dtype)
-    return average / mean(_patches(inside, sweeps), -2)
+    inside = ones((*[axis.length for axis in plan], 1), dtype=x.dtype)
+    return average / mean(_extract_patches(inside, plan), -2)
 
 
 def avg_pool1d(

@@ -65,15 +65,15 @@ def cauchy(words: Tensor) -> Tensor:
     return tan(math.pi * (open_unit(words) - 0.5))
 
 
-def _upper(x: Tensor) -> Tensor:
+def _upper_half(x: Tensor) -> Tensor:
     return bitwise_right_shift(x, 32)
 
 
 def _high_product(x: Tensor, y: Tensor) -> Tensor:
     """The upper 64 bits of a product of words."""
-    x_low, x_high, y_low, y_high = x & _HALF, _upper(x), y & _HALF, _upper(y)
-    middle = x_high * y_low + _upper(x_low * y_low)
-    return x_high * y_high + _upper(middle) + _upper(x_low * y_high + (middle & _HALF))
+    x_low, x_high, y_low, y_high = x & _HALF, _upper_half(x), y & _HALF, _upper_half(y)
+    middle = x_high * y_low + _upper_half(x_low * y_low)
+    return x_high * y_high + _upper_half(middle) + _upper_half(x_low * y_high + (middle & _HALF))
 
 
 def below(span: Tensor, words: Tensor, more_words: Tensor) -> Tensor:

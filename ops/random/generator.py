@@ -2,15 +2,16 @@
 
 import copyreg
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core import tree
 from unified.core.dims import symbols_in
 from unified.core.dtypes import as_dtype, float64, int64, uint64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import normalize_axis
+from unified.core.spec import ShapeLike
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.core.tensor.variable import Variable
@@ -21,6 +22,7 @@ from unified.ops.math.arithmetic import exp, floor, sqrt
 from unified.ops.nn.primitives import softmax
 from unified.ops.random import formulas, rejection, selection
 from unified.ops.random.parameters import (
+    Seed,
     as_bound,
     covariance_factor,
     float_dtype,
@@ -49,7 +51,7 @@ class Generator:
     __module__ = "unified.random"  # A pickle may be made of one before anything asks for this name.
     __slots__ = ("_state",)
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: "Seed | None" = None) -> None:
         self._state = seeded(seed)
 
     def __repr__(self) -> str:
@@ -59,23 +61,25 @@ class Generator:
         return copyreg.__newobj__, (Generator,), self._state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: State) -> None:
-        self._state = _holding(state)._state
+        self._state = _from_state(state)._state
 
     def spawn(self, n_children: int) -> list["Generator"]:
         """New generators, independent of each other and of this one, which advances."""
-        return [_holding(State.starting(key)) for key in self._words((n_children,))]
+        return [_from_state(State.starting(key)) for key in self._words((n_children,))]
 
-    def _words(self, size: Any, *parameters: Tensor) -> Tensor:
+    def _words(self, size: ShapeLike | None, *parameters: Tensor) -> Tensor:
         return self._state.draw(sample_shape(size, *parameters))
 
     # Uniform
 
-    def random(self, size: Any = None, dtype: Any = float64) -> Tensor:
+    def random(self, size: ShapeLike | None = None, dtype: DTypeLike = float64) -> Tensor:
         """Uniform in [0, 1)."""
         dtype = float_dtype(dtype)
         return formulas.unit(self._words(size), dtype)
 
-    def uniform(self, low: TensorLike = 0.0, high: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def uniform(
+        self, low: TensorLike = 0.0, high: TensorLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Uniform from `low` up to `high`."""
         low, high = real(low, "low"), real(high, "high")
         width = not_negative(high - low, "high - low")
@@ -85,9 +89,9 @@ class Generator:
     def integers(
         self,
         low: TensorLike,
-        high: TensorLike = None,
-        size: Any = None,
-        dtype: Any = int64,
+        high: TensorLike | None = None,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike = int64,
         endpoint: bool = False,
     ) -> Tensor:
         """Uniform from `low` up to `high`, or from 0 up to `low`. `endpoint` includes the end."""
@@ -111,9 +115,9 @@ class Generator:
     def choice(
         self,
         a: TensorLike,
-        size: Any = None,
+        size: ShapeLike | None = None,
         replace: bool = True,
-        p: TensorLike = None,
+        p: TensorLike | None = None,
         axis: int = 0,
         shuffle: bool = True,
     ) -> Tensor:
@@ -142,7 +146,7 @@ class Generator:
         count = x.shape[normalize_axis(axis, x.ndim)] if x.shape else selection.population_size(x)
         return self.choice(x, count, replace=False, axis=axis)
 
-    def shuffle(self, x: Any, axis: int = 0) -> None:
+    def shuffle(self, x: Tensor, axis: int = 0) -> None:
         """Reorder a tensor along an axis, in place; outside traces, also an array or a list."""
         if isinstance(x, list) and axis == 0:
             x[:] = [x[i] for i in self.permutation(len(x)).tolist()]
@@ -156,55 +160,74 @@ class Generator:
 
     # A location and a scale
 
-    def standard_normal(self, size: Any = None, dtype: Any = float64) -> Tensor:
+    def standard_normal(self, size: ShapeLike | None = None, dtype: DTypeLike = float64) -> Tensor:
         """Normal, with mean 0 and standard deviation 1."""
         dtype = float_dtype(dtype)
         return astype(formulas.normal(self._words(size)), dtype, copy=False)
 
-    def _placed(
-        self, standard: Callable[[Tensor], Tensor], loc: Any, scale: Any, size: Any
+    def _shift_and_scale(
+        self,
+        standard: Callable[[Tensor], Tensor],
+        loc: TensorLike,
+        scale: TensorLike,
+        size: ShapeLike | None,
     ) -> Tensor:
         loc, scale = real(loc, "the location"), not_negative(scale, "the scale")
         samples: Tensor = loc + scale * standard(self._words(size, loc, scale))
         return samples
 
-    def normal(self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def normal(
+        self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Normal, with mean `loc` and standard deviation `scale`."""
-        return self._placed(formulas.normal, loc, scale, size)
+        return self._shift_and_scale(formulas.normal, loc, scale, size)
 
     def lognormal(
-        self, mean: TensorLike = 0.0, sigma: TensorLike = 1.0, size: Any = None
+        self, mean: TensorLike = 0.0, sigma: TensorLike = 1.0, size: ShapeLike | None = None
     ) -> Tensor:
         """The exponential of a normal sample with this mean and standard deviation."""
         return exp(self.normal(mean, sigma, size))
 
-    def laplace(self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def laplace(
+        self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Laplace: exponential on either side of `loc`."""
-        return self._placed(formulas.laplace, loc, scale, size)
+        return self._shift_and_scale(formulas.laplace, loc, scale, size)
 
-    def logistic(self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def logistic(
+        self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Logistic, centred on `loc`."""
-        return self._placed(formulas.logistic, loc, scale, size)
+        return self._shift_and_scale(formulas.logistic, loc, scale, size)
 
-    def gumbel(self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def gumbel(
+        self, loc: TensorLike = 0.0, scale: TensorLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Gumbel, the distribution of maxima, with its mode at `loc`."""
-        return self._placed(formulas.gumbel, loc, scale, size)
+        return self._shift_and_scale(formulas.gumbel, loc, scale, size)
 
-    def standard_cauchy(self, size: Any = None) -> Tensor:
+    def standard_cauchy(self, size: ShapeLike | None = None) -> Tensor:
         """Cauchy, with median 0 and quartiles -1 and 1."""
         return formulas.cauchy(self._words(size))
 
-    def standard_exponential(self, size: Any = None, dtype: Any = float64) -> Tensor:
+    def standard_exponential(
+        self, size: ShapeLike | None = None, dtype: DTypeLike = float64
+    ) -> Tensor:
         """Exponential, with mean 1."""
         dtype = float_dtype(dtype)
         return astype(formulas.exponential(self._words(size)), dtype, copy=False)
 
-    def exponential(self, scale: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def exponential(self, scale: TensorLike = 1.0, size: ShapeLike | None = None) -> Tensor:
         """Exponential, with mean `scale`."""
-        return self._placed(formulas.exponential, 0.0, scale, size)
+        return self._shift_and_scale(formulas.exponential, 0.0, scale, size)
 
     def multivariate_normal(
-        self, mean: TensorLike, cov: TensorLike, size: Any = None, *, method: str = "cholesky"
+        self,
+        mean: TensorLike,
+        cov: TensorLike,
+        size: ShapeLike | None = None,
+        *,
+        method: str = "cholesky",
     ) -> Tensor:
         """Normal vectors, along a last axis after `size`. `cov` may be singular.
 
@@ -222,34 +245,38 @@ class Generator:
 
     # The gamma family. A derivative by a shape parameter raises.
 
-    def standard_gamma(self, shape: TensorLike, size: Any = None, dtype: Any = float64) -> Tensor:
+    def standard_gamma(
+        self, shape: TensorLike, size: ShapeLike | None = None, dtype: DTypeLike = float64
+    ) -> Tensor:
         """Gamma, with scale 1. It has no derivative by `shape`."""
         shape, dtype = not_negative(shape, "shape"), float_dtype(dtype)
         return astype(rejection.gamma(self._words(size, shape), shape), dtype, copy=False)
 
-    def gamma(self, shape: TensorLike, scale: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def gamma(
+        self, shape: TensorLike, scale: TensorLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Gamma. It has a derivative by `scale`, but none by `shape`."""
         shape, scale = real(shape, "shape"), not_negative(scale, "the scale")
         samples: Tensor = scale * self.standard_gamma(shape, sample_shape(size, shape, scale))
         return samples
 
-    def chisquare(self, df: TensorLike, size: Any = None) -> Tensor:
+    def chisquare(self, df: TensorLike, size: ShapeLike | None = None) -> Tensor:
         """Chi-square. It has no derivative by `df`, the degrees of freedom."""
         return self.gamma(positive(df, "df") / 2, 2.0, size)
 
-    def standard_t(self, df: TensorLike, size: Any = None) -> Tensor:
+    def standard_t(self, df: TensorLike, size: ShapeLike | None = None) -> Tensor:
         """Student's t. It has no derivative by `df`, the degrees of freedom."""
         df = real(df, "df")
         squares = self.chisquare(df, size)
         return self.standard_normal(squares.shape) * sqrt(df / squares)
 
-    def beta(self, a: TensorLike, b: TensorLike, size: Any = None) -> Tensor:
+    def beta(self, a: TensorLike, b: TensorLike, size: ShapeLike | None = None) -> Tensor:
         """Beta. It has no derivative by `a` or `b`."""
         a, b = positive(a, "a"), positive(b, "b")
         first, second = (rejection.log_gamma(self._words(size, a, b), x) for x in (a, b))
         return 1 / (1 + exp(second - first))
 
-    def dirichlet(self, alpha: TensorLike, size: Any = None) -> Tensor:
+    def dirichlet(self, alpha: TensorLike, size: ShapeLike | None = None) -> Tensor:
         """Vectors that sum to 1, along a last axis after `size`. No derivative is by `alpha`."""
         alpha = not_negative(alpha, "alpha")
         if alpha.ndim != 1 or not alpha.size:
@@ -258,13 +285,13 @@ class Generator:
 
     # Counts. Like all integers, they pass on no gradient.
 
-    def poisson(self, lam: TensorLike = 1.0, size: Any = None) -> Tensor:
+    def poisson(self, lam: TensorLike = 1.0, size: ShapeLike | None = None) -> Tensor:
         """Poisson, with mean `lam`."""
         lam = real(lam, "lam")
         require((lam >= 0) & (lam <= _LARGEST_COUNT), "lam should be between 0 and 2**52")
         return rejection.poisson(self._words(size, lam), lam)
 
-    def binomial(self, n: TensorLike, p: TensorLike, size: Any = None) -> Tensor:
+    def binomial(self, n: TensorLike, p: TensorLike, size: ShapeLike | None = None) -> Tensor:
         """The number of successes in `n` trials that each succeed with probability `p`."""
         n, p = real(n, "n"), real(p, "p")
         whole = (n >= 0) & (n <= _LARGEST_COUNT) & (n == floor(n))
@@ -273,7 +300,7 @@ class Generator:
         return rejection.binomial(self._words(size, n, p), n, p)
 
 
-def _holding(state: Any) -> Generator:
+def _from_state(state: tree.Tree) -> Generator:
     """The generator of this state, which `tree.map` may have made into anything."""
     if type(state) in (Tensor, Variable) and state.dtype == uint64:
         state.__class__ = State  # Traces and loops make plain boxes for what they are passed.
@@ -282,10 +309,10 @@ def _holding(state: Any) -> Generator:
     return generator
 
 
-tree.register(Generator, lambda rng: ([rng._state], None), lambda _, leaves: _holding(*leaves))
+tree.register(Generator, lambda rng: ([rng._state], None), lambda _, leaves: _from_state(*leaves))
 
 
-def default_rng(seed: Any = None) -> Generator:
+def default_rng(seed: "Seed | Generator | None" = None) -> Generator:
     """A generator whose numbers follow from `seed`, the same in every mode.
 
     `seed` is an integer that is not negative, or a sequence of them; it may be traced or mapped.

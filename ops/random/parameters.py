@@ -1,15 +1,16 @@
 """Taking in seeds, sizes and the parameters of distributions."""
 
 import os
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.context import current_frame
 from unified.core.dtypes import DType, as_dtype, bool_, float32, float64, uint64
 from unified.core.errors import DTypeError, ShapeError, TracingError
 from unified.core.shapes import broadcast_shapes, broadcasts_to
-from unified.core.spec import Shape, as_shape
+from unified.core.spec import Shape, ShapeLike, as_shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.graph.sizes import require_equal
@@ -22,11 +23,14 @@ from unified.ops.math.logic import where
 from unified.ops.streams.state import State
 from unified.ops.streams.words import threefry
 
+#: Integers, or what NumPy makes of them.
+Seed: TypeAlias = "TensorLike | np.random.SeedSequence | Sequence[Seed]"
+
 _SEEDS = "a seed is an integer or a sequence of them"
 _NO_NEGATIVE_SEED = "a seed cannot be negative"
 
 
-def _seed_words(seed: Any) -> list[Tensor]:
+def _seed_words(seed: Seed) -> list[Tensor]:
     if isinstance(seed, np.random.SeedSequence):
         return _seed_words(seed.generate_state(2, uint64))
     if isinstance(seed, list | tuple):
@@ -48,7 +52,7 @@ def _seed_words(seed: Any) -> list[Tensor]:
     return list(astype(tensor, uint64).reshape(-1))
 
 
-def seeded(seed: Any) -> State:
+def seeded(seed: "Seed | None") -> State:
     """The start of this seed's stream. For None, the operating system chooses one."""
     if seed is None:
         if current_frame().tracing:
@@ -99,14 +103,14 @@ def covariance_factor(cov: Tensor) -> Tensor:
     return where(is_constant[:, None], 0, factor)
 
 
-def float_dtype(dtype: Any) -> DType:
+def float_dtype(dtype: DTypeLike) -> DType:
     """The `dtype` argument of a method that draws floats."""
     if (chosen := as_dtype(dtype)) not in (float32, float64):
         raise DTypeError(f"samples are drawn as float32 or float64, not {chosen}")
     return chosen
 
 
-def sample_shape(size: Any, *parameters: Tensor) -> Shape:
+def sample_shape(size: ShapeLike | None, *parameters: Tensor) -> Shape:
     """`size`, to which the parameters must broadcast, or else their common shape."""
     common = broadcast_shapes("the parameters", *[x.shape for x in parameters])
     if size is None:

@@ -6,7 +6,6 @@ on by a fixed amount, and no sample depends on how long the others took.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -33,10 +32,12 @@ def _spare_uniform(keys: Tensor) -> Tensor:
     return open_unit(threefry(keys, np.uint64(0)))
 
 
-def _first_accepted(keys: Tensor, propose: Callable[[Tensor, Tensor], Any]) -> Tensor:
+def _first_accepted(
+    keys: Tensor, propose: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+) -> Tensor:
     """`propose(words, uniforms)` gives candidates, and whether to accept each."""
 
-    def attempt(carry: Any) -> Any:
+    def attempt(carry: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         used, accepted, samples = carry
         candidates, good = propose(threefry(keys, used + 1), open_unit(threefry(keys, used + 2)))
         return used + 2, accepted | good, where(accepted, samples, candidates)
@@ -94,16 +95,16 @@ def _log_poisson_mass(k: Tensor, mean: Tensor) -> Tensor:
 def _small_count(keys: Tensor, mass_of_zero: Tensor, ratio: Callable[[Tensor], Tensor]) -> Tensor:
     """By inversion. `ratio(k)` is the probability of `k + 1` over that of `k`."""
 
-    def goes_on(carry: Any) -> Any:
+    def is_unfinished(carry: tuple[Tensor, ...]) -> Tensor:
         k, mass, left = carry
         return (left > mass) & (mass * ratio(k) > _NEGLIGIBLE)
 
-    def step(carry: Any) -> Any:
-        (k, mass, left), going = carry, goes_on(carry)
+    def step(carry: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        (k, mass, left), going = carry, is_unfinished(carry)
         return k + going, where(going, mass * ratio(k), 0), left - mass
 
     start = zeros(keys.shape), mass_of_zero + zeros(keys.shape), _spare_uniform(keys)
-    counts: Tensor = while_loop(lambda carry: goes_on(carry).any(), step, start)[0]
+    counts: Tensor = while_loop(lambda carry: is_unfinished(carry).any(), step, start)[0]
     return counts
 
 

@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 
+from unified.core.dims import Size
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
@@ -28,7 +29,7 @@ def population_size(count: Tensor) -> int:
     return operator.index(count)
 
 
-def probabilities(p: TensorLike, count: int) -> Tensor:
+def probabilities(p: TensorLike, count: Size) -> Tensor:
     """The argument `p`, checked. As with NumPy, its sum may be off by the root of a rounding."""
     given = as_tensor(p)
     if given.shape != (count,):
@@ -46,7 +47,7 @@ def with_replacement(state: State, p: Tensor, shape: Shape) -> Tensor:
     return searchsorted(totals / totals[-1], unit(state.draw(shape)), side="right")
 
 
-def without_replacement(state: State, count: int, p: Tensor | None, shape: Shape) -> Tensor:
+def without_replacement(state: State, count: Size, p: Tensor | None, shape: Shape) -> Tensor:
     """Different positions in `range(count)`, as if drawn one after another."""
     wanted = math.prod(shape)
     if wanted > count:

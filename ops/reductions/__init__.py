@@ -1,1 +1,4 @@
-"""Reductions, running totals, sorting and statistics."""
+"""Reductions, running totals, sorting and statistics.
+
+Read `reduce` first. It, `cumulative` and `sorting` define the ops, on which the rest are built.
+"""

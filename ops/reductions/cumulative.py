@@ -1,13 +1,13 @@
 """Running sums and products. Every mode takes the elements one by one, in NumPy's order."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.attributes import Attribute, check_axis
 from unified.core.dims import differ
 from unified.core.errors import ArgumentError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.shapes import normalize_axis
 from unified.core.spec import TensorSpec
@@ -17,7 +17,7 @@ from unified.ops.basic.creation import full, to_tensor
 from unified.ops.basic.shaping import concat, define_movement, ravel, with_size
 
 
-def _infer_running(x: TensorSpec, axis: int) -> TensorSpec:
+def _infer_cumulative(x: TensorSpec, axis: int) -> TensorSpec:
     normalize_axis(axis, x.ndim)
     return TensorSpec(x.shape, x.dtype)
 
@@ -25,13 +25,13 @@ def _infer_running(x: TensorSpec, axis: int) -> TensorSpec:
 define_movement(
     "CumSum",
     lambda x, axis: x.cumsum(axis, x.dtype),
-    _infer_running,
+    _infer_cumulative,
     attributes={"axis": Attribute(check_axis)},
 )
 define(
     "CumProd",
     lambda x, axis: x.cumprod(axis, x.dtype),
-    _infer_running,
+    _infer_cumulative,
     attributes={"axis": Attribute(check_axis)},
 )
 
@@ -44,7 +44,7 @@ def _infer_recurrence(factors: TensorSpec, terms: TensorSpec, axis: int) -> Tens
     return TensorSpec(terms.shape, terms.dtype)
 
 
-def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
+def _recurrence(factors: Array, terms: Array, axis: int) -> Array:
     _infer_recurrence(
         TensorSpec(factors.shape, factors.dtype), TensorSpec(terms.shape, terms.dtype), axis
     )
@@ -66,8 +66,12 @@ define(
 )
 
 
-def _running(
-    op_type: str, x: TensorLike, axis: int | None, dtype: Any, initial: int | None = None
+def _accumulate(
+    op_type: str,
+    x: TensorLike,
+    axis: int | None,
+    dtype: DTypeLike | None,
+    initial: int | None = None,
 ) -> Tensor:
     x = as_tensor(x)
     if axis is None or not x.ndim:
@@ -82,7 +86,7 @@ def _running(
     return concat([first, result], axis=axis)
 
 
-def _unambiguous(x: TensorLike, axis: int | None) -> Tensor:
+def _check_axis_given(x: TensorLike, axis: int | None) -> Tensor:
     tensor = as_tensor(x)
     if axis is None and tensor.ndim > 1:
         raise ArgumentError(
@@ -92,24 +96,38 @@ def _unambiguous(x: TensorLike, axis: int | None) -> Tensor:
 
 
 def cumulative_sum(
-    x: TensorLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    x: TensorLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
 ) -> Tensor:
     """The running sum along `axis`, which a vector need not name; optionally starting with 0."""
-    return _running("CumSum", _unambiguous(x, axis), axis, dtype, 0 if include_initial else None)
+    return _accumulate(
+        "CumSum", _check_axis_given(x, axis), axis, dtype, 0 if include_initial else None
+    )
 
 
 def cumulative_prod(
-    x: TensorLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    x: TensorLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
 ) -> Tensor:
     """The running product along `axis`, which a vector need not name; optionally from 1."""
-    return _running("CumProd", _unambiguous(x, axis), axis, dtype, 1 if include_initial else None)
+    return _accumulate(
+        "CumProd", _check_axis_given(x, axis), axis, dtype, 1 if include_initial else None
+    )
 
 
-def cumsum(x: TensorLike, /, axis: int | None = None, dtype: Any = None) -> Tensor:
+def cumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running sum along `axis`; by default, of `x` flattened."""
-    return _running("CumSum", x, axis, dtype)
+    return _accumulate("CumSum", x, axis, dtype)
 
 
-def cumprod(x: TensorLike, /, axis: int | None = None, dtype: Any = None) -> Tensor:
+def cumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running product along `axis`; by default, of `x` flattened."""
-    return _running("CumProd", x, axis, dtype)
+    return _accumulate("CumProd", x, axis, dtype)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from unified.core.dtypes import DType, float64, int64
 from unified.core.errors import DTypeError
-from unified.core.shapes import normalize_axes, reduced_shape
-from unified.core.spec import promote
+from unified.core.shapes import Axes, normalize_axes, reduced_shape
+from unified.core.spec import Shape, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_result, as_tensor
 from unified.ops.basic.creation import as_floating, full, to_tensor
@@ -17,12 +17,12 @@ from unified.ops.math import arithmetic
 from unified.ops.math.complex_parts import is_complex
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
-from unified.ops.reductions.reduce import Axes, mean
+from unified.ops.reductions.reduce import mean
 from unified.ops.reductions.sorting import sort
 
 
 def _of_sorted_rows(
-    statistic: Callable[[Tensor], Tensor], x: Tensor, axis: Axes, extra: tuple[int, ...] = ()
+    statistic: Callable[[Tensor], Tensor], x: Tensor, axis: Axes, extra: Shape = ()
 ) -> Tensor:
     """A statistic of the elements along `axis`, which puts axes of shape `extra` last."""
     if is_complex(x):
@@ -66,7 +66,7 @@ def quantile(
         place = fractions * last
         below = arithmetic.minimum(astype(where(valid, place, 0), int64), max(last - 1, 0))
         low, high = rows[..., below], rows[..., arithmetic.minimum(below + 1, last)]
-        return _blend(low, high, place - below, x.dtype)
+        return _interpolate(low, high, place - below, x.dtype)
 
     found = _of_sorted_rows(between, x, axis, given.shape)
     found = moveaxis(found, range(-given.ndim, 0), range(given.ndim))
@@ -82,7 +82,7 @@ def percentile(
     return quantile(x, q / 100, axis, keepdims=keepdims)
 
 
-def _blend(low: Tensor, high: Tensor, part: Tensor, dtype: DType) -> Tensor:
+def _interpolate(low: Tensor, high: Tensor, part: Tensor, dtype: DType) -> Tensor:
     # Starting from the nearer end makes both ends exact.
     far = part >= 0.5
     return where(far, high, low) + (high - low) * astype(where(far, part - 1, part), dtype)

@@ -1,18 +1,20 @@
 """Reductions along axes."""
 
 import builtins
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from unified.core import dims
 from unified.core.attributes import REDUCTION_ATTRIBUTES
 from unified.core.dims import is_unknown, same
 from unified.core.dtypes import bool_, float16, float32, float64, int64, is_inexact
 from unified.core.errors import DTypeError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
-from unified.core.shapes import normalize_axes, normalize_axis, reduced_shape
+from unified.core.shapes import Axes, normalize_axes, normalize_axis, reduced_shape
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -22,11 +24,9 @@ from unified.ops.basic.shaping import broadcast_to, concat, moveaxis, reshape, w
 from unified.ops.math import logic
 from unified.ops.math.logic import isnan
 
-Axes: TypeAlias = int | Sequence[int] | None
-
 
 def _define_reduction(
-    name: str, kernel: Callable[..., Any], *, needs_elements: bool = False, **traits: Any
+    name: str, kernel: Callable[..., Array], *, needs_elements: bool = False, **traits: Any
 ) -> None:
     def infer(x: TensorSpec, axis: Axes, keepdims: bool) -> TensorSpec:
         if needs_elements and builtins.any(
@@ -51,7 +51,9 @@ def _reduce(op_type: str, x: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
     return apply(op_type, x, axis=normalize_axes(axis, x.ndim), keepdims=bool(keepdims))
 
 
-def _reduce_in(op_type: str, x: TensorLike, axis: Axes, keepdims: bool, dtype: Any) -> Tensor:
+def _reduce_in_dtype(
+    op_type: str, x: TensorLike, axis: Axes, keepdims: bool, dtype: DTypeLike | None
+) -> Tensor:
     if dtype is None:
         return _reduce(op_type, x, axis, keepdims)
     return to_tensor(_reduce(op_type, astype(x, dtype), axis, keepdims), dtype=dtype)
@@ -63,7 +65,7 @@ _define_reduction("Max", np.maximum.reduce, needs_elements=True)
 _define_reduction("Min", np.minimum.reduce, needs_elements=True)
 
 
-def _chosen(where: TensorLike, x: Tensor) -> Tensor:
+def _where_mask(where: TensorLike, x: Tensor) -> Tensor:
     """The option `where`, in the shape of `x`."""
     mask = to_tensor(where)
     if mask.dtype != bool_:
@@ -76,22 +78,22 @@ def sum(
     /,
     axis: Axes = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
     where: TensorLike = True,
 ) -> Tensor:
     """The sum along `axis`, by default of everything, of the elements that `where` chooses."""
     if where is not True:
         x = to_tensor(x)
-        x = logic.where(_chosen(where, x), x, False)
-    return _reduce_in("Sum", x, axis, keepdims, dtype)
+        x = logic.where(_where_mask(where, x), x, False)
+    return _reduce_in_dtype("Sum", x, axis, keepdims, dtype)
 
 
 def prod(
-    x: TensorLike, /, axis: Axes = None, *, dtype: Any = None, keepdims: bool = False
+    x: TensorLike, /, axis: Axes = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
     """The product along `axis`; by default, of everything."""
-    return _reduce_in("Prod", x, axis, keepdims, dtype)
+    return _reduce_in_dtype("Prod", x, axis, keepdims, dtype)
 
 
 def _extreme(
@@ -104,7 +106,7 @@ def _extreme(
     if initial.shape:
         raise ShapeError(f"initial should be a scalar, but has shape {initial.shape}")
     # As one more element of each row, it shares a tie like any other.
-    kept, count = reduced_shape(x.shape, axes, False), math.prod(x.shape[i] for i in axes)
+    kept, count = reduced_shape(x.shape, axes, False), dims.product(x.shape[i] for i in axes)
     rows = reshape(moveaxis(x, axes, range(-len(axes), 0)), (*kept, count))
     found = _reduce(op_type, concat([rows, full((*kept, 1), initial)], axis=-1), -1, False)
     return apply("Reshape", found, shape=reduced_shape(x.shape, axes, keepdims))
@@ -178,7 +180,7 @@ def mean(
     /,
     axis: Axes = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
     where: TensorLike = True,
 ) -> Tensor:
@@ -190,9 +192,9 @@ def mean(
     total = sum(terms, axis, keepdims=keepdims, where=where)
     count: Tensor | int
     if where is True:
-        count = math.prod(x.shape[i] for i in normalize_axes(axis, x.ndim))
+        count = dims.product(x.shape[i] for i in normalize_axes(axis, x.ndim))
     else:
-        count = sum(_chosen(where, x), axis, keepdims=keepdims).astype(total.dtype)
+        count = sum(_where_mask(where, x), axis, keepdims=keepdims).astype(total.dtype)
     return to_tensor(total / count, dtype=dtype)
 
 
@@ -211,14 +213,14 @@ def all(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tenso
     return ~any(~to_tensor(x, dtype=bool_), axis, keepdims=keepdims)
 
 
-def _define_search(name: str, search: Callable[..., Any], extreme: Callable[..., Tensor]) -> None:
+def _define_search(name: str, search: Callable[..., Array], extreme: Callable[..., Tensor]) -> None:
     def in_parts(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
         (along,) = normalize_axes(axis, x.ndim)
         places = reshape(arange(x.shape[along]), (-1, *[1] * (x.ndim - along - 1)))
         found = (x == extreme(x, along, keepdims=True)) | isnan(x)
         return min(logic.where(found, places, np.iinfo(int64).max), along, keepdims=keepdims)
 
-    def kernel(x: Any, axis: Any, keepdims: bool) -> Any:
+    def kernel(x: Array, axis: Axes, keepdims: bool) -> Array:
         (along,) = normalize_axes(axis, np.ndim(x))
         return search(x, along, keepdims=keepdims)
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.dtypes import float32, is_inexact
+from unified.core.shapes import Axes
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
 from unified.ops.basic.creation import as_floating, to_tensor
@@ -15,11 +16,11 @@ from unified.ops.math import arithmetic
 from unified.ops.math.complex_parts import abs_squared
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
-from unified.ops.reductions.reduce import Axes, mean
+from unified.ops.reductions.reduce import mean
 
 
 def nansum(
-    x: TensorLike, /, axis: Axes = None, *, dtype: Any = None, keepdims: bool = False
+    x: TensorLike, /, axis: Axes = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
     """The sum along `axis` of the elements that are not NaN."""
     x = to_tensor(x)
@@ -34,7 +35,7 @@ def nanmean(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False) -> T
     return to_tensor(total / astype(count, total.dtype), x.dtype)
 
 
-def _nan_replaced(x: TensorLike, axis: Axes, filler: float) -> Tensor:
+def _replace_nan(x: TensorLike, axis: Axes, filler: float) -> Tensor:
     """`x` with `filler` for NaN, except along axes that hold nothing else."""
     tensor = to_tensor(x)
     if not is_inexact(tensor.dtype):
@@ -52,11 +53,11 @@ def _nan_extreme(
     opposite: Callable[..., Tensor],
 ) -> Tensor:
     """The reduction `extreme`, to which `worst` adds nothing, of the elements that are not NaN."""
-    found = extreme(_nan_replaced(x, axis, worst), axis, keepdims=keepdims)
+    found = extreme(_replace_nan(x, axis, worst), axis, keepdims=keepdims)
     if not is_inexact(found.dtype):
         return found
     # If every number is `worst`, the stand-ins for NaN would tie with them and share the gradient.
-    tied = opposite(_nan_replaced(x, axis, -worst), axis, keepdims=keepdims)
+    tied = opposite(_replace_nan(x, axis, -worst), axis, keepdims=keepdims)
     return where(found == worst, tied, found)
 
 

@@ -1,13 +1,12 @@
 """Sorting, and searching in what is sorted. NaN comes after every number."""
 
-from typing import Any
-
 import numpy as np
 
 from unified.core.attributes import Attribute, check_flag
 from unified.core.dims import differ
 from unified.core.dtypes import int64, is_inexact
 from unified.core.errors import ArgumentError, ShapeError
+from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.shapes import normalize_axis
 from unified.core.spec import TensorSpec, promote
@@ -35,7 +34,7 @@ def _infer_search(rows: TensorSpec, values: TensorSpec, right: bool) -> TensorSp
     return TensorSpec(values.shape, int64)
 
 
-def _search(rows: Any, values: Any, right: bool) -> Any:
+def _search(rows: Array, values: Array, right: bool) -> Array:
     places = np.empty(values.shape, int64)
     for i in np.ndindex(rows.shape[:-1]):
         places[i] = rows[i].searchsorted(values[i], "right" if right else "left")

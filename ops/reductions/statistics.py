@@ -1,14 +1,14 @@
 """Spread, correlation and weighted averages."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.dims import same
 from unified.core.dtypes import as_dtype, float16, float32, is_inexact
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
-from unified.core.shapes import normalize_axes, reduced_shape
+from unified.core.shapes import Axes, normalize_axes, reduced_shape
 from unified.core.spec import promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_result
@@ -29,7 +29,7 @@ from unified.ops.math.complex_parts import (
 from unified.ops.math.logic import where
 from unified.ops.math.piecewise import clip
 from unified.ops.reductions import reduce
-from unified.ops.reductions.reduce import Axes, mean
+from unified.ops.reductions.reduce import mean
 
 
 def _deviations(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -40,7 +40,7 @@ def _deviations(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return x - mean(x, axes, keepdims=True)
 
 
-def _spread_operand(x: TensorLike, dtype: Any) -> Tensor:
+def _variance_operand(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
     if dtype is not None and not is_inexact(dtype := as_dtype(dtype)):
         raise DTypeError(f"a variance is computed in a floating dtype, not {dtype}")
     return as_floating(x) if dtype is None else to_tensor(x, dtype)
@@ -54,7 +54,7 @@ def _mean_square(x: Tensor, axes: tuple[int, ...], correction: float, ddof: floa
     return reduce.sum(squares, axes, keepdims=True) / astype(freedom, squares.dtype)
 
 
-def _as_spread_of(x: Tensor, spread: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+def _finish_variance(x: Tensor, spread: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     shape = reduced_shape(x.shape, axis, keepdims)
     return as_result(to_tensor(reshape(spread, shape), np.finfo(x.dtype).dtype))
 
@@ -64,19 +64,19 @@ def var(
     /,
     axis: Axes = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     correction: float = 0.0,
     ddof: float = 0,
     keepdims: bool = False,
 ) -> Tensor:
     """The variance along `axis`: squared deviations over `n - correction`, or `n - ddof`."""
-    x = _spread_operand(x, dtype)
+    x = _variance_operand(x, dtype)
     axes = normalize_axes(axis, x.ndim)
     variance = _mean_square(_deviations(x, axes), axes, correction, ddof)
-    return _as_spread_of(x, variance, axis, keepdims)
+    return _finish_variance(x, variance, axis, keepdims)
 
 
-def _unit(deviations: Tensor, axes: tuple[int, ...]) -> Tensor | float:
+def _safe_scale(deviations: Tensor, axes: tuple[int, ...]) -> Tensor | float:
     """1, unless the squares would underflow or overflow: then the largest deviation."""
     if same(deviations.size, 0):
         return 1
@@ -92,19 +92,19 @@ def std(
     /,
     axis: Axes = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     correction: float = 0.0,
     ddof: float = 0,
     keepdims: bool = False,
 ) -> Tensor:
     """The square root of `var`. For constant data it is exactly 0, and so is its gradient."""
-    x = _spread_operand(x, dtype)
+    x = _variance_operand(x, dtype)
     axes = normalize_axes(axis, x.ndim)
     deviations = _deviations(x, axes)
-    unit = _unit(deviations, axes)
+    unit = _safe_scale(deviations, axes)
     variance = _mean_square(deviations / unit, axes, correction, ddof)
     spread = where(variance == 0, 0, arithmetic.sqrt(variance) * unit)
-    return _as_spread_of(x, spread, axis, keepdims)
+    return _finish_variance(x, spread, axis, keepdims)
 
 
 def cov(

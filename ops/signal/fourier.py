@@ -2,15 +2,19 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.attributes import Attribute, check_axis_from_front, check_flag, check_size, one_of
+from unified.core.devices import DeviceLike
+from unified.core.dims import Size
 from unified.core.dtypes import as_dtype, float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from unified.core.handles import Array
 from unified.core.opdef import OpDef, define
-from unified.core.shapes import normalize_axis
+from unified.core.shapes import Axes, normalize_axis
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -28,11 +32,13 @@ Integers: TypeAlias = Sequence[int] | None
 OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _fft(x: Any, axis: int, norm: str, inverse: bool) -> Any:
-    return (np.fft.ifft if inverse else np.fft.fft)(x, axis=axis, norm=norm)  # type: ignore[arg-type]
+def _fft(
+    x: Array, axis: int, norm: Literal["backward", "ortho", "forward"], inverse: bool
+) -> Array:
+    return (np.fft.ifft if inverse else np.fft.fft)(x, axis=axis, norm=norm)
 
 
-def _infer_fft(x: TensorSpec, **attrs: Any) -> TensorSpec:
+def _infer_fft(x: TensorSpec, **attrs: object) -> TensorSpec:
     return TensorSpec(x.shape, np.result_type(x.dtype, 1j))
 
 
@@ -40,7 +46,7 @@ def _infer_rfft(x: TensorSpec, axis: int, norm: str) -> TensorSpec:
     return _infer_fft(TensorSpec(with_size(x.shape, axis, x.shape[axis] // 2 + 1), x.dtype))
 
 
-def _infer_irfft(x: TensorSpec, axis: int, norm: str, n: int) -> TensorSpec:
+def _infer_irfft(x: TensorSpec, axis: int, norm: str, n: Size) -> TensorSpec:
     return TensorSpec(with_size(x.shape, axis, n), np.finfo(x.dtype).dtype)
 
 
@@ -78,17 +84,17 @@ define(
 
 
 @batches("Fft", "Rfft", "Irfft")
-def _along_the_next_axis(op: OpDef, size: int, x: Lanes, axis: int, **attrs: Any) -> Tensor:
+def _batch_transform(op: OpDef, size: Size, x: Lanes, axis: int, **attrs: object) -> Tensor:
     return apply(op.name, x.value, axis=axis + 1, **attrs)
 
 
-def _scaling(norm: Norm) -> str:
+def _check_norm(norm: Norm) -> str:
     if norm not in (None, *OPPOSITE):
         raise ArgumentError(f"norm is one of {', '.join(map(repr, OPPOSITE))}, not {norm!r}")
     return norm or "backward"
 
 
-def _points(n: Any) -> int:
+def _check_points(n: SupportsIndex) -> int:
     try:
         count = operator.index(n)
     except TracingError:
@@ -100,7 +106,7 @@ def _points(n: Any) -> int:
     return count
 
 
-def _resized(x: Tensor, axis: int, size: int) -> Tensor:
+def _resize(x: Tensor, axis: int, size: int) -> Tensor:
     """`x` cut short along an axis, or padded with zeros."""
     missing = size - x.shape[axis]
     if missing > 0:
@@ -116,8 +122,8 @@ def _as_complex(x: TensorLike) -> Tensor:
 def _transform(x: TensorLike, n: int | None, axis: int, norm: Norm, inverse: bool) -> Tensor:
     x = _as_complex(x)
     axis = normalize_axis(axis, x.ndim)
-    x = _resized(x, axis, _points(x.shape[axis] if n is None else n))
-    return apply("Fft", x, axis=axis, norm=_scaling(norm), inverse=inverse)
+    x = _resize(x, axis, _check_points(x.shape[axis] if n is None else n))
+    return apply("Fft", x, axis=axis, norm=_check_norm(norm), inverse=inverse)
 
 
 def fft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
@@ -140,8 +146,8 @@ def rfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "b
         raise DTypeError(f"this transform takes real values, not {x.dtype}; use fft or fftn")
     x = astype(x, np.finfo(np.result_type(x.dtype, 1j)).dtype, copy=False)
     axis = normalize_axis(axis, x.ndim)
-    x = _resized(x, axis, _points(x.shape[axis] if n is None else n))
-    return apply("Rfft", x, axis=axis, norm=_scaling(norm))
+    x = _resize(x, axis, _check_points(x.shape[axis] if n is None else n))
+    return apply("Rfft", x, axis=axis, norm=_check_norm(norm))
 
 
 def irfft(
@@ -150,34 +156,34 @@ def irfft(
     """The inverse of `rfft`: `n` real values, by default `2 * (m - 1)` from `m` terms."""
     x = as_tensor(x)
     axis = normalize_axis(axis, x.ndim)
-    n = _points(2 * (x.shape[axis] - 1) if n is None else n)
-    terms = _resized(_as_complex(x), axis, n // 2 + 1)
-    values = apply("Irfft", terms, axis=axis, norm=_scaling(norm), n=n)
+    n = _check_points(2 * (x.shape[axis] - 1) if n is None else n)
+    terms = _resize(_as_complex(x), axis, n // 2 + 1)
+    values = apply("Irfft", terms, axis=axis, norm=_check_norm(norm), n=n)
     return astype(values, x.dtype, copy=False) if x.dtype.kind == "f" else values
 
 
 def hfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The `fft` of `n` values with Hermitian symmetry, from their first half. It is real."""
-    return irfft(conjugated(as_tensor(x)), n, axis, OPPOSITE[_scaling(norm)])
+    return irfft(conjugated(as_tensor(x)), n, axis, OPPOSITE[_check_norm(norm)])
 
 
 def ihfft(
     x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `hfft`."""
-    return conjugated(rfft(x, n, axis, OPPOSITE[_scaling(norm)]))
+    return conjugated(rfft(x, n, axis, OPPOSITE[_check_norm(norm)]))
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return list(value) if np.iterable(value) else [value]
 
 
-def _plan(x: Tensor, s: Integers, axes: Integers, *, halved: bool = False) -> list[tuple[Any, int]]:
+def _plan(x: Tensor, s: Integers, axes: Axes, *, halved: bool = False) -> list[tuple[Any, int]]:
     """The length and the axis of each transform. If one is `halved`, there must be a last one."""
     if axes is None:
-        axes = range(x.ndim) if s is None else range(-len(_listed(s)), 0)
-    places = [normalize_axis(axis, x.ndim) for axis in _listed(axes)]
-    sizes = [None] * len(places) if s is None else _listed(s)
+        axes = range(x.ndim) if s is None else range(-len(_as_list(s)), 0)
+    places = [normalize_axis(axis, x.ndim) for axis in _as_list(axes)]
+    sizes = [None] * len(places) if s is None else _as_list(s)
     if len(sizes) != len(places):
         raise ShapeError(f"s needs one length for each axis, but s is {s} and axes is {axes}")
     if halved and not places:
@@ -185,8 +191,10 @@ def _plan(x: Tensor, s: Integers, axes: Integers, *, halved: bool = False) -> li
     return [(x.shape[at] if n == -1 else n, at) for n, at in zip(sizes, places, strict=True)]
 
 
-def _in_turn(x: Tensor, plan: Sequence[tuple[Any, int]], norm: Norm, inverse: bool) -> Tensor:
-    _scaling(norm)
+def _transform_each_axis(
+    x: Tensor, plan: Sequence[tuple[Any, int]], norm: Norm, inverse: bool
+) -> Tensor:
+    _check_norm(norm)
     for n, axis in plan:
         x = _transform(x, n, axis, norm, inverse)
     return x if plan else to_tensor(x, copy=True)
@@ -197,7 +205,7 @@ def fftn(
 ) -> Tensor:
     """`fft` along several axes, by default all. `s` has their lengths; -1 keeps one as it is."""
     x = as_tensor(x)
-    return _in_turn(x, _plan(x, s, axes)[::-1], norm, inverse=False)
+    return _transform_each_axis(x, _plan(x, s, axes)[::-1], norm, inverse=False)
 
 
 def ifftn(
@@ -205,7 +213,7 @@ def ifftn(
 ) -> Tensor:
     """The inverse of `fftn`."""
     x = as_tensor(x)
-    return _in_turn(x, _plan(x, s, axes)[::-1], norm, inverse=True)
+    return _transform_each_axis(x, _plan(x, s, axes)[::-1], norm, inverse=True)
 
 
 def rfftn(
@@ -214,7 +222,7 @@ def rfftn(
     """`rfft` along the last of the axes, and `fft` along the others."""
     x = as_tensor(x)
     *others, last = _plan(x, s, axes, halved=True)
-    return _in_turn(rfft(x, *last, norm), others[::-1], norm, inverse=False)
+    return _transform_each_axis(rfft(x, *last, norm), others[::-1], norm, inverse=False)
 
 
 def irfftn(
@@ -223,7 +231,7 @@ def irfftn(
     """The inverse of `rfftn`. `s` has the lengths of the result."""
     x = as_tensor(x)
     *others, last = _plan(x, s, axes, halved=True)
-    return irfft(_in_turn(x, others, norm, inverse=True), *last, norm)
+    return irfft(_transform_each_axis(x, others, norm, inverse=True), *last, norm)
 
 
 def fft2(
@@ -254,7 +262,9 @@ def irfft2(
     return irfftn(x, s, axes, norm)
 
 
-def _frequencies(cycles: Any, n: int, d: TensorLike, dtype: Any, device: Any) -> Tensor:
+def _frequencies(
+    cycles: TensorLike, n: int, d: TensorLike, dtype: DTypeLike | None, device: DeviceLike | None
+) -> Tensor:
     if dtype is not None and as_dtype(dtype).kind != "f":
         raise DTypeError(f"frequencies are real floats, not {as_dtype(dtype)}")
     return to_tensor(
@@ -262,19 +272,33 @@ def _frequencies(cycles: Any, n: int, d: TensorLike, dtype: Any, device: Any) ->
     )
 
 
-def fftfreq(n: int, /, d: TensorLike = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
+def fftfreq(
+    n: int,
+    /,
+    d: TensorLike = 1.0,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
     """The frequency of each term of the `fft` of `n` samples that lie `d` apart."""
-    n = _points(n)
+    n = _check_points(n)
     return _frequencies((np.arange(n) + n // 2) % n - n // 2, n, d, dtype, device)
 
 
-def rfftfreq(n: int, /, d: TensorLike = 1.0, *, dtype: Any = None, device: Any = None) -> Tensor:
+def rfftfreq(
+    n: int,
+    /,
+    d: TensorLike = 1.0,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
     """The frequency of each term of the `rfft` of `n` samples that lie `d` apart."""
-    n = _points(n)
+    n = _check_points(n)
     return _frequencies(np.arange(n // 2 + 1), n, d, dtype, device)
 
 
-def _halves_swapped(x: TensorLike, axes: Any, *, longer_first: bool) -> Tensor:
+def _swap_halves(x: TensorLike, axes: Axes, *, longer_first: bool) -> Tensor:
     y = to_tensor(x, copy=True)
     for _, axis in _plan(y, None, axes):
         cut = (y.shape[axis] + longer_first) // 2
@@ -284,9 +308,9 @@ def _halves_swapped(x: TensorLike, axes: Any, *, longer_first: bool) -> Tensor:
 
 def fftshift(x: TensorLike, /, axes: int | Integers = None) -> Tensor:
     """A spectrum with frequency zero moved to the middle of these axes, by default all."""
-    return _halves_swapped(x, axes, longer_first=True)
+    return _swap_halves(x, axes, longer_first=True)
 
 
 def ifftshift(x: TensorLike, /, axes: int | Integers = None) -> Tensor:
     """The inverse of `fftshift`."""
-    return _halves_swapped(x, axes, longer_first=False)
+    return _swap_halves(x, axes, longer_first=False)

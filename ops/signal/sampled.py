@@ -1,12 +1,10 @@
 """Functions of sampled data: differences, integrals, interpolation and convolution."""
 
-from typing import Any
-
 import numpy as np
 
 from unified.core.dtypes import bool_, float64
 from unified.core.errors import ArgumentError, ShapeError
-from unified.core.shapes import normalize_axes, normalize_axis
+from unified.core.shapes import Axes, normalize_axes, normalize_axis
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.ops.array.indexing import along
@@ -19,7 +17,6 @@ from unified.ops.math.complex_parts import conjugated
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.cumulative import cumprod
-from unified.ops.reductions.reduce import Axes
 from unified.ops.reductions.sorting import searchsorted
 
 
@@ -66,7 +63,9 @@ def _slopes(f: Tensor, spacing: Tensor) -> Tensor:
     return to_tensor(concat([chords[..., :1], inner, chords[..., -1:]], axis=-1), f.dtype)
 
 
-def gradient(f: TensorLike, /, *spacings: TensorLike, axis: Axes = None) -> Any:
+def gradient(
+    f: TensorLike, /, *spacings: TensorLike, axis: Axes = None
+) -> Tensor | tuple[Tensor, ...]:
     """Slopes of samples by central differences, one-sided at the ends; `grad` is for functions.
 
     Each spacing is a step or the coordinates along an axis. Several axes give a tuple.
@@ -99,7 +98,7 @@ def trapezoid(
     return reduce.sum((along(y, axis, 1, None) + along(y, axis, None, -1)) * dx / 2.0, axis)
 
 
-def _on_segments(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
+def _piecewise_linear(x: Tensor, xp: Tensor, fp: Tensor) -> Tensor:
     """The values of the broken line, with its first and last segments going on for ever."""
     j = searchsorted(xp[1:-1], x, "right")
     x0, x1, f0, f1 = xp[j], xp[j + 1], fp[j], fp[j + 1]
@@ -128,7 +127,7 @@ def interp(
         raise ShapeError(
             f"xp and fp should be non-empty vectors of one length, not {xp.shape} and {fp.shape}"
         )
-    inside = _on_segments(x, xp, fp) if xp.size > 1 else fp[0]
+    inside = _piecewise_linear(x, xp, fp) if xp.size > 1 else fp[0]
     inside = where(x > xp[-1], fp[-1] if right is None else right, inside)
     return where(x < xp[0], fp[0] if left is None else left, inside)
 

@@ -1,15 +1,14 @@
 """Modified Bessel functions of the first kind."""
 
-from typing import Any
-
 from unified.core.attributes import Attribute, check_order
 from unified.core.dtypes import float64
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.special.definitions import define_special, scipy_function
 
 
-def _bessel_i(x: Any, order: int) -> Any:
+def _bessel_i(x: Array, order: int) -> Array:
     if order < 2:
         return scipy_function(f"i{order}")(x)
     return scipy_function("iv")(float(order), x.astype(float64))

@@ -10,6 +10,7 @@ import numpy as np
 from unified.core import opdef
 from unified.core.dtypes import DType, float16, float32, float64
 from unified.core.errors import DTypeError
+from unified.core.handles import Array
 from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
@@ -31,18 +32,19 @@ def as_floats(name: str, x: TensorLike) -> Tensor:
 
 
 @functools.cache
-def scipy_function(name: str) -> Any:
+def scipy_function(name: str) -> Callable[..., Array]:
     """The function of this name in `scipy.special`."""
-    return getattr(importlib.import_module("scipy.special"), name)
+    function: Callable[..., Array] = getattr(importlib.import_module("scipy.special"), name)
+    return function
 
 
-def define_special(name: str, compute: str | Callable[..., Any], **traits: Any) -> None:
+def define_special(name: str, compute: str | Callable[..., Array], **traits: Any) -> None:
     """Register an elementwise op on real floats.
 
     `compute` takes operands of one dtype, float32 or float64. A string names SciPy's function.
     """
 
-    def kernel(*operands: Any, **attrs: Any) -> Any:
+    def kernel(*operands: Array, **attrs: object) -> Array:
         function = scipy_function(compute) if isinstance(compute, str) else compute
         dtype = floating_dtype(name, np.result_type(*operands))
         working = float32 if dtype == float16 else dtype
@@ -52,7 +54,7 @@ def define_special(name: str, compute: str | Callable[..., Any], **traits: Any) 
     def dtypes(*specs: TensorSpec) -> Sequence[DType]:
         return [floating_dtype(name, promote(*specs))] * len(specs)
 
-    def infer(*specs: TensorSpec, **attrs: Any) -> TensorSpec:
+    def infer(*specs: TensorSpec, **attrs: object) -> TensorSpec:
         dtype = dtypes(*specs)[0]
         return TensorSpec(broadcast_shapes(name, *[spec.shape for spec in specs]), dtype)
 

@@ -5,11 +5,11 @@ They are ops, as a `where` that put the zero there would also cut the derivative
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from unified.core.attributes import Attribute, check_order
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.math.arithmetic import divide, log, log1p
@@ -21,7 +21,7 @@ def _zero_with(x: Tensor, y: Tensor, otherwise: Tensor) -> Tensor:
     return where((x == 0) & ~isnan(y), 0, otherwise)
 
 
-def _xlogy_slope(x: Any, y: Any, power: int) -> Any:
+def _xlogy_slope(x: Array, y: Array, power: int) -> Array:
     quotient = functools.reduce(np.divide, [np.where(y < 0, math.nan, y + 0.0)] * power, x)
     return np.where((x == 0) & (y == y), 0, quotient)
 

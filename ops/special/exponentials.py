@@ -1,14 +1,15 @@
 """Sums of exponentials. Each takes one exponential per element, which its gradient uses again."""
 
 import math
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 import numpy as np
 
 from unified.core.attributes import REDUCTION_ATTRIBUTES
 from unified.core.dims import same
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
-from unified.core.shapes import broadcast_shapes, normalize_axes, reduced_shape
+from unified.core.shapes import Axes, broadcast_shapes, normalize_axes, reduced_shape
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -16,13 +17,14 @@ from unified.ops.basic.identity import astype, stop_gradient
 from unified.ops.basic.shaping import reshape
 from unified.ops.math.arithmetic import abs, exp, log, log1p, sign
 from unified.ops.math.logic import isfinite, isnan, where
-from unified.ops.reductions.reduce import Axes, max_from, sum
+from unified.ops.reductions.reduce import max_from, sum
 from unified.ops.special.definitions import as_floats, define_special, floating_dtype
 from unified.ops.special.entropy import weigh
 
 
-def _exp_from(x: Any, top: Any) -> Any:
-    return np.exp(x - top if np.isfinite(top).all() else np.where(x == top, 0, x - top))
+def _exp_from(x: Array, top: Array) -> Array:
+    result: Array = np.exp(x - top if np.isfinite(top).all() else np.where(x == top, 0, x - top))
+    return result
 
 
 # `exp(x - top)`, where equal infinities have no difference.
@@ -31,13 +33,14 @@ define_special(
 )
 
 
-def _log_sum(x: Any, axis: Any, keepdims: Any) -> Any:
-    total = np.add.reduce(x, axis, keepdims=keepdims)
+def _log_sum(x: Array, axis: int | tuple[int, ...] | None, keepdims: bool) -> Array:
+    total: Array = np.add.reduce(x, axis, keepdims=keepdims)
     if not (total < 1.5).any():
         return np.log(total)
     whole = np.floor(x)
     ones, rest = (np.add.reduce(part, axis, keepdims=keepdims) for part in (whole, x - whole))
-    return np.log1p(rest + (ones - 1))
+    result: Array = np.log1p(rest + (ones - 1))
+    return result
 
 
 def _log_sum_in_parts(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
@@ -105,7 +108,7 @@ def logsumexp(
 def logsumexp(
     a: TensorLike,
     axis: Axes = None,
-    b: TensorLike = None,
+    b: TensorLike | None = None,
     keepdims: bool = False,
     return_sign: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:

@@ -1,12 +1,11 @@
 """The gamma function, its logarithm, and the derivatives of that."""
 
-from typing import Any
-
 import numpy as np
 
 from unified.core.attributes import Attribute, check_order
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError
+from unified.core.handles import Array
 from unified.core.shapes import broadcast_shapes
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
@@ -17,7 +16,7 @@ from unified.ops.math.logic import signbit, where
 from unified.ops.special.definitions import as_floats, define_special, scipy_function
 
 
-def _polygamma(x: Any, order: int) -> Any:
+def _polygamma(x: Array, order: int) -> Array:
     x, power, zeta = x.astype(float64), order + 1.0, scipy_function("zeta")
     sign, negative = (-1) ** (order + 1), x < 0
     total = np.asarray(zeta(power, np.where(negative, 1 - x, x)))
@@ -25,7 +24,8 @@ def _polygamma(x: Any, order: int) -> Any:
     left = x[negative]
     poles = zeta(power, left - np.floor(left)) + sign * zeta(power, np.floor(left) + 1 - left)
     total[negative] = poles - sign * total[negative]
-    return sign * scipy_function("gamma")(power) * total
+    result: Array = sign * scipy_function("gamma")(power) * total
+    return result
 
 
 define_special("GammaLn", "gammaln")

@@ -4,10 +4,9 @@ All decompose through `exp(-abs(x))`, so compiled code takes one exponential for
 derivatives together.
 """
 
-from typing import Any
-
 import numpy as np
 
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.math.arithmetic import abs, exp, log, log1p, maximum
@@ -15,21 +14,23 @@ from unified.ops.math.logic import where
 from unified.ops.special.definitions import as_floats, define_special
 
 
-def _expit(x: Any) -> Any:
+def _expit(x: Array) -> Array:
     odds = np.exp(np.minimum(x, 40))  # From there on the result rounds to 1.
-    return odds / (1 + odds)
+    result: Array = odds / (1 + odds)
+    return result
 
 
-def _expit_slope(x: Any) -> Any:
+def _expit_slope(x: Array) -> Array:
     odds = np.exp(-np.abs(x))
-    return odds / np.square(1 + odds)
+    result: Array = odds / np.square(1 + odds)
+    return result
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _shares(x: Tensor) -> tuple[Tensor, Tensor]:
+def _expit_pair(x: Tensor) -> tuple[Tensor, Tensor]:
     """The smaller and the larger of `expit(x)` and `expit(-x)`."""
     odds = exp(-abs(x))
     larger = 1 / (1 + odds)
@@ -37,7 +38,7 @@ def _shares(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _expit_slope_in_parts(x: Tensor) -> Tensor:
-    smaller, larger = _shares(x)
+    smaller, larger = _expit_pair(x)
     return smaller * larger
 
 
@@ -50,7 +51,7 @@ def _logit_in_parts(x: Tensor) -> Tensor:
     return where(x < 0.25, log(x / (1 - x)), log1p((2 * x - 1) / (1 - x)))
 
 
-define_special("Expit", _expit, decompose=lambda x: where(x < 0, *_shares(x)))
+define_special("Expit", _expit, decompose=lambda x: where(x < 0, *_expit_pair(x)))
 define_special("ExpitSlope", _expit_slope, decompose=_expit_slope_in_parts)
 define_special("Softplus", _softplus, decompose=_softplus_in_parts)
 define_special("Logit", "logit", decompose=_logit_in_parts)

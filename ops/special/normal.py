@@ -1,15 +1,15 @@
 """The error function, and the standard normal distribution."""
 
 import math
-from typing import Any
 
 from unified.core.dtypes import float64
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.special.definitions import define_special, scipy_function
 
 
-def _log_ndtr_slope(x: Any) -> Any:
+def _log_ndtr_slope(x: Array) -> Array:
     return math.sqrt(2 / math.pi) / scipy_function("erfcx")(x.astype(float64) * -math.sqrt(0.5))
 
 

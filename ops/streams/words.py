@@ -1,13 +1,14 @@
 """The ops behind random numbers. None has any state."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from unified.core.dtypes import DType, uint32, uint64
 from unified.core.errors import DTypeError
+from unified.core.handles import Array
 from unified.core.opdef import Kind, define
+from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.formulas.threefry import encrypt
@@ -17,25 +18,26 @@ from unified.ops.basic.elementwise import define_elementwise
 _CHUNK = 2**14
 
 
-def _halves(words: Any) -> tuple[Any, Any]:
+def _halves(words: Array) -> tuple[Array, Array]:
     return words.astype(uint32), (words >> 32).astype(uint32)
 
 
-def _encrypted(key: Any, block: Any) -> Any:
+def _encrypt_words(key: Array, block: Array) -> Array:
     low, high = encrypt(_halves(key), _halves(block), lambda x, by: x << by | x >> (32 - by))
-    return low.astype(uint64) | high.astype(uint64) << 32
+    result: Array = low.astype(uint64) | high.astype(uint64) << 32
+    return result
 
 
-def _threefry(key: Any, block: Any) -> Any:
+def _threefry(key: Array, block: Array) -> Array:
     key, block = np.asarray(key), np.asarray(block)
     _word_dtypes(key, block)
     if key.ndim or block.size <= _CHUNK:
-        return _encrypted(key, block)
+        return _encrypt_words(key, block)
     chunks = np.array_split(block.ravel(), block.size // _CHUNK)
-    return np.concatenate([_encrypted(key, chunk) for chunk in chunks]).reshape(block.shape)
+    return np.concatenate([_encrypt_words(key, chunk) for chunk in chunks]).reshape(block.shape)
 
 
-def _word_dtypes(key: Any, block: Any) -> Sequence[DType]:
+def _word_dtypes(key: Array | TensorSpec, block: Array | TensorSpec) -> Sequence[DType]:
     if key.dtype != uint64 or block.dtype != uint64:
         raise DTypeError(f"Threefry takes uint64 words, not {key.dtype} and {block.dtype}")
     return [uint64] * 3

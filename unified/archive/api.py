@@ -1,13 +1,14 @@
 """`un.save` and `un.load`."""
 
 import json
-from typing import Any
 
 import numpy as np
 
 from unified.archive import framing, places, records
+from unified.archive.document import JsonObject
 from unified.archive.functions import Loader, Saver
 from unified.archive.graphs import MissingOpError, within
+from unified.archive.places import Place
 from unified.archive.values import Reader
 from unified.core import tree
 from unified.core.attributes import expect_type
@@ -20,7 +21,7 @@ from unified.core.version import VERSION
 from unified.graph.function import check_fit
 
 
-def save(path: Any, value: Any) -> None:
+def save(path: Place, value: tree.Tree) -> None:
     """Write a graph function, or nested parameters, to a file that holds no code.
 
     `value` is a container of tensors, variables, arrays, random generators, graph functions and
@@ -29,7 +30,7 @@ def save(path: Any, value: Any) -> None:
     """
     saver = Saver()
     try:
-        document = {"writer": VERSION, "value": saver.value(value)}
+        document: JsonObject = {"writer": VERSION, "value": saver.value(value)}
         document |= {"tensors": saver.tensors, "arrays": saver.writer.table()}
         pieces = framing.pack(document, saver.writer.arrays)
     except FileFormatError as error:
@@ -37,7 +38,7 @@ def save(path: Any, value: Any) -> None:
     places.write(path, pieces)
 
 
-def _check_alike(value: Any, like: Any) -> None:
+def _check_matches(value: tree.Tree, like: tree.Tree) -> None:
     leaves, structure = tree.flatten(like)
     saved = tree.flatten_like(structure, value, "the saved value")
     for found, leaf, path in zip(
@@ -49,7 +50,7 @@ def _check_alike(value: Any, like: Any) -> None:
             )
 
 
-def load(path: Any, *, implementation: str | None = None, like: Any = None) -> Any:
+def load(path: Place, *, implementation: str | None = None, like: tree.Tree = None) -> tree.Tree:
     """What `un.save`, or a graph function's `save`, wrote.
 
     Functions run under `implementation`, by default that of `un.config`. Named tuples, dataclasses
@@ -75,5 +76,5 @@ def load(path: Any, *, implementation: str | None = None, like: Any = None) -> A
         raise kind(f"cannot load {places.describe(path)}: {error.args[0]}") from error.__cause__
     if like is not None:
         value = records.recast(value, like)
-        _check_alike(value, like)
+        _check_matches(value, like)
     return value

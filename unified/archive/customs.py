@@ -3,9 +3,10 @@
 That graph goes from the residuals, the outputs and their cotangents to the gradients that exist.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from unified.archive.document import Json, JsonObject
 from unified.core import tree
 from unified.core.attributes import expect, expect_type
 from unified.core.errors import GradientError
@@ -19,10 +20,14 @@ from unified.graph.replay import call_graph
 from unified.ops.control.definitions import check_specs, specs_of
 
 
-def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[Graph], Any]) -> Any:
+def write(
+    attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[Graph], Json]
+) -> Json:
     """The attributes as JSON."""
     custom: Custom = attrs["custom"]
-    data = {name: getattr(custom, name) for name in ("name", "outputs", "inputs", "closed_over")}
+    data: JsonObject = {
+        name: getattr(custom, name) for name in ("name", "outputs", "inputs", "closed_over")
+    }
     try:
         traced = trace(custom.flat_backward, custom.backward_specs(operands), custom.name)
     except Exception as error:
@@ -33,7 +38,9 @@ def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[G
     return data | {"backward": write_graph(traced.graph), "present": present}
 
 
-def read(data: Any, operands: Sequence[TensorSpec], read_graph: Callable[[Any], Graph]) -> Attrs:
+def read(
+    data: Mapping[str, Any], operands: Sequence[TensorSpec], read_graph: Callable[[object], Graph]
+) -> Attrs:
     """The inverse of `write`."""
     name = expect_type(data["name"], str)
     outputs, inputs, closed_over = counts = [

@@ -4,10 +4,11 @@ import hashlib
 import json
 import struct
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
+from unified.archive.document import Json
 from unified.archive.limits import MOST_DATA_BYTES, MOST_DOCUMENT_BYTES
 from unified.core.attributes import expect
 from unified.core.handles import Array
@@ -21,7 +22,7 @@ _CHECKSUM_BYTES = 32
 _CHUNK_BYTES = 2**24
 
 
-def pack(document: Any, arrays: Sequence[Array]) -> list[bytes | memoryview]:
+def pack(document: Json, arrays: Sequence[Array]) -> list[bytes | memoryview]:
     """The pieces of a file, in order."""
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     expect(len(text) <= MOST_DOCUMENT_BYTES, f"its document is over {MOST_DOCUMENT_BYTES} bytes")

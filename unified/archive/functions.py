@@ -4,12 +4,12 @@ Tensors are listed once and referred to by number, so that those that were one b
 """
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from unified.archive import records
+from unified.archive.document import Json, JsonObject, item_at
 from unified.archive.graphs import read_graph, within, write_graph
-from unified.archive.limits import pick
 from unified.archive.values import Reader, Writer, refuse
 from unified.core import tree
 from unified.core.attributes import expect, expect_type
@@ -51,7 +51,7 @@ class LoadedFunction(TracedFunction):
     """A traced function from a file. It takes and gives the containers that it did when saved."""
 
     #: If its arguments hold records: some arguments, whose classes a call's are changed to.
-    _like: Any = None
+    _like: tree.Tree = None
 
     @property
     def captured(self) -> tuple[Tensor, ...]:
@@ -63,19 +63,25 @@ class LoadedFunction(TracedFunction):
         """Those of `captured` that were made as a `Variable`."""
         return tuple(x for x in self.captured if type(x) is Variable)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: tree.Tree, **kwargs: tree.Tree) -> tree.Tree:
         """Run on arguments like those that it was traced with."""
         # So that a gradient comes back in the classes of the parameters that were passed.
         examples = {} if self._like is None else records.examples_in((args, kwargs))
         args, kwargs = self._recast(args, kwargs)
         return records.in_classes_of(super().__call__(*args, **kwargs), examples)
 
-    def run(self, *args: Any, fetches: Any = None, feeds: Any = None, **kwargs: Any) -> Any:
+    def run(
+        self,
+        *args: tree.Tree,
+        fetches: tree.Tree = None,
+        feeds: tree.Tree = None,
+        **kwargs: tree.Tree,
+    ) -> tree.Tree:
         """See `GraphFunction.run`."""
         args, kwargs = self._recast(args, kwargs)
         return super().run(*args, fetches=fetches, feeds=feeds, **kwargs)
 
-    def _recast(self, *given: Any) -> Any:
+    def _recast(self, *given: tree.Tree) -> tree.Tree:
         return given if self._like is None else records.recast(given, self._like)
 
 
@@ -84,14 +90,14 @@ class Saver:
 
     def __init__(self) -> None:
         self.writer = Writer()
-        self.tensors: list[Any] = []
+        self.tensors: list[Json] = []
         self._numbers: dict[int, tuple[int, Tensor]] = {}
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: tree.Tree) -> Json:
         """Anything that `un.save` takes, as JSON."""
         return self.writer.value(value, self._leaf)
 
-    def _leaf(self, value: Any) -> Any:
+    def _leaf(self, value: object) -> Json:
         if isinstance(value, Tensor):
             return ["tensor", self._tensor(value)]
         if isinstance(value, Generator):
@@ -116,16 +122,16 @@ class Saver:
                 self.tensors.append([kind, self.writer.constant(value)])
         return self._numbers[id(tensor)][0]
 
-    def _structure(self, structure: tree.Structure) -> Any:
-        def leaf(value: Any) -> Any:
+    def _structure(self, structure: tree.Structure) -> Json:
+        def leaf(value: object) -> Json:
             if isinstance(value, Generator):
                 return ["generator"]
             return ["leaf"] if value is _LEAF else refuse(value)
 
         return self.writer.value(tree.unflatten(structure, itertools.repeat(_LEAF)), leaf)
 
-    def _function(self, function: GraphFunction) -> Any:
-        data = {"graph": write_graph(self.writer, function.graph)}
+    def _function(self, function: GraphFunction) -> Json:
+        data: JsonObject = {"graph": write_graph(self.writer, function.graph)}
         if not isinstance(function, TracedFunction):
             return data
         trace, leaves = function._trace, zip(function._paths, function._kinds, strict=True)
@@ -152,21 +158,21 @@ class Saver:
 class Loader:
     """The inverse of `Saver`."""
 
-    def __init__(self, reader: Reader, tensors: Any, implementation: str) -> None:
+    def __init__(self, reader: Reader, tensors: object, implementation: str) -> None:
         self._reader, self._implementation = reader, implementation
         self._tensors = [self._new_tensor(entry) for entry in expect_type(tensors, list)]
         self._origin = user_line() or Origin("<loaded>", 0)
 
-    def value(self, data: Any) -> Any:
+    def value(self, data: object) -> tree.Tree:
         """What was given to `un.save`."""
-        others = {
+        others: dict[str, Callable[..., object]] = {
             "tensor": self._tensor,
             "generator": lambda number: _generator(self._tensor(number)),
             "function": self._function,
         }
         return self._reader.value(data, others)
 
-    def _new_tensor(self, entry: Any) -> Tensor:
+    def _new_tensor(self, entry: object) -> Tensor:
         if entry == ["lane"]:
             return LANE
         kind, value = expect_type(entry, list)
@@ -174,12 +180,12 @@ class Loader:
         tensor.__class__ = _CLASSES[kind]
         return tensor
 
-    def _tensor(self, number: Any) -> Tensor:
-        tensor: Tensor = pick(self._tensors, number)
+    def _tensor(self, number: object) -> Tensor:
+        tensor = item_at(self._tensors, number)
         expect(tensor is not LANE, "the lane of a vmap is not a value")
         return tensor
 
-    def _structure(self, data: Any) -> tuple[int, tree.Structure]:
+    def _structure(self, data: object) -> tuple[int, tree.Structure]:
         others = {"leaf": lambda: _LEAF, "generator": lambda: _generator(_LEAF)}
         leaves, structure = tree.flatten(self._reader.value(data, others))
         expect(all(leaf is _LEAF for leaf in leaves), "a value stands in the place of a leaf")
@@ -195,12 +201,15 @@ class Loader:
             outputs = replay(graph, handles)
         return context.finalize(outputs)
 
-    def _function(self, data: Any) -> GraphFunction:
+    def _function(self, data: object) -> GraphFunction:
         load_everything()  # Its ops, and their rules, may be in parts that nothing has used yet.
-        graph = read_graph(self._reader, self._origin, expect_type(data, dict)["graph"])
+        data = expect_type(data, dict)
+        graph = read_graph(self._reader, self._origin, data["graph"])
         if data.keys() == {"graph"}:
             return self._compiled(graph)
-        captured = [pick(self._tensors, number) for number in expect_type(data["captured"], list)]
+        captured = [
+            item_at(self._tensors, number) for number in expect_type(data["captured"], list)
+        ]
         results, structure = self._structure(data["result"])
         written = expect_type(data["written"], list)
         _check_state(graph, captured, results, written)
@@ -225,10 +234,10 @@ class Loader:
         for leaf in leaves:
             match expect_type(leaf, list)[1:]:
                 case ["tensor" | "variable" as kind]:
-                    spec, traced = pick(specs, traced), traced + 1
+                    spec, traced = item_at(specs, traced), traced + 1
                     kinds.append((spec.shape, spec.dtype, spec.weak, kind == "variable"))
                 case ["repeat", position]:
-                    kinds.append(pick(range(traced), position))
+                    kinds.append(item_at(range(traced), position))
                 case ["captured", number]:
                     kinds.append(Identity(self._tensor(number)))
                 case ["static", value]:
@@ -239,13 +248,13 @@ class Loader:
         return kinds
 
 
-def _generator(state: Any) -> Any:
+def _generator(state: object) -> object:
     expect(state is _LEAF or isinstance(state, Tensor), "a generator has no state")
     return tree.container_of(Generator).join(None, [state])
 
 
 def _check_state(
-    graph: Graph, captured: Sequence[Tensor], results: int, written: Sequence[Any]
+    graph: Graph, captured: Sequence[Tensor], results: int, written: Sequence[int]
 ) -> None:
     """Captured tensors go to compiled code unchecked, so they have to fit, now and once written."""
     first = len(graph.parameters) - len(captured)
@@ -254,7 +263,7 @@ def _check_state(
         expect(spec_of(tensor._handle) == parameter.spec, "a captured tensor does not fit")
     expect(results + len(written) == len(graph.outputs), "its results do not fit its graph")
     for position, output in zip(written, graph.outputs[results:], strict=True):
-        spec = pick(graph.parameters, position).spec
+        spec = item_at(graph.parameters, position).spec
         if position >= first:
             expect(captured[position - first] is not LANE, "it writes to the lane of a vmap")
             expect(spec == output.spec, f"it writes a {output.spec} value to a {spec} tensor")

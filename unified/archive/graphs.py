@@ -4,13 +4,12 @@ A file states no spec but those of parameters and arrays. Every other comes from
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
 
 from unified.archive import customs, limits, solvers
-from unified.archive.limits import pick
+from unified.archive.document import Json, JsonObject, item_at
 from unified.archive.values import Reader, Writer, check_spec, read_spec, write_spec
 from unified.core.attributes import ERRORS, expect, expect_type
 from unified.core.errors import FileFormatError, UnifiedError, UnknownNameError
@@ -40,15 +39,15 @@ def within(part: str) -> Iterator[None]:
         raise FileFormatError(f"{part} is malformed ({error!r:.200})") from error
 
 
-def _count(coder: Reader | Writer, nodes: int, depth: int) -> None:
+def _count_nodes(coder: Reader | Writer, nodes: int, depth: int) -> None:
     coder.nodes += nodes + 1
     expect(coder.nodes <= limits.MOST_NODES, f"it has over {limits.MOST_NODES} nodes")
     expect(depth <= limits.DEEPEST_GRAPHS, f"graphs are nested over {limits.DEEPEST_GRAPHS} deep")
 
 
-def write_graph(writer: Writer, graph: Graph, depth: int = 0) -> Any:
+def write_graph(writer: Writer, graph: Graph, depth: int = 0) -> Json:
     """A graph as JSON."""
-    _count(writer, len(graph.nodes), depth)
+    _count_nodes(writer, len(graph.nodes), depth)
     numbers = {value: i for i, value in enumerate(graph.parameters)}
     constants = [value for value in graph.constants if value not in numbers]
     values = [*graph.parameters, *constants, *(y for node in graph.nodes for y in node.outputs)]
@@ -66,15 +65,16 @@ def write_graph(writer: Writer, graph: Graph, depth: int = 0) -> Any:
     }
 
 
-def _write_node(writer: Writer, node: Node, inputs: list[int], depth: int) -> Any:
+def _write_node(writer: Writer, node: Node, inputs: list[int], depth: int) -> Json:
     op, specs = node.op, [value.spec for value in node.inputs]
     subgraph = functools.partial(write_graph, writer, depth=depth + 1)
 
-    def attribute(value: Any) -> Any:
+    def attribute(value: object) -> Json:
         if isinstance(value, Graph):
             return ["graph", subgraph(value)]
-        is_error = isinstance(value, type) and issubclass(value, UnifiedError)
-        return ["error", value.__name__] if is_error else writer.value(value)
+        if isinstance(value, type) and issubclass(value, UnifiedError):
+            return ["error", value.__name__]
+        return writer.value(value)
 
     if op.is_users:
         attrs = {name: writer.value(value) for name, value in node.attrs.items()}
@@ -85,16 +85,20 @@ def _write_node(writer: Writer, node: Node, inputs: list[int], depth: int) -> An
         attrs = {name: attribute(value) for name, value in plain.items()}
     for value in node.outputs:
         check_spec(value.spec)
-    optional = {"attrs": attrs, "gradient_of": node.origin and node.origin.gradient_of}
+    optional: JsonObject = {
+        "attrs": attrs,
+        "gradient_of": node.origin.gradient_of if node.origin else None,
+    }
     kind = "user_op" if op.is_users else "op"
-    data = {kind: shown_name(op.name), "in": inputs, "out": len(node.outputs)}
+    data: JsonObject = {kind: shown_name(op.name), "in": inputs, "out": len(node.outputs)}
     return data | {key: value for key, value in optional.items() if value}
 
 
-def read_graph(reader: Reader, origin: Origin, data: Any, depth: int = 0) -> Graph:
+def read_graph(reader: Reader, origin: Origin, data: object, depth: int = 0) -> Graph:
     """The inverse of `write_graph`. `origin` is the line that its nodes' errors will name."""
-    name = expect_type(expect_type(data, dict)["name"], str)
-    _count(reader, len(expect_type(data["nodes"], list)), depth)
+    data = expect_type(data, dict)
+    name = expect_type(data["name"], str)
+    _count_nodes(reader, len(expect_type(data["nodes"], list)), depth)
     parameters = [Value(read_spec(spec)) for spec in expect_type(data["parameters"], list)]
     values = parameters + [
         Value.of(reader.constant(x)) for x in expect_type(data["constants"], list)
@@ -103,7 +107,7 @@ def read_graph(reader: Reader, origin: Origin, data: Any, depth: int = 0) -> Gra
     for entry in data["nodes"]:
         op = _op_of(expect_type(entry, dict))
         with within(f"the op {shown_name(op.name)}"):
-            inputs = tuple([pick(values, number) for number in expect_type(entry["in"], list)])
+            inputs = tuple([item_at(values, number) for number in expect_type(entry["in"], list)])
             specs, given = (
                 [value.spec for value in inputs],
                 expect_type(entry.get("attrs", {}), dict),
@@ -115,11 +119,11 @@ def read_graph(reader: Reader, origin: Origin, data: Any, depth: int = 0) -> Gra
         nodes.append(Node(op, attrs, inputs, outputs, origin._replace(gradient_of=backward)))
         values += outputs
     return Graph(
-        name, parameters, nodes, [pick(values, i) for i in expect_type(data["outputs"], list)]
+        name, parameters, nodes, [item_at(values, i) for i in expect_type(data["outputs"], list)]
     )
 
 
-def _op_of(entry: dict[str, Any]) -> OpDef:
+def _op_of(entry: Mapping[str, object]) -> OpDef:
     is_users = "user_op" in entry
     name = expect_type(entry["user_op" if is_users else "op"], str)
     op = OPS.get(resolved(name) if is_users else name)
@@ -137,7 +141,12 @@ def _op_of(entry: dict[str, Any]) -> OpDef:
 
 
 def _read_attrs(
-    reader: Reader, origin: Origin, op: OpDef, data: Any, specs: Sequence[TensorSpec], depth: int
+    reader: Reader,
+    origin: Origin,
+    op: OpDef,
+    data: Mapping[str, object],
+    specs: Sequence[TensorSpec],
+    depth: int,
 ) -> Attrs:
     subgraph = functools.partial(read_graph, reader, origin, depth=depth + 1)
     if op.is_users:
@@ -145,5 +154,5 @@ def _read_attrs(
     if op.name in _SPECIAL:
         special: Attrs = _SPECIAL[op.name].read(data, specs, subgraph)
         return special
-    others: dict[str, Any] = {"graph": subgraph, "error": ERRORS.__getitem__}
+    others: dict[str, Callable[..., object]] = {"graph": subgraph, "error": ERRORS.__getitem__}
     return op.check_for_file(specs, {name: reader.value(x, others) for name, x in data.items()})

@@ -1,10 +1,5 @@
 """What a file may hold. Saving checks the same limits, so that what was saved can be loaded."""
 
-from typing import Any
-
-from unified.core.attributes import expect_type
-from unified.core.errors import FileFormatError
-
 MOST_DOCUMENT_BYTES = 2**26
 #: Of all the arrays together, and of any one value that a graph computes.
 MOST_DATA_BYTES = 2**48
@@ -15,10 +10,3 @@ DEEPEST_GRAPHS = 32
 DEEPEST_SOLVER = 6
 #: Of classes of records in a file, and of fields in one.
 MOST_RECORD_PARTS = 1000
-
-
-def pick(items: Any, position: Any) -> Any:
-    """The item that a number in the document refers to."""
-    if not 0 <= expect_type(position, int) < len(items):
-        raise FileFormatError(f"it refers to item {position} of {len(items)}")
-    return items[position]

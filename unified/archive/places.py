@@ -7,15 +7,18 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, TypeAlias, TypeGuard, cast
 
 from unified.core.attributes import expect
 from unified.core.errors import ArgumentError, MissingDependencyError
 
+#: A local path, an fsspec URL or an open binary file.
+Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
 
 
-def describe(place: Any) -> str:
+def describe(place: Place) -> str:
     """The place, for errors. A URL's password and query are left out."""
     if not isinstance(place, str | os.PathLike):
         return f"this {type(place).__name__}"
@@ -23,7 +26,7 @@ def describe(place: Any) -> str:
     return repr(re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if _URL.match(path) else path)
 
 
-def _is_open(place: Any, method: str) -> bool:
+def _is_open(place: Place, method: str) -> TypeGuard[IO[bytes]]:
     if isinstance(place, io.TextIOBase):
         raise ArgumentError(f"the file is open for text; open it with the mode '{method[0]}b'")
     if not (hasattr(place, method) or isinstance(place, str | os.PathLike)):
@@ -34,10 +37,10 @@ def _is_open(place: Any, method: str) -> bool:
     return hasattr(place, method)
 
 
-def _resolved(place: Any) -> tuple[Any, str]:
+def _resolve(place: Place) -> tuple[Any, str]:
     """The file system, which is None if it is the local one, and the path in it."""
     if not (isinstance(place, str) and _URL.match(place)):
-        return None, os.fsdecode(place)
+        return None, os.fsdecode(cast("str | os.PathLike[str]", place))
     try:
         import fsspec
     except ImportError:
@@ -49,18 +52,18 @@ def _resolved(place: Any) -> tuple[Any, str]:
 
 
 @contextlib.contextmanager
-def reading(place: Any) -> Iterator[IO[bytes]]:
+def reading(place: Place) -> Iterator[IO[bytes]]:
     """The open file. One that the caller opened stays open, and may hold more."""
     if _is_open(place, "read"):
         yield place
         return
-    system, path = _resolved(place)
+    system, path = _resolve(place)
     with (open if system is None else system.open)(path, "rb") as file:
         yield file
         expect(not file.read(1), "something has been added to its end; copy or save it again")
 
 
-def _write_all(file: Any, pieces: Sequence[bytes | memoryview]) -> None:
+def _write_all(file: IO[bytes], pieces: Sequence[bytes | memoryview]) -> None:
     for piece in pieces:
         rest = memoryview(piece)
         while rest:
@@ -94,12 +97,12 @@ def _replace(path: str, pieces: Sequence[bytes | memoryview]) -> None:
             os.close(descriptor)
 
 
-def write(place: Any, pieces: Sequence[bytes | memoryview]) -> None:
+def write(place: Place, pieces: Sequence[bytes | memoryview]) -> None:
     """Write a file. A local one is replaced whole, or not at all."""
     if _is_open(place, "write"):
         _write_all(place, pieces)
         return
-    system, path = _resolved(place)
+    system, path = _resolve(place)
     if system is None and (os.path.isfile(path) or not os.path.exists(path)):
         _replace(os.path.realpath(path), pieces)
         return

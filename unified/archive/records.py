@@ -20,7 +20,7 @@ _REBUILT = (tuple, list, type(None), Generator, RootResult, *MAPPINGS)
 class Record:
     """The base of the dataclasses that stand in for a user's. No code is generated for them."""
 
-    def __init__(self, /, **fields: Any) -> None:
+    def __init__(self, /, **fields: object) -> None:
         vars(self).update(fields)
 
     def __repr__(self) -> str:
@@ -28,12 +28,12 @@ class Record:
         return f"{type(self).__name__}({fields})"
 
 
-def is_record(value: Any) -> bool:
+def is_record(value: object) -> bool:
     """Whether it is a named tuple, a dataclass, an attrs class or a registered container."""
     return type(value) not in _REBUILT and tree.is_container(type(value))
 
 
-def fields_of(record: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def fields_of(record: tree.Tree) -> tuple[dict[str, tree.Tree], dict[str, object]]:
     """A record's children, and its static fields, by name."""
     kind = type(record)
     extra: Any
@@ -76,7 +76,7 @@ def stand_in(name: str, fields: tuple[str, ...], static: tuple[str, ...], is_tup
     return kind
 
 
-def recast(value: Any, like: Any) -> Any:
+def recast(value: tree.Tree, like: tree.Tree) -> tree.Tree:
     """`value`, with each record in the class of the one in its place in `like`.
 
     Parts that do not match are left as they are, for the caller to complain of.
@@ -102,7 +102,7 @@ def recast(value: Any, like: Any) -> Any:
     return value
 
 
-def examples_in(value: Any) -> dict[tuple[str, ...], Any]:
+def examples_in(value: tree.Tree) -> dict[tuple[str, ...], tree.Tree]:
     """A record of each class in a nested value, by its name and fields."""
     kind = type(value)
     if not tree.is_container(kind):
@@ -113,7 +113,7 @@ def examples_in(value: Any) -> dict[tuple[str, ...], Any]:
     return found
 
 
-def in_classes_of(value: Any, examples: dict[tuple[str, ...], Any]) -> Any:
+def in_classes_of(value: tree.Tree, examples: dict[tuple[str, ...], tree.Tree]) -> tree.Tree:
     """`value`, with each record in the class of the example that has its name and fields."""
     kind = type(value)
     if not examples or not tree.is_container(kind):

@@ -6,9 +6,10 @@ Loading traces the method again, and takes it through the same rules.
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from unified.archive.document import Json
 from unified.archive.limits import DEEPEST_SOLVER
 from unified.archive.values import write_size
 from unified.core import tree
@@ -41,7 +42,9 @@ _NAMES = {algorithm: name for name, algorithm in _ALGORITHMS.items()}
 _TOO_DEEP = f"it has been differentiated or mapped more than {DEEPEST_SOLVER} times"
 
 
-def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[Graph], Any]) -> Any:
+def write(
+    attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[Graph], Json]
+) -> Json:
     """The attributes as JSON. A method's key says how it was made."""
     method: Method = attrs["method"]
     steps = []
@@ -68,13 +71,15 @@ def write(attrs: Attrs, operands: Sequence[TensorSpec], write_graph: Callable[[G
     }
 
 
-def _map_step(key: MappedKey, bindings: Sequence[Bindings]) -> Any:
+def _map_step(key: MappedKey, bindings: Sequence[Bindings]) -> Json:
     lanes = tree.unflatten(key.structure, itertools.repeat(None))
-    (size,) = functools.reduce(evaluate, bindings, (key.size,))
+    size = key.size
+    for each in bindings:
+        (size,) = evaluate([size], each)
     return ["map", write_size(size), [[x.batched, x.weak] for x in lanes]]
 
 
-def _derive_step(key: DerivativeKey) -> Any:
+def _derive_step(key: DerivativeKey) -> Json:
     expect(
         key.registry is None or key.registry is GradientRegistry.default(),
         "it was differentiated with a registry of your own, whose rules are code",
@@ -84,7 +89,9 @@ def _derive_step(key: DerivativeKey) -> Any:
     return ["forward" if key.registry is None else "reverse", list(key.needs), seeds]
 
 
-def read(data: Any, operands: Sequence[TensorSpec], read_graph: Callable[[Any], Graph]) -> Attrs:
+def read(
+    data: Mapping[str, Any], operands: Sequence[TensorSpec], read_graph: Callable[[object], Graph]
+) -> Attrs:
     """The inverse of `write`."""
     graph, algorithm = read_graph(data["function"]), _ALGORITHMS[data["method"]]
     settings = tuple(
@@ -95,16 +102,17 @@ def read(data: Any, operands: Sequence[TensorSpec], read_graph: Callable[[Any], 
     method = AlgorithmKey(algorithm, Equation(graph), settings).method(
         expect_type(data["name"], str)
     )
-    return _recorded(method, data["steps"], operands)
+    return _replay_steps(method, data["steps"], operands)
 
 
-def _recorded(base: Method, steps: Sequence[Any], specs: Sequence[TensorSpec]) -> Attrs:
+def _replay_steps(base: Method, steps: Sequence[object], specs: Sequence[TensorSpec]) -> Attrs:
     """The attributes of the op that these steps make of a method."""
 
-    def inner(operands: Sequence[TensorSpec]) -> Any:
-        return _recorded(base, steps[:-1], operands)["method"] if steps[:-1] else base
+    def inner(operands: Sequence[TensorSpec]) -> Method:
+        method: Method = _replay_steps(base, steps[:-1], operands)["method"] if steps[:-1] else base
+        return method
 
-    def mapped(size: Any, flags: Any, *tensors: Tensor) -> None:
+    def mapped(size: object, flags: Sequence[tuple[object, object]], *tensors: Tensor) -> None:
         lanes = [
             Lanes(x, expect_type(batched, bool), expect_type(weak, bool))
             for x, (batched, weak) in zip(tensors, flags, strict=True)
@@ -115,13 +123,15 @@ def _recorded(base: Method, steps: Sequence[Any], specs: Sequence[TensorSpec]) -
         ]
         solver_op.map_solver(OPS["Solver"], Dim.from_data(size), *lanes, method=inner(each))
 
-    def derived(rule: Any, needs: list[bool], counts: Any, *tensors: Tensor) -> None:
+    def derived(
+        rule: Callable[..., object], needs: list[bool], counts: Sequence[int], *tensors: Tensor
+    ) -> None:
         inputs, rest = tensors[: len(needs)], iter(tensors[len(needs) :])
         seeds = [Masked(*itertools.islice(rest, count)) if count else None for count in counts]
         attrs = {"method": inner(specs[: len(needs)])}
         rule(Op(OPS["Solver"], attrs, inputs, (), needs, (), GradientRegistry.default()), *seeds)
 
-    record: Callable[..., Any]
+    record: Callable[..., object]
     match steps[-1:]:
         case []:
             record = functools.partial(solver_op.solve, base)

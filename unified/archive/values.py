@@ -6,12 +6,14 @@ None, bools, ints, strings and finite floats are themselves. Anything else is `[
 import collections
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import NoReturn, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unified.archive import limits, records
-from unified.archive.limits import pick
+from unified.archive.document import Json, item_at
+from unified.core import tree
 from unified.core.attributes import MOST_AXES, expect, expect_type
 from unified.core.dims import Dim, Size
 from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType, as_dtype
@@ -30,15 +32,20 @@ _CLASSES: dict[str, type] = {
     **{f"numpy.{name}": dtype.type for name, dtype in _DTYPES.items()},
 }
 _CLASS_NAMES = {kind: name for name, kind in _CLASSES.items()}
+#: A record's class: its name, its children's and its static fields' names, and if it is a tuple.
+_ClassKey: TypeAlias = tuple[str, tuple[str, ...], tuple[str, ...], bool]
 _TOO_DEEP = f"containers are nested more than {limits.DEEPEST_CONTAINERS} deep"
 
 
-def refuse(value: Any) -> NoReturn:
+def refuse(value: object) -> NoReturn:
     """Raise the error for a value that is not on the list."""
-    raise FileFormatError(
+    message = (
         f"this {type(value).__name__} is not plain data: a file holds numbers, strings, arrays, "
-        "dtypes and containers of them, and no code" + "; save its .state" * hasattr(value, "state")
+        "dtypes and containers of them, and no code"
     )
+    if hasattr(value, "state"):
+        message += "; save its .state"
+    raise FileFormatError(message)
 
 
 def check_spec(spec: TensorSpec) -> TensorSpec:
@@ -52,25 +59,26 @@ def check_spec(spec: TensorSpec) -> TensorSpec:
     return spec
 
 
-def write_size(size: Size) -> Any:
+def write_size(size: Size) -> Json:
     """An int, or the formula of an unknown size."""
     return size.to_data() if type(size) is Dim else size
 
 
-def write_spec(spec: TensorSpec) -> Any:
+def write_spec(spec: TensorSpec) -> Json:
     """`[dtype, shape, weak]`."""
     return [spec.dtype.name, list(map(write_size, check_spec(spec).shape)), spec.weak]
 
 
-def read_spec(data: Any) -> TensorSpec:
+def read_spec(data: object) -> TensorSpec:
     """The inverse of `write_spec`."""
     dtype, shape, weak = expect_type(data, list)
     sizes = [Dim.from_data(size) for size in expect_type(shape, list)]
     return check_spec(TensorSpec(sizes, _dtype(dtype), weak=expect_type(weak, bool)))
 
 
-def _dtype(name: Any) -> DType:
-    expect(expect_type(name, str) in _DTYPES, f"there is no dtype {name!r:.60}")
+def _dtype(name: object) -> DType:
+    name = expect_type(name, str)
+    expect(name in _DTYPES, f"there is no dtype {name!r:.60}")
     return _DTYPES[name]
 
 
@@ -80,28 +88,30 @@ class Writer:
     def __init__(self) -> None:
         self.arrays: list[Array] = []
         self.nodes = 0
-        self._numbers: dict[tuple[int, bool], tuple[int, Any]] = {}
-        self._classes: set[Any] = set()
+        self._numbers: dict[tuple[int, bool], tuple[int, object]] = {}
+        self._classes: set[_ClassKey] = set()
 
-    def array(self, value: Any, *, writable: bool = False) -> int:
+    def array(self, value: ArrayLike, *, writable: bool = False) -> int:
         """The number of an array. One that is met again is stored once."""
         if (key := (id(value), writable)) not in self._numbers:
             self._numbers[key] = len(self.arrays), value  # While it is kept, its id is its own.
             self.arrays.append(to_array(value, copy=None))
         return self._numbers[key][0]
 
-    def constant(self, value: Any) -> Any:
+    def constant(self, value: ArrayLike) -> Json:
         """What a handle holds: an array, or a Python scalar."""
         return self.value(value) if type(value) in SCALAR_DTYPES else ["array", self.array(value)]
 
-    def value(self, value: Any, other: Callable[[Any], Any] = refuse, depth: int = 0) -> Any:
+    def value(
+        self, value: tree.Tree, other: Callable[[object], Json] = refuse, depth: int = 0
+    ) -> Json:
         """Plain data. Anything else in it goes to `other`."""
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
         expect(depth <= limits.DEEPEST_CONTAINERS, _TOO_DEEP)
 
-        def part(item: Any) -> Any:
+        def part(item: tree.Tree) -> Json:
             return self.value(item, other, depth + 1)
 
         if kind in (tuple, list):
@@ -124,9 +134,8 @@ class Writer:
             return ["namedtuple" if is_tuple else "record", kind.__name__, *fields]
         return self._atom(value) or other(value)
 
-    def _atom(self, value: Any) -> Any:
-        kind = type(value)
-        if kind in (float, complex):
+    def _atom(self, value: object) -> Json:
+        if type(value) is float or type(value) is complex:
             return ["number", self.array(value)]
         if isinstance(value, np.ndarray):
             return ["array", self.array(value, writable=True)]
@@ -134,32 +143,32 @@ class Writer:
             return ["scalar", self.array(value)]
         if isinstance(value, np.dtype):
             return ["dtype", as_dtype(value).name]
-        if kind is type and value in _CLASS_NAMES:
+        if type(value) is type and value in _CLASS_NAMES:
             return ["class", _CLASS_NAMES[value]]
-        if kind is Dim:
+        if type(value) is Dim:
             return ["size", value.to_data()]
-        if kind is bytes:
+        if type(value) is bytes:
             return ["bytes", value.hex()]
         return ["ellipsis"] if value is Ellipsis else None
 
-    def table(self) -> Any:
+    def table(self) -> Json:
         """The dtype and shape of each array so far."""
         return [[array.dtype.name, list(array.shape)] for array in self.arrays]
 
 
-def _count_class(classes: set[Any], key: Any) -> None:
+def _count_class(classes: set[_ClassKey], key: _ClassKey) -> None:
     classes.add(key)
     most = limits.MOST_RECORD_PARTS
     expect(len(classes) <= most, f"it has over {most} classes of records")
 
 
-def _arrays(table: Any, data: bytearray) -> list[Array]:
+def _arrays(table: object, data: bytearray) -> list[Array]:
     arrays, offset = [], 0
     for name, shape in expect_type(table, list):
         spec = read_spec(
             [name, [expect_type(size, int) for size in expect_type(shape, list)], False]
         )
-        end = offset + spec.size * spec.dtype.itemsize
+        end = offset + int(spec.size) * spec.dtype.itemsize
         expect(end <= len(data), "its arrays need more bytes than it has")
         stored = np.frombuffer(memoryview(data)[offset:end], spec.dtype.newbyteorder("<"))
         expect(spec.dtype != bool or stored.view(np.uint8).max(initial=0) < 2, "a bool is above 1")
@@ -172,31 +181,31 @@ def _arrays(table: Any, data: bytearray) -> list[Array]:
 class Reader:
     """Turns JSON back into values."""
 
-    def __init__(self, table: Any, data: bytearray) -> None:
+    def __init__(self, table: object, data: bytearray) -> None:
         self.nodes = 0
         self._arrays = _arrays(table, data)
-        self._classes: set[Any] = set()
+        self._classes: set[_ClassKey] = set()
 
     @property
     def has_records(self) -> bool:
         """Whether any stand-in has been made so far."""
         return bool(self._classes)
 
-    def constant(self, data: Any) -> Any:
+    def constant(self, data: object) -> Array | complex:
         """The inverse of `Writer.constant`."""
-        value = self.value(data)
+        value: Array | complex = self.value(data)
         expect(type(value) in (*SCALAR_DTYPES, np.ndarray), "a tensor's value is not an array")
         return value
 
     def value(
-        self, data: Any, others: Mapping[str, Callable[..., Any]] = {}, depth: int = 0
-    ) -> Any:
+        self, data: object, others: Mapping[str, Callable[..., object]] = {}, depth: int = 0
+    ) -> tree.Tree:
         """The inverse of `Writer.value`. `others` has a function for each further tag."""
         if data is None or type(data) in (bool, int, float, str):
             return data
         expect(depth <= limits.DEEPEST_CONTAINERS, _TOO_DEEP)
 
-        def part(item: Any) -> Any:
+        def part(item: object) -> tree.Tree:
             return self.value(item, others, depth + 1)
 
         match data:
@@ -221,14 +230,14 @@ class Reader:
                 return others[tag](*parts)
         return self._atom(data)
 
-    def _atom(self, data: Any) -> Any:
+    def _atom(self, data: object) -> object:
         match data:
             case ["array", number]:
-                return pick(self._arrays, number)
+                return item_at(self._arrays, number)
             case ["scalar", number]:
-                return pick(self._arrays, number).reshape(())[()]
+                return item_at(self._arrays, number).reshape(())[()]
             case ["number", number]:
-                return pick(self._arrays, number).item()
+                return item_at(self._arrays, number).item()
             case ["dtype", name]:
                 return _dtype(name)
             case ["class", str(name)] if name in _CLASSES:

@@ -3,7 +3,6 @@
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from unified.core import dims
 from unified.core.attributes import (
@@ -33,7 +32,7 @@ define(
 )
 
 
-def _check_sizes(size: Size, message: str) -> list[Any]:
+def _check_sizes(size: Size, message: str) -> list[TensorSpec]:
     if differ(size, 0):
         raise ShapeError(message)
     return []
@@ -61,8 +60,8 @@ def require_equal(a: Size | Shape, b: Size | Shape, message: str = "") -> bool:
         return True
     if differ(a, b):
         return False
-    pairs: Iterable[Any] = zip(a, b, strict=True) if isinstance(a, tuple) else [(a, b)]
-    gap = sum(abs(one - other) for one, other in pairs)
+    these, those = (x if isinstance(x, tuple) else (x,) for x in (a, b))
+    gap = sum(abs(one - other) for one, other in zip(these, those, strict=True))
     execute("CheckSizes", size=gap, message=message or f"{a} and {b} should be equal")
     return True
 
