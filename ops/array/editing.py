@@ -57,5 +57,5 @@ def insert(
         new = moveaxis(new, 0, axis)
     count = new.shape[axis] if places.size == 1 else places.size  # One place takes any number.
     block = full(with_size(x.shape, axis, count), new)
-    order = np.insert(np.arange(size), places, size + np.arange(count))
+    order = np.insert(np.arange(size), places, size + np.arange(cast(int, count)))
     return take(concat([x, block], axis=axis), order, axis)

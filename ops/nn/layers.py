@@ -1,6 +1,7 @@
 """Normalisation, dropout, labels and losses, as plain functions over other ops."""
 
 import numbers
+from typing import Protocol
 
 from numpy.typing import DTypeLike
 
@@ -8,7 +9,7 @@ from unified.core.dims import Dim
 from unified.core.dtypes import float16, float32, float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import Axes, broadcast_shapes, broadcasts_to, normalize_axis
-from unified.core.spec import as_size
+from unified.core.spec import ShapeLike, as_size
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.graph.sizes import require_equal
@@ -18,7 +19,6 @@ from unified.ops.basic.shaping import expand_dims, reshape
 from unified.ops.effects.checks import require
 from unified.ops.math.arithmetic import sqrt, square
 from unified.ops.math.logic import where
-from unified.ops.random.generator import Generator
 from unified.ops.reductions.reduce import mean, sum
 from unified.ops.special.definitions import as_floats
 from unified.ops.special.entropy import weigh
@@ -53,7 +53,13 @@ def layer_norm(
     return result if bias is None else result + _check_broadcasts_to("bias", bias, x)
 
 
-def dropout(x: TensorLike, rate: TensorLike, *, rng: Generator) -> Tensor:
+class _RandomSource(Protocol):
+    """What `dropout` needs of a `Generator`, whose package is built on this one."""
+
+    def random(self, size: ShapeLike, /) -> Tensor: ...
+
+
+def dropout(x: TensorLike, rate: TensorLike, *, rng: _RandomSource) -> Tensor:
     """`x` with each element zeroed with probability `rate`, and the rest divided by `1 - rate`.
 
     `rng` is a generator from `un.random.default_rng`.

@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,6 +11,7 @@ from unified.core import tree
 from unified.core.dims import symbols_in
 from unified.core.dtypes import as_dtype, float64, int64, uint64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.handles import Array
 from unified.core.shapes import normalize_axis
 from unified.core.spec import ShapeLike
 from unified.core.tensor import Tensor
@@ -37,6 +39,8 @@ from unified.ops.streams.state import State
 # Counts are worked out in float64, which holds every integer up to twice this.
 _LARGEST_COUNT = 2**52
 
+T = TypeVar("T")
+
 
 class Generator:
     """A stream of random numbers, with the methods of NumPy's. Make one with `default_rng`.
@@ -51,7 +55,7 @@ class Generator:
     __module__ = "unified.random"  # A pickle may be made of one before anything asks for this name.
     __slots__ = ("_state",)
 
-    def __init__(self, seed: "Seed | None" = None) -> None:
+    def __init__(self, seed: Seed | None = None) -> None:
         self._state = seeded(seed)
 
     def __repr__(self) -> str:
@@ -61,11 +65,11 @@ class Generator:
         return copyreg.__newobj__, (Generator,), self._state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: State) -> None:
-        self._state = _from_state(state)._state
+        self._state = _holding(state)._state
 
     def spawn(self, n_children: int) -> list["Generator"]:
         """New generators, independent of each other and of this one, which advances."""
-        return [_from_state(State.starting(key)) for key in self._words((n_children,))]
+        return [_holding(State.starting(key)) for key in self._words((n_children,))]
 
     def _words(self, size: ShapeLike | None, *parameters: Tensor) -> Tensor:
         return self._state.draw(sample_shape(size, *parameters))
@@ -146,7 +150,7 @@ class Generator:
         count = x.shape[normalize_axis(axis, x.ndim)] if x.shape else selection.population_size(x)
         return self.choice(x, count, replace=False, axis=axis)
 
-    def shuffle(self, x: Tensor, axis: int = 0) -> None:
+    def shuffle(self, x: Tensor | Array | list[T], axis: int = 0) -> None:
         """Reorder a tensor along an axis, in place; outside traces, also an array or a list."""
         if isinstance(x, list) and axis == 0:
             x[:] = [x[i] for i in self.permutation(len(x)).tolist()]
@@ -300,7 +304,8 @@ class Generator:
         return rejection.binomial(self._words(size, n, p), n, p)
 
 
-def _from_state(state: tree.Tree) -> Generator:
+# Released pickles name this function.
+def _holding(state: tree.Tree) -> Generator:
     """The generator of this state, which `tree.map` may have made into anything."""
     if type(state) in (Tensor, Variable) and state.dtype == uint64:
         state.__class__ = State  # Traces and loops make plain boxes for what they are passed.
@@ -309,10 +314,10 @@ def _from_state(state: tree.Tree) -> Generator:
     return generator
 
 
-tree.register(Generator, lambda rng: ([rng._state], None), lambda _, leaves: _from_state(*leaves))
+tree.register(Generator, lambda rng: ([rng._state], None), lambda _, leaves: _holding(*leaves))
 
 
-def default_rng(seed: "Seed | Generator | None" = None) -> Generator:
+def default_rng(seed: Seed | Generator | None = None) -> Generator:
     """A generator whose numbers follow from `seed`, the same in every mode.
 
     `seed` is an integer that is not negative, or a sequence of them; it may be traced or mapped.

@@ -1,7 +1,7 @@
 """Taking in seeds, sizes and the parameters of distributions."""
 
 import os
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,8 +23,8 @@ from unified.ops.math.logic import where
 from unified.ops.streams.state import State
 from unified.ops.streams.words import threefry
 
-#: Integers, or what NumPy makes of them.
-Seed: TypeAlias = "TensorLike | np.random.SeedSequence | Sequence[Seed]"
+#: One or more integers, or NumPy's `SeedSequence`.
+Seed: TypeAlias = Union[TensorLike, "np.random.SeedSequence"]
 
 _SEEDS = "a seed is an integer or a sequence of them"
 _NO_NEGATIVE_SEED = "a seed cannot be negative"
@@ -52,7 +52,7 @@ def _seed_words(seed: Seed) -> list[Tensor]:
     return list(astype(tensor, uint64).reshape(-1))
 
 
-def seeded(seed: "Seed | None") -> State:
+def seeded(seed: Seed | None) -> State:
     """The start of this seed's stream. For None, the operating system chooses one."""
     if seed is None:
         if current_frame().tracing:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.attributes import REDUCTION_ATTRIBUTES
-from unified.core.dims import is_unknown, same
+from unified.core.dims import Size, is_unknown, same
 from unified.core.dtypes import bool_, float16, float32, float64, int64, is_inexact
 from unified.core.errors import DTypeError, ShapeError
 from unified.core.handles import Array
@@ -190,7 +190,7 @@ def mean(
         dtype = x.dtype if is_inexact(x.dtype) else float64
     terms = to_tensor(x, dtype=float32 if dtype == float16 else dtype)
     total = sum(terms, axis, keepdims=keepdims, where=where)
-    count: Tensor | int
+    count: Tensor | Size
     if where is True:
         count = dims.product(x.shape[i] for i in normalize_axes(axis, x.ndim))
     else:

@@ -1,6 +1,7 @@
 """Sums of exponentials. Each takes one exponential per element, which its gradient uses again."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, overload
 
 import numpy as np
@@ -33,12 +34,16 @@ define_special(
 )
 
 
+# NumPy's stubs have no overload for a `keepdims` that may be either.
+_sum: Callable[..., Array] = np.add.reduce
+
+
 def _log_sum(x: Array, axis: int | tuple[int, ...] | None, keepdims: bool) -> Array:
-    total: Array = np.add.reduce(x, axis, keepdims=keepdims)
+    total = _sum(x, axis, keepdims=keepdims)
     if not (total < 1.5).any():
         return np.log(total)
     whole = np.floor(x)
-    ones, rest = (np.add.reduce(part, axis, keepdims=keepdims) for part in (whole, x - whole))
+    ones, rest = (_sum(part, axis, keepdims=keepdims) for part in (whole, x - whole))
     result: Array = np.log1p(rest + (ones - 1))
     return result
 

@@ -7,7 +7,7 @@ Loading traces the method again, and takes it through the same rules.
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from unified.archive.document import Json
 from unified.archive.limits import DEEPEST_SOLVER
@@ -65,7 +65,7 @@ def write(
     return {
         "name": method.name,
         "method": _NAMES[key.algorithm],
-        "settings": dict(key.settings),
+        "settings": cast(Json, dict(key.settings)),  # These algorithms have only integer ones.
         "function": write_graph(functools.reduce(specialise, bindings, graph)),
         "steps": steps[::-1],
     }

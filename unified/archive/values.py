@@ -6,7 +6,7 @@ None, bools, ints, strings and finite floats are themselves. Anything else is `[
 import collections
 import math
 from collections.abc import Callable, Mapping
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,7 +61,7 @@ def check_spec(spec: TensorSpec) -> TensorSpec:
 
 def write_size(size: Size) -> Json:
     """An int, or the formula of an unknown size."""
-    return size.to_data() if type(size) is Dim else size
+    return cast(Json, size.to_data()) if isinstance(size, Dim) else size
 
 
 def write_spec(spec: TensorSpec) -> Json:
@@ -108,7 +108,7 @@ class Writer:
         """Plain data. Anything else in it goes to `other`."""
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
-            return value
+            return cast(Json, value)
         expect(depth <= limits.DEEPEST_CONTAINERS, _TOO_DEEP)
 
         def part(item: tree.Tree) -> Json:
@@ -146,7 +146,7 @@ class Writer:
         if type(value) is type and value in _CLASS_NAMES:
             return ["class", _CLASS_NAMES[value]]
         if type(value) is Dim:
-            return ["size", value.to_data()]
+            return ["size", write_size(value)]
         if type(value) is bytes:
             return ["bytes", value.hex()]
         return ["ellipsis"] if value is Ellipsis else None
