@@ -43,9 +43,9 @@ def _as_checked_function(logged: LoggedOp, *, plain_sum: bool) -> CheckedFunctio
     call: Callable[..., object] = functools.partial(apply_many, logged.op.name, **logged.attrs)
     if logged.op.name == "CustomGradient":
         custom = logged.attrs["custom"]
-        if custom.again is None:
+        if custom.rerun is None:
             return None
-        call = custom.again
+        call = custom.rerun
         handles, differentiated = custom.split(handles)[0], custom.split(differentiated)[0]
     indices = [i for i, flag in enumerate(differentiated) if flag]
 

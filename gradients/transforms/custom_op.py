@@ -47,7 +47,7 @@ class Custom:
     #: From the residuals, the op's outputs and their cotangents, to a gradient or None per input.
     backward: Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[Tensor]], Gradients]
     #: Calls the function again on other inputs, for the checker.
-    again: Callable[..., tree.Tree] | None = None
+    rerun: Callable[..., tree.Tree] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -77,7 +77,7 @@ class Custom:
             gradients: Gradients = call_with_sizes(flat, specs, bindings, *tree.leaves(given))
             return gradients
 
-        return evolve(self, backward=backward, again=None)
+        return evolve(self, backward=backward, rerun=None)
 
 
 def _outputs(*operands: T, custom: Custom) -> Sequence[T]:
@@ -142,15 +142,15 @@ def _batch_custom_gradient(op: OpDef, size: Size, *operands: Lanes, custom: Cust
         pairs = zip(tree.unflatten(structure, found), inputs, strict=True)
         return [g if g is None or batched else reduce.sum(g, 0) for g, (batched, _) in pairs]
 
-    def again(*tensors: Tensor) -> list[Tensor]:
+    def rerun(*tensors: Tensor) -> list[Tensor]:
         def one_lane(*arguments: Tensor) -> list[Tensor]:
-            assert custom.again is not None
-            return tree.leaves(custom.again(*arguments))
+            assert custom.rerun is not None
+            return tree.leaves(custom.rerun(*arguments))
 
         return [
             y.spread(size).value for y in call_batched(size, one_lane, as_lanes(tensors, inputs))
         ]
 
-    mapped = evolve(custom, backward=backward, again=custom.again and again)
+    mapped = evolve(custom, backward=backward, rerun=custom.rerun and rerun)
     values = [*(y.spread(size).value for y in outputs), *(x.value for x in others)]
     return [Lanes(y) for y in apply_many("CustomGradient", *values, custom=mapped)]

@@ -4,7 +4,7 @@ Tensors are listed once and referred to by number, so that those that were one b
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from unified.archive import records
@@ -22,8 +22,8 @@ from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import box
 from unified.core.tensor.variable import Variable
-from unified.core.tree import Exact, Identity
-from unified.function.signature import Call, Parameters
+from unified.function.call import Alias, Call, Captured, Parameter, Role, Static
+from unified.function.signature import Parameters
 from unified.function.traced import TracedFunction
 from unified.graph.capture import Trace
 from unified.graph.context import GraphContext, create_tracing_context
@@ -134,25 +134,27 @@ class Saver:
         data: JsonObject = {"graph": write_graph(self.writer, function.graph)}
         if not isinstance(function, TracedFunction):
             return data
-        trace, leaves = function._trace, zip(function._paths, function._kinds, strict=True)
+        trace, leaves = function._trace, zip(function._paths, function._roles, strict=True)
         _check_state(function.graph, trace.captured, trace.result_count, trace.written)
         return data | {
             "arguments": self._structure(function._structure),
-            "leaves": [[path, *self._argument(path, kind)] for path, kind in leaves],
+            "leaves": [[path, *self._argument(path, role)] for path, role in leaves],
             "captured": [self._tensor(tensor) for tensor in trace.captured],
             "written": list(trace.written),
             "result": self._structure(trace.structure),
         }
 
-    def _argument(self, path: str, kind: Any) -> list[Any]:
-        if isinstance(kind, tuple):
-            return ["variable" if kind[3] else "tensor"]
-        if isinstance(kind, int):
-            return ["repeat", kind]
-        if not isinstance(kind, Exact):
-            return ["captured", self._tensor(kind.value)]
-        with within(f"the argument {path} (to leave it out, close over it before tracing)"):
-            return ["static", self.writer.value(kind.value)]
+    def _argument(self, path: str, role: Role) -> list[Json]:
+        match role:
+            case Parameter():
+                return ["variable" if role.is_variable else "tensor"]
+            case Alias(position):
+                return ["repeat", position]
+            case Captured(tensor):
+                return ["captured", self._tensor(tensor)]
+            case Static(value):
+                with within(f"the argument {path} (to leave it out, close over it before tracing)"):
+                    return ["static", self.writer.value(value)]
 
 
 class Loader:
@@ -216,36 +218,36 @@ class Loader:
         call = Call((), {})
         count, call.structure = self._structure(data["arguments"])
         specs = [value.spec for value in graph.parameters[: len(graph.parameters) - len(captured)]]
-        call.kinds = self._kinds(expect_type(data["leaves"], list), specs)
-        expect(count == len(call.kinds), "its arguments have another number of leaves")
+        call.roles = self._roles(expect_type(data["leaves"], list), specs)
+        expect(count == len(call.roles), "its arguments have another number of leaves")
         function = LoadedFunction(
             Trace(self._compiled(graph), captured, written, structure),
             call,
             _SavedParameters([expect_type(leaf[0], str) for leaf in data["leaves"]]),
         )
         if self._reader.has_records:
-            static = [kind.value if isinstance(kind, Exact) else None for kind in call.kinds]
+            static = [x.value if isinstance(x, Static) else None for x in call.roles]
             function._like = (*tree.unflatten(call.structure, static), {})[:2]
         return function
 
-    def _kinds(self, leaves: list[Any], specs: Sequence[TensorSpec]) -> list[Hashable]:
-        kinds: list[Hashable] = []
+    def _roles(self, leaves: list[Any], specs: Sequence[TensorSpec]) -> list[Role]:
+        roles: list[Role] = []
         traced = 0
         for leaf in leaves:
             match expect_type(leaf, list)[1:]:
                 case ["tensor" | "variable" as kind]:
                     spec, traced = item_at(specs, traced), traced + 1
-                    kinds.append((spec.shape, spec.dtype, spec.weak, kind == "variable"))
+                    roles.append(Parameter(spec.shape, spec.dtype, spec.weak, kind == "variable"))
                 case ["repeat", position]:
-                    kinds.append(item_at(range(traced), position))
+                    roles.append(Alias(item_at(range(traced), position)))
                 case ["captured", number]:
-                    kinds.append(Identity(self._tensor(number)))
+                    roles.append(Captured(self._tensor(number)))
                 case ["static", value]:
-                    kinds.append(Exact(self._reader.value(value)))
+                    roles.append(Static(self._reader.value(value)))
                 case _:
                     raise FileFormatError(f"{leaf!r:.60} is not an argument")
         expect(traced == len(specs), "it has fewer arguments than its graph has parameters")
-        return kinds
+        return roles
 
 
 def _generator(state: object) -> object:

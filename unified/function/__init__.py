@@ -2,7 +2,8 @@
 
 Read in this order:
 
-- `signature` turns a call into a cache key and a list of tensors.
+- `call` turns a call into a cache key and a list of tensors, once `signature` has applied what
+  the user declared.
 - `api` keeps the traces, and chooses how a call runs.
 - `guards` notices when one of the `names` that the function read has been rebound, and
   `side_effects` deals with those that the function itself rebinds.

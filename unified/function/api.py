@@ -23,14 +23,14 @@ from unified.core.process.metrics import counters, trace_seconds
 from unified.core.scope import OUTERMOST, Scope
 from unified.core.spec import TensorSpec
 from unified.core.tensor.dispatch import box, boxes, execute
-from unified.core.tree import Exact
 from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
 from unified.function import guards
+from unified.function.call import Call, Static
 from unified.function.methods import State, States
 from unified.function.shortcut import MISS, Shortcut, shortcut
 from unified.function.side_effects import guards_to_keep
-from unified.function.signature import Call, Parameters, describe_kind
+from unified.function.signature import Parameters
 from unified.function.traced import TracedFunction
 from unified.graph.capture import Trace, result_handles, trace
 from unified.graph.context import create_tracing_context
@@ -253,7 +253,9 @@ class Function(Generic[P, R]):
     def _new_entry(self, call: Call, implementation: str) -> _Entry:
         paths = self._parameters.paths(call)
         roots = [
-            (p, k.value) for p, k in zip(paths, call.kinds, strict=True) if isinstance(k, Exact)
+            (path, role.value)
+            for path, role in zip(paths, call.roles, strict=True)
+            if isinstance(role, Static)
         ]
         before = guards.survey(self._python, roots)
         traced = trace(
@@ -271,9 +273,7 @@ class Function(Generic[P, R]):
 
     def _count_trace(self, call: Call, entry: _Entry, outdated: list[_Entry]) -> None:
         history = self._history
-        described = dict(
-            zip(self._parameters.paths(call), map(describe_kind, call.kinds), strict=True)
-        )
+        described = dict(zip(self._parameters.paths(call), map(str, call.roles), strict=True))
         last, history.last = history.last, described
         history.count += 1
         if history.count != TRACES_BEFORE_WARNING:

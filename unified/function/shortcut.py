@@ -15,9 +15,8 @@ from unified.core.handles import ArrayHandle
 from unified.core.scope import OUTERMOST
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tree import Exact
+from unified.function.call import Call, Parameter, Static
 from unified.function.guards import Guard, all_hold
-from unified.function.signature import Call
 from unified.graph.capture import Trace
 
 #: What a shortcut gives for a call that it does not fit.
@@ -113,18 +112,18 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Shortcut | N
     inputs: list[str] = []
     operands, tensors = [], []
     names = writer.leaves("arguments", call.structure)
-    for name, leaf, kind in zip(names, call.leaves, call.kinds, strict=True):
-        if isinstance(kind, tuple) and (type(leaf) in plain or isinstance(leaf, Tensor)):
+    for name, leaf, role in zip(names, call.leaves, call.roles, strict=True):
+        if isinstance(role, Parameter) and (type(leaf) in plain or isinstance(leaf, Tensor)):
             if leaf is not call.inputs[len(inputs)]:
                 return None
             inputs.append(name)
             operands.append(writer.argument(name, leaf))
             if isinstance(leaf, Tensor):
                 tensors.append(name)
-        elif isinstance(kind, Exact):
-            exact = name if type(leaf) is Exact else f"{writer.name(Exact)}({name})"
+        elif isinstance(role, Static):
+            exact = name if type(leaf) is Static else f"{writer.name(Static)}({name})"
             writer.require(f"type({name}) is {writer.name(type(leaf))}")
-            writer.require(f"{exact} == {writer.name(kind)}")
+            writer.require(f"{exact} == {writer.name(role)}")
         else:
             return None
     for box in traced.captured:

@@ -1,141 +1,22 @@
-"""Splitting a call's arguments into tensors to trace, and the rest, which key the cache."""
+"""What the user declares of a function's parameters: `static` and `input_signature`."""
 
 import inspect
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from unified.core import dims, tree
+from unified.core import tree
 from unified.core.dims import symbols_in
-from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED
 from unified.core.errors import ArgumentError
-from unified.core.handles import ArrayHandle, Handle
-from unified.core.spec import HasSpec, Shape, TensorSpec
+from unified.core.handles import ArrayHandle
+from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import boxes
-from unified.core.tensor.inputs import literal, to_array
-from unified.core.tensor.variable import Variable
-from unified.core.tree import Exact, Identity
+from unified.function.call import Call, Static
 from unified.graph.function import check_fit, conform
-from unified.graph.sizes import match_sizes, name_unknowns, symbols_in_use
+from unified.graph.sizes import match_sizes
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-
-
-class Traced(NamedTuple):
-    """The layout of `Call.kinds` for a leaf that becomes a parameter."""
-
-    shape: tuple[int, ...]
-    dtype: Any
-    weak: bool
-    is_variable: bool
-
-
-class Call:
-    """The arguments of one call, taken apart."""
-
-    __slots__ = ("declared", "inputs", "key", "kinds", "leaves", "structure")
-
-    def __init__(
-        self, args: tuple[object, ...], kwargs: dict[str, object], by_capture: Container[int] = ()
-    ):
-        """Tensors whose ids are in `by_capture` go in as they are, and the trace captures them."""
-        self.leaves, self.structure = tree.flatten((args, kwargs) if kwargs else (args,))
-        #: One tensor, array, Python scalar or spec for each parameter.
-        self.inputs: list[Any] = []
-        #: For each leaf: a `Traced` tuple, the position of the input that it repeats, or its key.
-        self.kinds: list[Hashable] = []
-        #: The leaves whose shapes the user wrote, so that any symbols in them are the user's.
-        self.declared: Container[int] = ()
-        inputs, kinds = self.inputs, self.kinds
-        positions: dict[int, int] = {}
-        for leaf in self.leaves:
-            kind = type(leaf)
-            if kind is Tensor or isinstance(leaf, Tensor):
-                identity = id(leaf)
-                if identity in positions:
-                    kinds.append(positions[identity])
-                elif identity in by_capture:
-                    kinds.append(Identity(leaf))
-                else:
-                    positions[identity] = len(inputs)
-                    handle = leaf._handle
-                    kinds.append((handle.shape, handle.dtype, handle.weak, kind is not Tensor))
-                    inputs.append(leaf)
-            elif kind is float or kind is complex:
-                kinds.append(((), SCALAR_DTYPES[kind], True, False))
-                inputs.append(leaf)
-            elif kind is TensorSpec:
-                kinds.append((leaf.shape, leaf.dtype, leaf.weak, False))
-                inputs.append(leaf)
-            elif hasattr(kind, "__array__") and not isinstance(leaf, str):
-                plain = kind is np.ndarray and leaf.dtype in SUPPORTED
-                array = leaf if plain else to_array(leaf)
-                kinds.append((array.shape, array.dtype, False, False))
-                inputs.append(array)
-            else:
-                kinds.append(leaf if kind is Exact else Exact(leaf))
-        self.key = (self.structure, *kinds)
-
-    def declare(self, shapes: Iterable[Shape]) -> None:
-        """Make this stand for every call of an input signature, which has these shapes."""
-        self.declared = [i for i, leaf in enumerate(self.leaves) if type(leaf) is not Exact]
-        for i, shape in zip(self.declared, shapes, strict=True):
-            if isinstance(kind := self.kinds[i], tuple):
-                self.kinds[i] = (shape, *kind[1:])
-        self.key = (self.structure, *self.kinds)
-
-    def _traced(self) -> list[Traced]:
-        return [Traced(*kind) for kind in self.kinds if isinstance(kind, tuple)]
-
-    def specs(self) -> list[HasSpec]:
-        """The spec of each parameter, with a symbol for each None."""
-        # The function may close over a size of a trace around it, so its own need other names.
-        taken, specs = symbols_in_use(), []
-        primes = "'" * (1 + max((name.count("'") for name in taken), default=0))
-        renamed = {name: dims.symbol(name + primes) for name in taken}
-        for i, kind in enumerate(self.kinds):
-            if isinstance(kind, tuple):
-                shape, dtype, weak, _ = kind
-                if i in self.declared or type(self.leaves[i]) is TensorSpec:
-                    shape = name_unknowns(dims.evaluate(shape, renamed), taken)
-                specs.append(TensorSpec(shape, dtype, weak=weak))
-        return list(specs)
-
-    def tensors(self) -> list[Tensor]:
-        """The inputs as tensors."""
-        if any(isinstance(x, TensorSpec) for x in self.inputs):
-            raise ArgumentError("a TensorSpec has no value to call with; pass it to .trace(...)")
-        return [x if isinstance(x, Tensor) else Tensor(literal(x)) for x in self.inputs]
-
-    def make_boxes(self, handles: list[Handle]) -> list[Tensor]:
-        """A new box for each parameter, which is a variable if the argument was one."""
-        made = boxes(handles)
-        for box, traced in zip(made, self._traced(), strict=True):
-            if traced.is_variable:
-                box.__class__ = Variable
-        return made
-
-    def invoke(self, function: Callable[..., Any], tensors: Sequence[Tensor]) -> Any:
-        """Call `function` with these arguments, but with `tensors` for the inputs."""
-        fresh = iter(tensors)
-        leaves = [
-            next(fresh) if isinstance(kind, tuple)
-            else tensors[kind] if isinstance(kind, int)
-            else kind.value  # type: ignore[attr-defined]
-            for kind in self.kinds
-        ]  # fmt: skip
-        args, *kwargs = tree.unflatten(self.structure, leaves)
-        return function(*args, **(kwargs[0] if kwargs else {}))
-
-
-def describe_kind(kind: Hashable) -> str:
-    """One of `Call.kinds`, in words."""
-    if isinstance(kind, tuple):
-        shape, dtype, weak, is_variable = kind
-        return f"{'variable ' * is_variable}{TensorSpec(shape, dtype, weak=weak)}"
-    return repr(kind) if isinstance(kind, Exact) else "a tensor that is also reached another way"
 
 
 class Parameters:
@@ -242,13 +123,13 @@ class Parameters:
                 rows.append((f"argument {path} of {self._name}", x.shape, spec.shape))
         match_sizes(rows)
 
-    def _as_static(self, value: object, place: int | str) -> Exact:
+    def _as_static(self, value: object, place: int | str) -> Static:
         if any(isinstance(leaf, Tensor) for leaf in tree.leaves(value)):
             raise ArgumentError(
                 f"the static argument {self.label(place)} of {self._name} holds a tensor; "
                 "pass a plain value (x.item() or x.numpy()), or leave it out of static"
             )
-        return Exact(value)
+        return Static(value)
 
     def _conform_argument(self, value: object, specs: tree.Tree, label: str) -> tree.Tree:
         """`value` with each leaf converted to its spec."""

@@ -6,16 +6,23 @@ from typing import Any
 from unified.core import tree
 from unified.core.errors import ArgumentError
 from unified.core.handles import Handle
-from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tree import Exact, exact_key
+from unified.core.tree import exact_key
 from unified.core.wrapping import note_results
-from unified.function.signature import Call, Parameters
+from unified.function.call import Alias, Call, Captured, Parameter, Static
+from unified.function.signature import Parameters
 from unified.graph.capture import Trace
 from unified.graph.executor import Executable
 from unified.graph.function import GraphFunction, conform
 from unified.graph.ir import Graph
 from unified.graph.sizes import match_sizes
+
+
+def _no_longer_aliased(name: str) -> ArgumentError:
+    return ArgumentError(
+        f"{name} was traced as the same tensor as another argument or a captured one; "
+        "trace with a TensorSpec, or a copy, to keep them apart"
+    )
 
 
 class TracedFunction(GraphFunction):
@@ -29,7 +36,7 @@ class TracedFunction(GraphFunction):
 
         super().__init__(flat.graph, flat.implementation, shared)
         self._trace, self._specialisations = trace, flat._specialisations
-        self._structure, self._kinds = call.structure, call.kinds
+        self._structure, self._roles = call.structure, call.roles
         self._paths = parameters.paths(call)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -53,21 +60,23 @@ class TracedFunction(GraphFunction):
             ) from None
         inputs: list[Any] = []
         shapes = []
-        for leaf, kind, path in zip(leaves, self._kinds, self._paths, strict=True):
+        for leaf, role, path in zip(leaves, self._roles, self._paths, strict=True):
             name = f"argument {path} of {self.name}"
-            if optional and leaf is None:
-                inputs += [None] * isinstance(kind, tuple)
-            elif isinstance(kind, tuple):
-                inputs.append(conform(leaf, TensorSpec(kind[0], kind[1], weak=kind[2]), name))
-                shapes.append((name, inputs[-1].shape, kind[0]))
-            elif isinstance(kind, Exact):
-                if exact_key(leaf) != exact_key(kind.value):
-                    raise ArgumentError(f"{name} was fixed at {kind!r} by tracing, but is {leaf!r}")
-            elif leaf is not (inputs[kind] if isinstance(kind, int) else kind.value):  # type: ignore[attr-defined]
-                raise ArgumentError(
-                    f"{name} was traced as the same tensor as another argument or a captured one; "
-                    "trace with a TensorSpec, or a copy, to keep them apart"
-                )
+            is_left_out = optional and leaf is None
+            match role:
+                case Parameter() if is_left_out:
+                    inputs.append(None)
+                case _ if is_left_out:
+                    pass
+                case Parameter():
+                    inputs.append(conform(leaf, role.spec, name))
+                    shapes.append((name, inputs[-1].shape, role.shape))
+                case Static(value) if exact_key(leaf) != exact_key(value):
+                    raise ArgumentError(f"{name} was fixed at {role!r} by tracing, but is {leaf!r}")
+                case Alias(position) if leaf is not inputs[position]:
+                    raise _no_longer_aliased(name)
+                case Captured(value) if leaf is not value:
+                    raise _no_longer_aliased(name)
         if self._has_unknown_sizes:
             match_sizes(shapes)  # Here its errors can call the arguments by their names.
         self._refuse_new_aliases(inputs)

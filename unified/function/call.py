@@ -1,0 +1,164 @@
+"""Splitting a call's arguments into tensors to trace, and the rest, which key the cache."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from unified.core import dims, tree
+from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType
+from unified.core.errors import ArgumentError
+from unified.core.handles import Handle
+from unified.core.spec import Shape, TensorSpec
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import boxes
+from unified.core.tensor.inputs import literal, to_array
+from unified.core.tensor.variable import Variable
+from unified.core.tree import Exact, Identity
+from unified.graph.sizes import name_unknowns, symbols_in_use
+
+
+class Parameter(NamedTuple):
+    """A leaf that becomes the graph's next parameter. A tuple, as every call hashes it."""
+
+    shape: Shape
+    dtype: DType
+    weak: bool = False
+    is_variable: bool = False
+
+    @property
+    def spec(self) -> TensorSpec:
+        """The spec of that parameter."""
+        return TensorSpec(self.shape, self.dtype, weak=self.weak)
+
+    def __str__(self) -> str:
+        return f"variable {self.spec}" if self.is_variable else str(self.spec)
+
+
+class Alias(NamedTuple):
+    """A leaf that is the same tensor as an earlier one."""
+
+    position: int
+
+    def __str__(self) -> str:
+        return "a tensor that is also reached another way"
+
+
+class Captured(Identity):
+    """A leaf that the function also closes over, and that is therefore passed on as it is."""
+
+    __slots__ = ()
+    __match_args__ = ("value",)
+
+    def __str__(self) -> str:
+        return "a tensor that is also reached another way"
+
+
+class Static(Exact):
+    """A leaf whose value is fixed in the trace."""
+
+    __slots__ = ()
+    __match_args__ = ("value",)
+
+
+#: What a trace makes of one leaf of the arguments.
+Role: TypeAlias = Parameter | Alias | Captured | Static
+
+
+class Call:
+    """The arguments of one call, taken apart."""
+
+    __slots__ = ("declared", "inputs", "key", "leaves", "roles", "structure")
+
+    def __init__(
+        self, args: tuple[object, ...], kwargs: dict[str, object], by_capture: Container[int] = ()
+    ):
+        """Tensors whose ids are in `by_capture` go in as they are, and the trace captures them."""
+        self.leaves, self.structure = tree.flatten((args, kwargs) if kwargs else (args,))
+        #: One tensor, array, Python scalar or spec for each parameter.
+        self.inputs: list[Any] = []
+        self.roles: list[Role] = []
+        #: The leaves whose shapes the user wrote, so that any symbols in them are the user's.
+        self.declared: Container[int] = ()
+        inputs, roles = self.inputs, self.roles
+        positions: dict[int, int] = {}
+        for leaf in self.leaves:
+            kind = type(leaf)
+            if kind is Tensor or isinstance(leaf, Tensor):
+                identity = id(leaf)
+                if identity in positions:
+                    roles.append(Alias(positions[identity]))
+                elif identity in by_capture:
+                    roles.append(Captured(leaf))
+                else:
+                    positions[identity] = len(inputs)
+                    handle, is_variable = leaf._handle, kind is not Tensor
+                    roles.append(Parameter(handle.shape, handle.dtype, handle.weak, is_variable))
+                    inputs.append(leaf)
+            elif kind is float or kind is complex:
+                roles.append(Parameter((), SCALAR_DTYPES[kind], weak=True))
+                inputs.append(leaf)
+            elif kind is TensorSpec:
+                roles.append(Parameter(leaf.shape, leaf.dtype, leaf.weak))
+                inputs.append(leaf)
+            elif hasattr(kind, "__array__") and not isinstance(leaf, str):
+                plain = kind is np.ndarray and leaf.dtype in SUPPORTED
+                array = leaf if plain else to_array(leaf)
+                roles.append(Parameter(array.shape, array.dtype))
+                inputs.append(array)
+            else:
+                roles.append(leaf if kind is Static else Static(leaf))
+        self.key = (self.structure, *roles)
+
+    def declare(self, shapes: Iterable[Shape]) -> None:
+        """Make this stand for every call of an input signature, which has these shapes."""
+        self.declared = [i for i, leaf in enumerate(self.leaves) if type(leaf) is not Static]
+        for i, shape in zip(self.declared, shapes, strict=True):
+            if isinstance(role := self.roles[i], Parameter):
+                self.roles[i] = role._replace(shape=shape)
+        self.key = (self.structure, *self.roles)
+
+    def specs(self) -> list[TensorSpec]:
+        """The spec of each parameter, with a symbol for each None."""
+        # The function may close over a size of a trace around it, so its own need other names.
+        taken, specs = symbols_in_use(), []
+        primes = "'" * (1 + max((name.count("'") for name in taken), default=0))
+        renamed = {name: dims.symbol(name + primes) for name in taken}
+        for i, role in enumerate(self.roles):
+            if isinstance(role, Parameter):
+                shape = role.shape
+                if i in self.declared or type(self.leaves[i]) is TensorSpec:
+                    shape = name_unknowns(dims.evaluate(shape, renamed), taken)
+                specs.append(TensorSpec(shape, role.dtype, weak=role.weak))
+        return specs
+
+    def tensors(self) -> list[Tensor]:
+        """The inputs as tensors."""
+        if any(isinstance(x, TensorSpec) for x in self.inputs):
+            raise ArgumentError("a TensorSpec has no value to call with; pass it to .trace(...)")
+        return [x if isinstance(x, Tensor) else Tensor(literal(x)) for x in self.inputs]
+
+    def make_boxes(self, handles: list[Handle]) -> list[Tensor]:
+        """A new box for each parameter, which is a variable if the argument was one."""
+        made = boxes(handles)
+        parameters = [role for role in self.roles if isinstance(role, Parameter)]
+        for box, parameter in zip(made, parameters, strict=True):
+            if parameter.is_variable:
+                box.__class__ = Variable
+        return made
+
+    def invoke(self, function: Callable[..., object], tensors: Sequence[Tensor]) -> object:
+        """Call `function` with these arguments, but with `tensors` for the inputs."""
+        remaining = iter(tensors)
+
+        def leaf_for(role: Role) -> object:
+            match role:
+                case Parameter():
+                    return next(remaining)
+                case Alias(position):
+                    return tensors[position]
+                case Captured(value) | Static(value):
+                    return value
+
+        args, *kwargs = tree.unflatten(self.structure, map(leaf_for, self.roles))
+        return function(*args, **(kwargs[0] if kwargs else {}))
