@@ -7,40 +7,40 @@ import numpy as np
 
 from unified.core.dtypes import bool_, int64
 from unified.core.shapes import Key, normalize_axis, resolve_key
-from unified.core.spec import Shape, TensorSpec
-from unified.mlir.code import Ssa, integers, select
+from unified.formulas.sizes import FixedShape
+from unified.mlir.code import Ssa, TensorType, integers, select
 from unified.mlir.elementwise import add
 from unified.mlir.emitter import REAL, Emitter, lowers
 
 
 @lowers("Reshape")
-def _reshape(emitter: Emitter, result: TensorSpec, x: Ssa, shape: Shape) -> Ssa:
+def _reshape(emitter: Emitter, result: TensorType, x: Ssa, shape: FixedShape) -> Ssa:
     return x.reshape(result.shape)
 
 
 @lowers("BroadcastTo")
-def _broadcast(emitter: Emitter, result: TensorSpec, x: Ssa, shape: Shape) -> Ssa:
+def _broadcast(emitter: Emitter, result: TensorType, x: Ssa, shape: FixedShape) -> Ssa:
     return x.broadcast(result.shape)
 
 
 @lowers("Transpose")
-def _transpose(emitter: Emitter, result: TensorSpec, x: Ssa, axes: Sequence[int]) -> Ssa:
+def _transpose(emitter: Emitter, result: TensorType, x: Ssa, axes: Sequence[int]) -> Ssa:
     return x.transpose([normalize_axis(axis, result.ndim) for axis in axes])
 
 
 @lowers("Concat")
-def _concat(emitter: Emitter, result: TensorSpec, *operands: Ssa, axis: int) -> Ssa:
+def _concat(emitter: Emitter, result: TensorType, *operands: Ssa, axis: int) -> Ssa:
     first, *rest = (x.to(result.dtype) for x in operands if 0 not in x.shape)
     dimension = str(normalize_axis(axis, result.ndim))
     return first.op("concatenate", *rest, shape=result.shape, dimension=dimension)
 
 
 @lowers("Barrier")
-def _barrier(emitter: Emitter, results: Sequence[TensorSpec], *operands: Ssa) -> Sequence[Ssa]:
-    return emitter.code.several("optimization_barrier", operands, operands) if operands else []
+def _barrier(emitter: Emitter, results: Sequence[TensorType], *operands: Ssa) -> Sequence[Ssa]:
+    return emitter.code.write_op("optimization_barrier", operands, operands) if operands else []
 
 
-def _picks(key: Key, shape: Shape) -> tuple[list[range], list[int]]:
+def _picks(key: Key, shape: FixedShape) -> tuple[list[range], list[int]]:
     """The positions that a key picks on each axis, rising; and the axes on which they fall."""
     entries = [pick for pick in resolve_key(key, shape) if pick is not None]
     picks = [range(pick, pick + 1) if isinstance(pick, int) else pick for pick in entries]
@@ -55,7 +55,7 @@ def _reversed(x: Ssa, axes: Sequence[int]) -> Ssa:
 
 
 @lowers("Slice")
-def _slice(emitter: Emitter, result: TensorSpec, x: Ssa, key: Key) -> Ssa:
+def _slice(emitter: Emitter, result: TensorType, x: Ssa, key: Key) -> Ssa:
     picks, falling = _picks(key, x.shape)
     part = x.op(
         "slice",
@@ -68,11 +68,11 @@ def _slice(emitter: Emitter, result: TensorSpec, x: Ssa, key: Key) -> Ssa:
 
 
 @lowers("Unslice")
-def _unslice(emitter: Emitter, result: TensorSpec, values: Ssa, key: Key, shape: Shape) -> Ssa:
+def _unslice(emitter: Emitter, result: TensorType, values: Ssa, key: Key, shape: FixedShape) -> Ssa:
     return emitter.zeros(result) if 0 in values.shape else _among_zeros(values, key, shape)
 
 
-def _among_zeros(values: Ssa, key: Key, shape: Shape) -> Ssa:
+def _among_zeros(values: Ssa, key: Key, shape: FixedShape) -> Ssa:
     picks, falling = _picks(key, shape)
     return _reversed(values.reshape([len(pick) for pick in picks]), falling).op(
         "pad",
@@ -85,7 +85,7 @@ def _among_zeros(values: Ssa, key: Key, shape: Shape) -> Ssa:
 
 
 @lowers("SetSlice")
-def _set_slice(emitter: Emitter, result: TensorSpec, x: Ssa, values: Ssa, key: Key) -> Ssa:
+def _set_slice(emitter: Emitter, result: TensorType, x: Ssa, values: Ssa, key: Key) -> Ssa:
     if 0 in values.shape:
         return x
     picks, falling = _picks(key, x.shape)
@@ -131,7 +131,7 @@ def _put(rows: Ssa, numbers: Ssa, values: Ssa, combine: Callable[[Ssa, Ssa], Ssa
 
 
 @lowers("Gather")
-def _gather(emitter: Emitter, result: TensorSpec, x: Ssa, *indices: Ssa) -> Ssa:
+def _gather(emitter: Emitter, result: TensorType, x: Ssa, *indices: Ssa) -> Ssa:
     if 0 in x.shape:  # The check of the index has failed.
         return emitter.zeros(result)
     return _take(*_as_rows(x, indices)).reshape(result.shape)
@@ -139,7 +139,7 @@ def _gather(emitter: Emitter, result: TensorSpec, x: Ssa, *indices: Ssa) -> Ssa:
 
 @lowers("Scatter")
 def _scatter(
-    emitter: Emitter, result: TensorSpec, x: Ssa, values: Ssa, *indices: Ssa, accumulate: bool
+    emitter: Emitter, result: TensorType, x: Ssa, values: Ssa, *indices: Ssa, accumulate: bool
 ) -> Ssa:
     if 0 in values.shape:
         return x
@@ -161,18 +161,19 @@ def _precedes(x: Ssa, y: Ssa) -> Ssa:
 
 
 @lowers("ArgSort", kinds=REAL)
-def _argsort(emitter: Emitter, result: TensorSpec, x: Ssa) -> Ssa:
+def _argsort(emitter: Emitter, result: TensorType, x: Ssa) -> Ssa:
     code, axis = emitter.code, result.ndim - 1
-    pairs = [TensorSpec((), dtype) for dtype in (x.dtype, x.dtype, int64, int64)]
+    pairs = [TensorType((), dtype) for dtype in (x.dtype, x.dtype, int64, int64)]
     order = code.region(pairs, lambda a, b, *places: [_precedes(a, b)])
     operands = [x, code.iota(x.shape, axis)]
-    return code.several("sort", operands, operands, [order], dimension=str(axis), is_stable="true")[
-        1
-    ]
+    _, positions = code.write_op(
+        "sort", operands, operands, [order], dimension=str(axis), is_stable="true"
+    )
+    return positions
 
 
 @lowers("SearchSorted", kinds=REAL)
-def _search(emitter: Emitter, result: TensorSpec, rows: Ssa, values: Ssa, right: bool) -> Ssa:
+def _search(emitter: Emitter, result: TensorType, rows: Ssa, values: Ssa, right: bool) -> Ssa:
     length, column = rows.shape[-1], (result.size, 1)
     if not length:
         return emitter.zeros(result)

@@ -5,14 +5,43 @@ differences from NumPy: `x / y` is StableHLO's own division.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from attrs import field, frozen
 
 from unified.core.dtypes import DType, bool_, int64, uint8
 from unified.core.handles import AbstractTensorHandle, Array
-from unified.core.spec import HasSpec, Shape, TensorSpec
+from unified.core.spec import HasSpec
+from unified.formulas.sizes import FixedShape, fixed_shape
+
+Scalar: TypeAlias = complex | np.generic | Array
+
+
+@frozen
+class TensorType:
+    """A spec whose sizes are all fixed, as they are once a graph reaches this back end."""
+
+    shape: FixedShape = field(converter=fixed_shape)
+    dtype: DType
+    weak: bool = False
+
+    @classmethod
+    def of(cls, spec: HasSpec) -> "TensorType":
+        """The type of a value with this spec."""
+        return cls(spec.shape, spec.dtype, spec.weak)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
 
 
 def _element_type(dtype: DType) -> str:
@@ -62,7 +91,7 @@ class Code:
         """A value with a new name, which the caller has to define."""
         return Ssa(self, f"%v{next(self._numbers)}", like)
 
-    def several(
+    def write_op(
         self,
         op: str,
         operands: Sequence["Ssa"],
@@ -85,16 +114,16 @@ class Code:
         """The text of a region that gives `body(*parameters)`."""
         outer, self._lines = self._lines, []
         values = [self.value(parameter) for parameter in parameters]
-        self.several("return", body(*values), [])
+        self.write_op("return", body(*values), [])
         inner, self._lines = self._lines, outer
         label = [f"^bb0({_declared(values)}):"] if values else []
         return "\n".join(["{", *label, *(f"  {line}" for line in inner), "}"])
 
-    def full(self, shape: Shape, value: Any, dtype: DType) -> "Ssa":
+    def full(self, shape: FixedShape, value: Scalar, dtype: DType) -> "Ssa":
         """A constant with one value throughout."""
-        spec = TensorSpec(shape, dtype)
+        spec = TensorType(shape, dtype)
         text = f"dense<{_literal(np.asarray(value, dtype)) if spec.size else ''}>"
-        return self.several("constant", [], [spec], value=f"{text} : {_types([spec])}")[0]
+        return self.write_op("constant", [], [spec], value=f"{text} : {_types([spec])}")[0]
 
     def constant(self, array: Array) -> "Ssa":
         """A constant with these elements."""
@@ -108,48 +137,50 @@ class Code:
             return self.full(array.shape, element, array.dtype)
         if array.dtype == bool_:  # How booleans are packed depends on the version of MLIR.
             return self.constant(array.astype(uint8)).to(bool_)
-        spec = TensorSpec(array.shape, array.dtype)
+        spec = TensorType(array.shape, array.dtype)
         text = f"dense<{_literal(array)}> : {_types([spec])}"
-        return self.several("constant", [], [spec], value=text)[0]
+        return self.write_op("constant", [], [spec], value=text)[0]
 
-    def iota(self, shape: Shape, axis: int) -> "Ssa":
+    def iota(self, shape: FixedShape, axis: int) -> "Ssa":
         """Each element's position along an axis."""
-        return self.several("iota", [], [TensorSpec(shape, int64)], iota_dimension=str(axis))[0]
+        return self.write_op("iota", [], [TensorType(shape, int64)], iota_dimension=str(axis))[0]
 
     def loop(
         self,
-        goes_on: Callable[..., "Ssa"],
+        condition: Callable[..., "Ssa"],
         step: Callable[..., Sequence["Ssa"]],
         state: Sequence["Ssa"],
     ) -> list["Ssa"]:
-        """The state after `while goes_on(*state): state = step(*state)`."""
-        regions = [self.region(state, lambda *xs: [goes_on(*xs)]), self.region(state, step)]
-        return self.several("while", state, state, regions)
+        """The state after `while condition(*state): state = step(*state)`."""
+        regions = [self.region(state, lambda *xs: [condition(*xs)]), self.region(state, step)]
+        return self.write_op("while", state, state, regions)
 
     def module(self, parameters: Sequence["Ssa"], results: Sequence["Ssa"]) -> str:
         """End the function, and give the text of a module that holds it."""
-        self.several("func.return", results, [])
+        self.write_op("func.return", results, [])
         head = f"  func.func @main({_declared(parameters)}) -> ({_types(results)}) {{"
         return "\n".join(["module {", head, *(f"    {x}" for x in self._lines), "  }", "}"])
 
 
-def _binary(op: str, reflected: bool = False) -> Callable[["Ssa", Any], "Ssa"]:
+def _binary(op: str, reflected: bool = False) -> Callable[["Ssa", "Ssa | Scalar"], "Ssa"]:
     return lambda x, y: x.like(y).op(op, x) if reflected else x.op(op, x.like(y))
 
 
-def _comparison(direction: str) -> Callable[["Ssa", Any], "Ssa"]:
+def _comparison(direction: str) -> Callable[["Ssa", "Ssa | Scalar"], "Ssa"]:
     text = f"#stablehlo<comparison_direction {direction}>"
     return lambda x, y: x.op("compare", x.like(y), dtype=bool_, comparison_direction=text)
 
 
 class Ssa(AbstractTensorHandle):
-    """A value in the text. Its operators take another of the same type, or a Python number."""
+    """A value in the text, with the operations of `formulas.values.Value`."""
 
     __slots__ = ("code", "dtype", "name", "shape", "weak")
 
+    shape: FixedShape
+
     def __init__(self, code: Code, name: str, like: HasSpec) -> None:
         self.code, self.name = code, name
-        self.shape, self.dtype, self.weak = like.shape, like.dtype, like.weak
+        self.shape, self.dtype, self.weak = fixed_shape(like.shape), like.dtype, like.weak
 
     def op(
         self,
@@ -161,12 +192,12 @@ class Ssa(AbstractTensorHandle):
         **attributes: str,
     ) -> "Ssa":
         """Write an op on this value and others. Its result has this one's type, unless told."""
-        result = TensorSpec(
+        result = TensorType(
             self.shape if shape is None else shape, self.dtype if dtype is None else dtype
         )
-        return self.code.several(op, [self, *others], [result], regions, **attributes)[0]
+        return self.code.write_op(op, [self, *others], [result], regions, **attributes)[0]
 
-    def like(self, value: Any) -> "Ssa":
+    def like(self, value: "Ssa | Scalar") -> "Ssa":
         """A number as a constant of this value's type. Another value stays as it is."""
         return value if isinstance(value, Ssa) else self.code.full(self.shape, value, self.dtype)
 
@@ -187,7 +218,7 @@ class Ssa(AbstractTensorHandle):
         """The same elements in another shape."""
         return self if tuple(shape) == self.shape else self.op("reshape", shape=shape)
 
-    def broadcast(self, shape: Shape) -> "Ssa":
+    def broadcast(self, shape: FixedShape) -> "Ssa":
         """Repeated to fill a shape, by NumPy's rules."""
         if shape == self.shape:
             return self
@@ -223,10 +254,10 @@ class Ssa(AbstractTensorHandle):
 
     def combiner(self, combine: Callable[["Ssa", "Ssa"], "Ssa"]) -> str:
         """The text of a region that combines two of its elements."""
-        return self.code.region([TensorSpec((), self.dtype)] * 2, lambda x, y: [combine(x, y)])
+        return self.code.region([TensorType((), self.dtype)] * 2, lambda x, y: [combine(x, y)])
 
-    def reduce(self, op: str, initial: Any, axes: Sequence[int]) -> "Ssa":
-        """Folded along these axes by a binary op."""
+    def reduce(self, op: str, initial: Scalar, axes: Sequence[int]) -> "Ssa":
+        """Reduced along these axes by a binary op."""
         if not axes:
             return self
         return self.op(
@@ -240,6 +271,30 @@ class Ssa(AbstractTensorHandle):
     def any(self) -> "Ssa":
         """Whether any of these booleans is true."""
         return self.reduce("or", False, range(len(self.shape)))
+
+    def select(self, if_true: "Ssa | Scalar", if_false: "Ssa | Scalar") -> "Ssa":
+        """One of two values, by these booleans. One of them may be a Python number."""
+        model = if_true if isinstance(if_true, Ssa) else if_false
+        assert isinstance(model, Ssa)
+        return self.op("select", model.like(if_true), model.like(if_false), dtype=model.dtype)
+
+    def floor(self) -> "Ssa":
+        """Floats, rounded down."""
+        return self.op("floor")
+
+    def fmod(self, other: "Ssa") -> "Ssa":
+        """The remainder of floats, with the sign of these."""
+        return self.op("remainder", other)
+
+    def signed_bits(self) -> "Ssa":
+        """The bits of floats, as signed integers."""
+        return self.bitcast(np.dtype(f"i{self.dtype.itemsize}"))
+
+    def copysign(self, other: "Ssa") -> "Ssa":
+        """These floats with the signs of others."""
+        limits = np.iinfo(f"i{self.dtype.itemsize}")
+        bits = (self.signed_bits() & limits.max) | (other.signed_bits() & limits.min)
+        return bits.bitcast(self.dtype)
 
     def __neg__(self) -> "Ssa":
         return self.op("negate")
@@ -256,13 +311,11 @@ class Ssa(AbstractTensorHandle):
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
     __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
     __lshift__, __rshift__ = _binary("shift_left"), _binary("shift_right_logical")
+    shift_right_arithmetic = _binary("shift_right_arithmetic")
     __lt__, __le__ = _comparison("LT"), _comparison("LE")
     __gt__, __ge__ = _comparison("GT"), _comparison("GE")
     # `==` stays identity, as handles are kept in sets.
     equals, differs = _comparison("EQ"), _comparison("NE")
 
 
-def select(condition: Ssa, x: Any, y: Any) -> Ssa:
-    """`x` where the condition holds, and `y` elsewhere. One of them may be a Python number."""
-    model = x if isinstance(x, Ssa) else y
-    return condition.op("select", model.like(x), model.like(y), dtype=model.dtype)
+select = Ssa.select

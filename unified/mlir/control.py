@@ -5,17 +5,16 @@ from collections.abc import Callable, Sequence
 
 from unified.core.dtypes import int32, int64
 from unified.core.opdef import find_op
-from unified.core.spec import TensorSpec
 from unified.graph.capture import trace
 from unified.graph.ir import Graph, split
-from unified.mlir.code import Ssa
+from unified.mlir.code import Ssa, TensorType
 from unified.mlir.emitter import Emitter, in_primitives, lowers
 
 
 @lowers("Cond")
 def _cond(
     emitter: Emitter,
-    results: Sequence[TensorSpec],
+    results: Sequence[TensorType],
     predicate: Ssa,
     *operands: Ssa,
     if_true: Graph,
@@ -28,7 +27,7 @@ def _cond(
         return [*emitter.inline(graph, operands), emitter.flag()]
 
     regions = [code.region([], functools.partial(branch, graph)) for graph in (if_false, if_true)]
-    *outputs, emitter.failed = code.several(
+    *outputs, emitter.failed = code.write_op(
         "case", [predicate.to(int32)], [*results, before], regions
     )
     return outputs
@@ -36,11 +35,11 @@ def _cond(
 
 def _until_failure(
     emitter: Emitter,
-    goes_on: Callable[[Ssa], Ssa],
+    condition: Callable[[Ssa], Ssa],
     step: Callable[..., Sequence[Ssa]],
     state: Sequence[Ssa],
 ) -> Sequence[Ssa]:
-    """A loop that runs while `goes_on(state[0])`, and while no check has failed."""
+    """A loop that runs while `condition(state[0])`, and while no check has failed."""
 
     def flagged_step(failed: Ssa, *state: Ssa) -> Sequence[Ssa]:
         emitter.failed = failed
@@ -48,14 +47,14 @@ def _until_failure(
         return [emitter.flag(), *following]
 
     emitter.failed, *last = emitter.code.loop(
-        lambda failed, first, *_: ~failed & goes_on(first), flagged_step, [emitter.flag(), *state]
+        lambda failed, first, *_: ~failed & condition(first), flagged_step, [emitter.flag(), *state]
     )
     return last
 
 
 @lowers("While")
 def _while(
-    emitter: Emitter, results: Sequence[TensorSpec], *operands: Ssa, body: Graph
+    emitter: Emitter, results: Sequence[TensorType], *operands: Ssa, body: Graph
 ) -> Sequence[Ssa]:
     init, fixed = split(operands, len(results))
     return _until_failure(
@@ -66,7 +65,7 @@ def _while(
 @lowers("Scan")
 def _scan(
     emitter: Emitter,
-    results: Sequence[TensorSpec],
+    results: Sequence[TensorType],
     *operands: Ssa,
     body: Graph,
     carried: int,
@@ -90,7 +89,7 @@ def _scan(
 
 @lowers("Unwind")
 def _unwind(
-    emitter: Emitter, results: Sequence[TensorSpec], *operands: Ssa, **graphs: Graph
+    emitter: Emitter, results: Sequence[TensorType], *operands: Ssa, **graphs: Graph
 ) -> Sequence[Ssa]:
     # StableHLO has no storage that grows, and the decomposition needs none. It is made only here,
     # as it repeats steps: on the host, whose ops may have effects, the op stays as it is.

@@ -17,10 +17,10 @@ from unified.graph.decompose import decompose
 from unified.graph.ir import Graph, Node
 from unified.graph.passes.simplify import simplify
 from unified.graph.replay import replay
-from unified.mlir.code import Code, Ssa
+from unified.mlir.code import Code, Ssa, TensorType
 
 #: `rule(emitter, result, *operands, **attrs)` gives the output, or each. `result` is the output's
-#: spec, or a list of them. The operands of an elementwise op come in their working dtypes.
+#: type, or a list of them. The operands of an elementwise op come in their working dtypes.
 Rule: TypeAlias = Callable[..., Ssa | Sequence[Ssa]]
 
 RULES: dict[str, Rule] = {}
@@ -78,7 +78,7 @@ class _Operation(AbstractOperation):
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         emitter, op, given = self.emitter, self.op, [spec_of(handle) for handle in handles]
-        specs = op.output_specs(given, self.attrs)
+        specs = [TensorType.of(spec) for spec in op.output_specs(given, self.attrs)]
         operands = list(map(emitter.operand, handles, _working_dtypes(op, given)))
         if op.several_outputs:
             results: Any = RULES[op.name](emitter, specs, *operands, **self.attrs)
@@ -109,8 +109,8 @@ class Emitter(OpDefContext):
     def _frame_over(self, outer: Frame) -> Frame:
         return Frame(self, self, tracing=True)
 
-    def zeros(self, spec: TensorSpec) -> Ssa:
-        """Zeros of this spec."""
+    def zeros(self, spec: TensorType) -> Ssa:
+        """Zeros of this type."""
         return self.code.full(spec.shape, 0, spec.dtype)
 
     def fail_if(self, faulty: Ssa) -> None:
@@ -144,14 +144,14 @@ class Emitter(OpDefContext):
         """Write a graph of ops that `can_emit`, and give its outputs."""
         pairs = zip(operands, graph.parameters, strict=True)
         handles = [Ssa(self.code, x.name, parameter.spec) for x, parameter in pairs]
-        nodes = [evolve(node, op=_rolled(node.op)) for node in graph.nodes]
+        nodes = [evolve(node, op=_without_unrolling(node.op)) for node in graph.nodes]
         with self:
             outputs = replay(evolve(graph, nodes=nodes), handles)
         return [self.operand(output, output.dtype) for output in outputs]
 
 
 @functools.cache
-def _rolled(op: OpDef) -> OpDef:
+def _without_unrolling(op: OpDef) -> OpDef:
     """The op as one that replaying hands to the context, and does not trace again."""
     return evolve(op, unroll=None)
 

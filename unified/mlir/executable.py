@@ -68,8 +68,11 @@ def _stages(graph: Graph) -> list[tuple[bool, list[Node]]]:
         on_host = not can_emit(node)
         # A loop keeps its place too: it may end only because a check before it has passed.
         is_ordered = on_host or node.has_effect or bool(node.subgraphs())
-        stage = max([last_ordered * is_ordered, *(made_in.get(x, 0) for x in node.inputs)])
-        stage += stage % 2 != on_host
+        stage = max((made_in.get(x, 0) for x in node.inputs), default=0)
+        if is_ordered:
+            stage = max(stage, last_ordered)
+        if (stage % 2 == 1) != on_host:
+            stage += 1
         stages[stage].append(node)
         made_in.update(dict.fromkeys(node.outputs, stage))
         last_ordered = stage if is_ordered else last_ordered

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from unified.core.dtypes import DType, bool_, int64
 from unified.core.shapes import normalize_axes, normalize_axis
-from unified.core.spec import TensorSpec
-from unified.mlir.code import Ssa, integers, select
+from unified.formulas import edge_cases
+from unified.mlir.code import Ssa, TensorType, integers, select
 from unified.mlir.elementwise import add, is_finite, multiply, widened
 from unified.mlir.emitter import ANY, REAL, Emitter, lowers
 
@@ -17,15 +16,15 @@ from unified.mlir.emitter import ANY, REAL, Emitter, lowers
 _FULL_PRECISION = "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
 
 
-def _extremes(dtype: DType) -> tuple[float, float]:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (False, True) if dtype == bool_ else (-math.inf, math.inf)
-
-
-def _reduction(name: str, op: str, initial: Callable[[DType], Any], kinds: str = REAL) -> None:
+def _reduction(name: str, op: str, initial: Callable[[DType], float], kinds: str = REAL) -> None:
     @lowers(name, kinds=kinds)
-    def rule(emitter: Emitter, result: TensorSpec, x: Ssa, axis: Any, keepdims: bool) -> Ssa:
+    def rule(
+        emitter: Emitter,
+        result: TensorType,
+        x: Ssa,
+        axis: int | Sequence[int] | None,
+        keepdims: bool,
+    ) -> Ssa:
         x, axes = widened(x.to(result.dtype)), normalize_axes(axis, len(x.shape))
         y = x.reduce(op, initial(x.dtype), axes)
         if op in ("maximum", "minimum") and x.dtype.kind == "f":
@@ -36,8 +35,8 @@ def _reduction(name: str, op: str, initial: Callable[[DType], Any], kinds: str =
 
 _reduction("Sum", "add", lambda dtype: 0, ANY)
 _reduction("Prod", "multiply", lambda dtype: 1)
-_reduction("Max", "maximum", lambda dtype: _extremes(dtype)[0])
-_reduction("Min", "minimum", lambda dtype: _extremes(dtype)[1])
+_reduction("Max", "maximum", lambda dtype: edge_cases.extremes(dtype)[0])
+_reduction("Min", "minimum", lambda dtype: edge_cases.extremes(dtype)[1])
 
 
 def _running(x: Ssa, axis: int, following: Callable[[Ssa, Ssa, Ssa], Ssa]) -> Ssa:
@@ -56,17 +55,17 @@ def _running(x: Ssa, axis: int, following: Callable[[Ssa, Ssa, Ssa], Ssa]) -> Ss
 
 
 @lowers("CumSum")
-def _cumulative_sum(emitter: Emitter, result: TensorSpec, x: Ssa, axis: int) -> Ssa:
+def _cumulative_sum(emitter: Emitter, result: TensorType, x: Ssa, axis: int) -> Ssa:
     return _running(x, axis, lambda i, last, row: add(last, row))
 
 
 @lowers("CumProd", kinds=REAL)
-def _cumulative_product(emitter: Emitter, result: TensorSpec, x: Ssa, axis: int) -> Ssa:
+def _cumulative_product(emitter: Emitter, result: TensorType, x: Ssa, axis: int) -> Ssa:
     return _running(x, axis, lambda i, last, row: multiply(last, row))
 
 
 @lowers("Recurrence", kinds=REAL)
-def _recurrence(emitter: Emitter, result: TensorSpec, factors: Ssa, terms: Ssa, axis: int) -> Ssa:
+def _recurrence(emitter: Emitter, result: TensorType, factors: Ssa, terms: Ssa, axis: int) -> Ssa:
     rows = factors.swap(0, axis)
     return _running(terms, axis, lambda i, last, row: add(row, multiply(rows.row(i - 1), last)))
 
@@ -78,7 +77,7 @@ def _factor(x: Ssa, dtype: DType) -> Ssa:
 
 @lowers("MatMul")
 def _matmul(
-    emitter: Emitter, result: TensorSpec, a: Ssa, b: Ssa, transpose_a: bool, transpose_b: bool
+    emitter: Emitter, result: TensorType, a: Ssa, b: Ssa, transpose_a: bool, transpose_b: bool
 ) -> Ssa:
     if 0 in a.shape:
         return emitter.zeros(result)
@@ -86,6 +85,8 @@ def _matmul(
     # One matrix on the right serves the whole stack on the left, and need not be repeated.
     batch = result.shape[:-2] if len(b.shape) > 2 else ()
     a, b = a.broadcast(result.shape[:-2] + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
+    a_axis = len(a.shape) - (2 if transpose_a else 1)
+    b_axis = len(b.shape) - (1 if transpose_b else 2)
     shared = list(range(len(batch)))
     return a.op(
         "dot_general",
@@ -93,8 +94,8 @@ def _matmul(
         shape=result.shape,
         dot_dimension_numbers=f"#stablehlo.dot<lhs_batching_dimensions = {shared}, "
         f"rhs_batching_dimensions = {shared}, "
-        f"lhs_contracting_dimensions = [{len(a.shape) - 1 - transpose_a}], "
-        f"rhs_contracting_dimensions = [{len(b.shape) - 2 + transpose_b}]>",
+        f"lhs_contracting_dimensions = [{a_axis}], "
+        f"rhs_contracting_dimensions = [{b_axis}]>",
         precision_config=_FULL_PRECISION,
     ).to(result.dtype)
 
@@ -102,7 +103,7 @@ def _matmul(
 @lowers("Convolve", kinds=REAL)
 def _convolve(
     emitter: Emitter,
-    result: TensorSpec,
+    result: TensorType,
     x: Ssa,
     w: Ssa,
     stride: Sequence[int],
@@ -125,7 +126,7 @@ def _convolve(
     return y.to(result.dtype)
 
 
-def _transform(x: Ssa, kind: str, result: TensorSpec, axis: int, norm: str, length: int) -> Ssa:
+def _transform(x: Ssa, kind: str, result: TensorType, axis: int, norm: str, length: int) -> Ssa:
     """A Fourier transform along one axis. StableHLO's own scaling is NumPy's "backward"."""
     shape = list(result.shape)
     shape[axis], shape[-1] = shape[-1], shape[axis]
@@ -142,35 +143,36 @@ def _transform(x: Ssa, kind: str, result: TensorSpec, axis: int, norm: str, leng
 
 
 @lowers("Fft")
-def _fft(emitter: Emitter, result: TensorSpec, x: Ssa, axis: int, norm: str, inverse: bool) -> Ssa:
+def _fft(emitter: Emitter, result: TensorType, x: Ssa, axis: int, norm: str, inverse: bool) -> Ssa:
     kind = "IFFT" if inverse else "FFT"
     return _transform(x.to(result.dtype), kind, result, axis, norm, x.shape[axis])
 
 
 @lowers("Rfft", kinds=REAL)
-def _rfft(emitter: Emitter, result: TensorSpec, x: Ssa, axis: int, norm: str) -> Ssa:
+def _rfft(emitter: Emitter, result: TensorType, x: Ssa, axis: int, norm: str) -> Ssa:
     return _transform(x.to(np.finfo(result.dtype).dtype), "RFFT", result, axis, norm, x.shape[axis])
 
 
 @lowers("Irfft", kinds="c")
-def _irfft(emitter: Emitter, result: TensorSpec, x: Ssa, axis: int, norm: str, n: int) -> Ssa:
+def _irfft(emitter: Emitter, result: TensorType, x: Ssa, axis: int, norm: str, n: int) -> Ssa:
     return _transform(x, "IRFFT", result, axis, norm, n)
 
 
 @lowers("CheckNumerics")
-def _check_numerics(emitter: Emitter, result: TensorSpec, x: Ssa, message: str) -> Ssa:
+def _check_numerics(emitter: Emitter, result: TensorType, x: Ssa, message: str) -> Ssa:
     emitter.fail_if(~is_finite(x))
     return x
 
 
 @lowers("CheckIndex")
-def _check_index(emitter: Emitter, result: TensorSpec, x: Ssa, size: int, axis: int | None) -> Ssa:
-    index, lowest = x.to(int64), 0 if axis is None or x.dtype.kind == "u" else -size
-    emitter.fail_if((index < lowest) | (index >= size))
-    return select(index < 0, index + size, index)
+def _check_index(emitter: Emitter, result: TensorType, x: Ssa, size: int, axis: int | None) -> Ssa:
+    emitter.fail_if(edge_cases.is_out_of_range(x, size, allow_negative=axis is not None))
+    return edge_cases.from_front(x, size)
 
 
 @lowers("Require")
-def _require(emitter: Emitter, results: Any, holds: Ssa, *shown: Ssa, **attrs: Any) -> list[Ssa]:
+def _require(
+    emitter: Emitter, results: Sequence[TensorType], holds: Ssa, *shown: Ssa, **attrs: object
+) -> list[Ssa]:
     emitter.fail_if(~holds.to(bool_))
     return []
