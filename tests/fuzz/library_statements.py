@@ -1,5 +1,47 @@
 """The statements of random programs that call the array library. See `statements`."""
 
+import unified as un
+from records import RECORDS, core
+from unified.core.opdef import OPS, Kind
+from unified.core.process import lazy
+
+
+def inexact_elementwise_ops():
+    """The record of each elementwise op that modes may round differently, by op type."""
+    lazy.load_everything()
+    return {
+        name: record
+        for name, record in RECORDS.items()
+        if name in OPS and OPS[name].kind is Kind.ELEMENTWISE and not record.exact
+    }
+
+
+def _functions_of_one_operand(*namespaces):
+    """Of those ops, the public functions with their domains. `statements` has the core ones."""
+    paths = {}
+    for namespace in namespaces:
+        for name in sorted(namespace.__all__):
+            path = f"{namespace.__name__}.{name}".replace("unified", "un", 1)
+            paths.setdefault(id(getattr(namespace, name)), path)
+    return {
+        paths[id(record.call)]: record.domain
+        for name, record in inexact_elementwise_ops().items()
+        if OPS[name].arity == 1 and id(record.call) in paths and name not in core.RECORDS
+    }
+
+
+# The domain in the record of `cbrt` includes 0, where its slope is infinite.
+FUNCTIONS = _functions_of_one_operand(un, un.nn) | {"un.cbrt": (1.2, 4)}
+SPECIAL_FUNCTIONS = _functions_of_one_operand(un.special)
+
+
+def _within(domain, x, *, may_leave=False):
+    """An expression of `x` in a record's domain. One that reaches 3 stands for a half-line."""
+    low, high = domain
+    if high < 3:
+        return f"({(low + high) / 2:g} + un.tanh({x}) * {(high - low) / 2:g})"
+    return x if low <= -3 or may_leave else f"({low + 0.3:g} + {x} * {x})"
+
 
 def _floats(w, x):
     # NumPy would work on the smallest integers as float16.
@@ -8,14 +50,11 @@ def _floats(w, x):
 
 def elementwise_function(w):
     x = _floats(w, w.pick()[0])
-    unit = f"un.tanh({x}) * 0.9"
     positive = f"(1.5 + {x} * {x})" if w.smooth else x
     templates = [
-        *(f"un.{name}({x})" for name in ("sinh", "cosh", "asinh", "atan", "exp2")),
-        *(f"un.{name}({unit})" for name in ("tan", "asin", "acos", "atanh")),
-        *(f"un.{name}({positive})" for name in ("acosh", "cbrt", "log2", "log10")),
+        *(f"{f}({_within(domain, x, may_leave=not w.smooth)})" for f, domain in FUNCTIONS.items()),
         *(f"un.{name}({w.operand()}, {positive})" for name in ("hypot", "atan2", "logaddexp2")),
-        *(f"un.nn.{name}({x})" for name in ("sigmoid", "softplus", "silu", "gelu")),
+        *(f"un.nn.{name}({x})" for name in ("silu", "gelu")),
     ]
     return w.random.choice(templates), False
 
@@ -23,16 +62,15 @@ def elementwise_function(w):
 def special_function(w):
     x, value = w.pick()
     x = _floats(w, x)
-    positive, chance = f"(0.5 + {x} * {x})", f"(0.5 + un.tanh({x}) * 0.4)"
-    calls = [
-        *(f"{name}({x})" for name in ("erf", "erfc", "ndtr", "log_ndtr", "log_expit", "i0", "i1")),
-        *(f"{name}({positive})" for name in ("gammaln", "digamma", "entr")),
-        *(f"{name}({chance})" for name in ("erfinv", "ndtri", "logit")),
-        f"polygamma(1, {positive})",
-        f"xlogy({x}, {positive})",
-        f"logsumexp({x}, axis={w.axes(value.ndim)})",
+    positive = f"(0.5 + {x} * {x})"
+    templates = [
+        *(f"{f}({_within(domain, x)})" for f, domain in SPECIAL_FUNCTIONS.items()),
+        *(f"un.special.{name}({x})" for name in ("log_expit", "i0", "i1")),
+        f"un.special.polygamma(1, {positive})",
+        f"un.special.xlogy({x}, {positive})",
+        f"un.special.logsumexp({x}, axis={w.axes(value.ndim)})",
     ]
-    return f"un.special.{w.random.choice(calls)}", False
+    return w.random.choice(templates), False
 
 
 def _axis(w, value):
@@ -82,7 +120,7 @@ def contraction(w):
     sizes["b"], sizes["l"] = min(sizes["b"], 3), min(sizes["l"], 4)
 
     def operands(*subscripts):
-        return [w.fitted(tuple(sizes[letter] for letter in each)) for each in subscripts]
+        return [w.with_shape(tuple(sizes[letter] for letter in each)) for each in subscripts]
 
     kind = w.random.choice(["einsum", "tensordot", "matmul", "matmul"])
     if kind == "tensordot":
@@ -101,7 +139,7 @@ def contraction(w):
 def broadcast_reduction(w):
     """Two folds of one formula, whose operands are each used many times."""
     i, j, k = w.sizes(3)
-    term = f"{w.fitted((i, 1, k))} {w.random.choice('*-')} {w.fitted((j, k))}"
+    term = f"{w.with_shape((i, 1, k))} {w.random.choice('*-')} {w.with_shape((j, k))}"
     axes = w.random.choices([0, 1, 2, (0, 1), (0, 2), (1, 2), None], k=2)
     folds = f"[un.sum(t, axis={axes[0]}), un.sum(t * t, axis={axes[1]})]"
     return f"(lambda t: un.concat({folds}, axis=None))({term}) + 0", False
@@ -121,8 +159,8 @@ def norm(w):
 
 def linear_system(w):
     n, columns = w.sizes(2)
-    m = f"un.tanh({_floats(w, w.fitted((*w.random.choice([(), (), (2,)]), n, n)))})"
-    b, eye = w.fitted((n, columns)), f"un.eye({n}, dtype=un.float32)"
+    m = f"un.tanh({_floats(w, w.with_shape((*w.random.choice([(), (), (2,)]), n, n)))})"
+    b, eye = w.with_shape((n, columns)), f"un.eye({n}, dtype=un.float32)"
     dominant = f"{m} + {n + 1} * {eye}"
     templates = [
         f"un.linalg.solve({dominant}, {b})",
@@ -144,9 +182,9 @@ def window(w):
     shape, taps = (w.random.randint(1, 2), *each_axis(3, 7), channels), each_axis(1, 3)
     options = f"stride={each_axis(1, 2)}, padding={w.random.choice(['valid', 'same', 1])!r}"
     kind = w.random.choice(["conv", "conv", "conv", "avg_pool", "max_pool"])
-    x = w.fitted(shape, exact=kind == "max_pool")
+    x = w.with_shape(shape, exact=kind == "max_pool")
     if kind == "conv":
-        taps = w.fitted((*taps, channels, features))
+        taps = w.with_shape((*taps, channels, features))
         options += f", dilation={each_axis(1, 2)}"
     return f"un.nn.{kind}{rank}d({x}, {taps}, {options}) + 0", kind == "max_pool"
 
@@ -155,8 +193,9 @@ def scatter_add(w):
     x, value = w.pick()
     (count,), rows = w.sizes(1), max([*value.shape[:1], 1])
     positions = w.numbers.integers(-rows, rows, count).tolist()
-    values = f"un.astype({w.fitted((count, *value.shape[1:]), value.dtype.kind != 'f')}, {x}.dtype)"
-    return f"un.scatter_add({x}, np.array({positions}), {values})", value.dtype.kind != "f"
+    exact = value.dtype.kind != "f"
+    values = f"un.astype({w.with_shape((count, *value.shape[1:]), exact)}, {x}.dtype)"
+    return f"un.scatter_add({x}, np.array({positions}), {values})", exact
 
 
 def draw(w):

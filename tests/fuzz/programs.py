@@ -65,14 +65,15 @@ class Writer:
             exec(line, self.values)
         except un.errors.UnifiedError:
             keep = not self.smooth and self.random.random() < 0.1
-            self.lines += [line] * keep
+            if keep:
+                self.lines.append(line)
             return not keep
         value = self.values[name].numpy()
         tame = np.all(np.abs(value) < 1e3) and value.dtype.kind == "f" and value.size
         if value.size <= LARGEST_VALUE and value.dtype != np.float16 and (tame or not self.smooth):
             self.lines.append(line)
             self.names.append(name)
-            self.definitions[name] = [line] * ("\n" not in line)
+            self.definitions[name] = [] if "\n" in line else [line]
             if exact and self.exact.issuperset(self.used):
                 self.exact.add(name)
         return True
@@ -92,10 +93,12 @@ class Writer:
     def input(self):
         name = f"v{len(self.names)}"
         if self.names and self.random.random() < 0.15:
-            array = self.random.choice([0.5, -1.5, 2.0]) + self.smooth * self.random.random()
+            array, offset = self.random.choice([0.5, -1.5, 2.0]), self.random.random()
+            if self.smooth:
+                array += offset
             self.values[name] = un.function(lambda x: x, implementation="graph")(array)
         else:
-            shape = self.fitting_shape() if self.names else self.shape()
+            shape = self.broadcastable_shape() if self.names else self.shape()
             dtypes = DTYPES[:7] if self.smooth or not self.names else DTYPES
             array = self.array(shape, self.random.choice(dtypes))
             self.values[name] = un.asarray(array)
@@ -112,7 +115,7 @@ class Writer:
             self.random.choice(SIZES[:-2] if self.smooth else SIZES[:-1]) for _ in range(count)
         )
 
-    def fitting_shape(self):
+    def broadcastable_shape(self):
         shape = self.values[self.random.choice(self.names)].shape
         kept = shape[self.random.choice([0, 0, 1]) :]
         return tuple(1 if self.random.random() < 0.2 else size for size in kept)
@@ -135,7 +138,7 @@ class Writer:
         self.used.append(name)
         return name, self.values[name]
 
-    def fitted(self, shape, exact=False):
+    def with_shape(self, shape, exact=False):
         """The elements of a value so far, repeated to fill this shape, in some layout."""
         x, value = self.pick(exact)
         count, skipped, gap = (
@@ -156,9 +159,10 @@ class Writer:
 
     def operand(self, exact=False):
         if self.random.random() < 0.25:
-            return self.random.choice(
-                ["2", "0.5", "-1.5", *["0", "True", "-3", "inf"] * (not self.smooth)]
-            )
+            numbers = ["2", "0.5", "-1.5"]
+            if not self.smooth:
+                numbers += ["0", "True", "-3", "inf"]
+            return self.random.choice(numbers)
         return self.pick(exact)[0]
 
     def axes(self, ndim):

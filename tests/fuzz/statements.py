@@ -178,11 +178,11 @@ def updating_loop(w):
     """A loop that assigns to its carries, swaps them or passes them on, beside invariant work."""
     shape = w.sizes(w.random.randint(1, 2))
     dtype, exact = w.random.choice(["un.float64", "un.float32"]), w.random.random() < 0.7
-    a, b, k = (f"un.astype({w.fitted(shape)}, {dtype})" for _ in "abk")
+    a, b, k = (f"un.astype({w.with_shape(shape)}, {dtype})" for _ in "abk")
     fixed = [*w.definitions.get(w.used[-1], ()), f"k = {k}"]
     moves = w.random.choices(_moves(w, shape), k=w.random.randint(1, 5))
     if not exact:
-        square = f"un.astype({w.fitted((shape[-1],) * 2)}, {dtype})"
+        square = f"un.astype({w.with_shape((shape[-1],) * 2)}, {dtype})"
         left = w.random.choice(["a", "b", "k"])
         moves.insert(w.random.randint(0, len(moves)), f"a = un.tanh({left} @ {square} / 9) + a / 2")
     for operand in [k] if exact else [k, square]:

@@ -13,11 +13,13 @@ from helpers import IMPLEMENTATIONS
 from hypothesis import HealthCheck, Phase, given, note, settings, strategies as st
 
 import unified as un
+from fuzz.library_statements import inexact_elementwise_ops
 from fuzz.programs import Writer
 from unified.gradients import backward
 from unified.gradients.masks import add_masked
 from unified.native import executable
-from unified.native.machine import host_machine
+from unified.native.target import tuning
+from unified.native.target.machine import host_machine
 
 #: How many programs all the tests here run by default. A long run shares its own out alike.
 SEEDED = 600
@@ -25,14 +27,8 @@ PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "0"))
 programs = st.randoms(use_true_random=False).map(lambda random: Writer(random).write())
 
 # Modes may round these differently: the first kind in their results, the second in their terms.
-ROUNDED_RESULTS = {
-    *("Exp", "Exp2", "Expm1", "Log", "Log2", "Log10", "Log1p", "Pow", "Cbrt", "Hypot"),
-    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Atan2"),
-    *("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
-    *("LogAddExp", "LogAddExp2", "LogSum", "ExpFrom", "Softplus", "Expit", "ExpitSlope", "Logit"),
-    *("Erf", "Erfc", "ErfInv", "Ndtr", "Ndtri", "LogNdtr", "LogNdtrSlope", "BesselI"),
-    *("GammaLn", "Digamma", "Polygamma", "XLogY", "XLogYSlope", "Entr", "Norm"),
-}
+# `Weigh` is a mere product: its record is inexact only as its reference works in float64.
+ROUNDED_RESULTS = {*inexact_elementwise_ops(), "LogSum", "Norm"} - {"Weigh"}
 ROUNDED_TERMS = {
     *("Sum", "SumTo", "Prod", "MatMul", "Convolve", "Scatter"),
     *("Solve", "SolveTriangular", "Cholesky"),
@@ -40,32 +36,32 @@ ROUNDED_TERMS = {
 
 # What to try for each size at which the compiler changes its ways.
 THRESHOLDS = {
-    "threads._LEAST_SHARED_CYCLES": [2, 40, 45_000],
-    "threads._LEAST_TASK_CYCLES": [0.25, 2],
-    "nests._SMALLEST_REARRANGED": [1, 16],
-    "nests._LEAST_REUSE": [2, 3],
-    "nests._SHORT_FOLD": [1, 4, 64],
-    "nests._FEW_VECTORS": [0, 1, 4],
-    "nests._MOST_SPELT_OUT": [0, 9, 4],
-    "nests.LONG_COLUMN": [2],
-    "bands.LONG_COLUMN": [2, 128],
-    "nests._WIDEST_BAND": [2, 16],
-    "nests.SMALLEST_BLOCK": [2],
-    "bands.SMALLEST_BLOCK": [2, 4],
-    "nests._LINE_BYTES": [2],
-    "loops._LONGEST_FLOAT32_SUM": [1, 32],
-    "loops._LARGEST_UNROLLED_BODY": [0, 120],
-    "matmul._SMALLEST_TILED": [1, 16],
-    "matmul._LARGEST_UNPACKED_BYTES": [0, 32768],
-    "matmul._MOST_ROWS_UNPACKED": [0, 12],
-    "matmul._SHORTEST_SPLIT_SUM": [8, 2048],
-    "product._BLOCK_DEPTH": [2, 3, 7, 256],
-    "product._BLOCK_TILES": [1, 2],
-    "product._LEAST_HOT_CYCLES": [0, 100_000],
-    "array_rules._SMALL_PART": [1, 3, 32],
-    "memory.LARGEST_LOCAL_BYTES": [0, 16, 128],
-    "program._LARGEST_INLINED_DOMAIN": [0, 32],
-    "recycling.LEAST_RECYCLED_BYTES": [1, 32],
+    "LEAST_SHARED_CYCLES": [2, 40, 45_000],
+    "LEAST_TASK_CYCLES": [0.25, 2],
+    "SMALLEST_REARRANGED_KERNEL": [1, 16],
+    "LEAST_REUSE": [2, 3],
+    "SHORT_REDUCTION": [1, 4, 64],
+    "FEW_VECTORS": [0, 1, 4],
+    "MOST_UNROLLED_POINTS": [0, 9, 4],
+    "SHORTEST_COLUMN_IN_ODD_BANDS": [2],
+    "SHORTEST_TRANSPOSED_COLUMN": [2, 128],
+    "WIDEST_BAND": [2, 16],
+    "NARROWEST_BAND": [2],
+    "SMALLEST_TRANSPOSED_BLOCK": [2, 4],
+    "CACHE_LINE_BYTES": [2],
+    "LONGEST_FLOAT32_SUM": [1, 32],
+    "LARGEST_UNROLLED_BODY": [0, 120],
+    "SMALLEST_TILED_PRODUCT": [1, 16],
+    "LARGEST_UNPACKED_BYTES": [0, 32768],
+    "MOST_ROWS_UNPACKED": [0, 12],
+    "SHORTEST_SPLIT_SUM": [8, 2048],
+    "BLOCK_DEPTH": [2, 3, 7, 256],
+    "BLOCK_TILES": [1, 2],
+    "LEAST_HOT_CYCLES": [0, 100_000],
+    "SMALL_PART_RATIO": [1, 3, 32],
+    "LARGEST_LOCAL_BYTES": [0, 16, 128],
+    "LARGEST_INLINED_DOMAIN": [0, 32],
+    "LEAST_RECYCLED_BYTES": [1, 32],
 }
 
 
@@ -225,14 +221,9 @@ def retuned(random):
     machine = host_machine()._replace(vector_bytes=vector_bytes, vector_registers=registers)
     threads = random.choice([3, 2, 1])
     with pytest.MonkeyPatch.context() as patch:
-        for path, options in THRESHOLDS.items():
-            name, value = path.partition(".")[2], random.choice(options)
-            # Other modules import the public ones by name.
-            for module in ["control", "program", "schedule", "executable"] * (name[0] != "_"):
-                patch.setattr(f"unified.native.{module}.{name}", value, raising=False)
-            patch.setattr(f"unified.native.{path}", value)
-        for module in ("executable", "matmul"):
-            patch.setattr(f"unified.native.{module}.host_machine", lambda: machine)
+        for name, options in THRESHOLDS.items():
+            patch.setattr(tuning, name, random.choice(options))
+        patch.setattr(executable, "host_machine", lambda: machine)
         patch.setattr(executable, "allowed_threads", lambda: threads)
         yield
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_equal
 
 import unified as un
-from unified.native import disk_cache, jit
+from unified.native.runtime import disk_cache, jit
 
 
 @pytest.fixture

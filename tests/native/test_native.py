@@ -7,9 +7,10 @@ import pytest
 from helpers import ROOT, assert_close, assert_equal, f32, run_python
 
 import unified as un
-from unified.native import executable, jit, matmul
-from unified.native.machine import Machine, host_machine
-from unified.native.memory import Arena
+from unified.native import executable
+from unified.native.plan.memory import Arena
+from unified.native.runtime import jit
+from unified.native.target.machine import Machine, host_machine
 
 RNG = np.random.default_rng(0)
 
@@ -155,8 +156,7 @@ def layer_loss(w, x):
 @pytest.mark.parametrize(("vector_bytes", "registers"), [(16, 16), (32, 16), (64, 32)])
 def test_code_for_any_vector_width_is_right(monkeypatch, vector_bytes, registers):
     machine = host_machine()._replace(vector_bytes=vector_bytes, vector_registers=registers)
-    for module in (executable, matmul):
-        monkeypatch.setattr(module, "host_machine", lambda: machine)
+    monkeypatch.setattr(executable, "host_machine", lambda: machine)
     w, x = f32(RNG.normal(size=(40, 75)) / 6), f32(RNG.normal(size=(29, 40)))
     assert_close(
         native(un.grad(layer_loss))(w, x), un.grad(layer_loss)(w, x).numpy(), rtol=1e-4, atol=1e-4
@@ -174,7 +174,7 @@ def test_the_code_compiles_for_arm():
 def test_code_is_right_with_avx512_turned_off():
     source = """
 import numpy as np, pytest, unified as un
-from unified.native import machine
+from unified.native.target import machine
 host = machine.host_machine()
 narrow = machine.Machine(host.triple, "haswell", "", 32, 16)
 machine.host_machine = lambda: narrow

@@ -8,8 +8,8 @@ import pytest
 from helpers import assert_equal
 
 import unified as un
-from unified.native import jit
-from unified.native.machine import Machine
+from unified.native.runtime import jit
+from unified.native.target.machine import Machine
 
 NAMES = [
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan"),

@@ -27,7 +27,7 @@ from unified.core import watchers
 from unified.core.context import entered_frames
 from unified.core.process import lazy
 from unified.function.methods import MOST_KEPT_ALIVE
-from unified.native import jit
+from unified.native.runtime import jit
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, fork and RLIMIT_AS")
 

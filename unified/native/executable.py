@@ -1,4 +1,4 @@
-"""A graph, compiled."""
+"""A graph, compiled: planned, written as IR, and loaded."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +9,12 @@ from unified.core.dtypes import int64
 from unified.core.spec import TensorSpec
 from unified.graph.executor import Clock, Executable
 from unified.graph.ir import Graph
-from unified.native import array_rules, math_rules  # noqa: F401 (they register rules)
-from unified.native.lowering import lower
-from unified.native.machine import host_machine
-from unified.native.program import Program
-from unified.native.recycling import LEAST_RECYCLED_BYTES, Recycler
-from unified.native.runtime import callable_for
-from unified.native.threads import allowed_threads
+from unified.native.emit.program import write_program
+from unified.native.plan import plan
+from unified.native.runtime.entry import callable_for
+from unified.native.runtime.recycling import Recycler
+from unified.native.runtime.threads import allowed_threads
+from unified.native.target.machine import host_machine
 
 
 class NativeExecutable(Executable):
@@ -25,22 +24,16 @@ class NativeExecutable(Executable):
 
     def __init__(self, graph: Graph, clock: Clock | None = None) -> None:
         self._graph = graph
-        block, outputs = lower(graph), [value.spec for value in graph.outputs]
+        planned = plan(graph, host_machine(), clocked=clock is not None)
+        program = write_program(planned)
+        self._text, self.host_ops = program.text, planned.host_ops
+        outputs, threaded = [value.spec for value in graph.outputs], planned.is_threaded
         # Large outputs are passed in, after the parameters; the entry point makes the others.
-        large = [i for i, y in enumerate(block.outputs) if y.nbytes >= LEAST_RECYCLED_BYTES]
-        small = [i for i in range(len(outputs)) if i not in large]
-        block = block._replace(outputs=[block.outputs[i] for i in (*large, *small)])
-        program = Program(block, host_machine(), clock)
-        self._text = program.text()
-        self.host_ops = frozenset(program.host_ops)
+        large, small = planned.recycled_outputs, planned.new_outputs
         given = [*(value.spec for value in graph.parameters), *(outputs[i] for i in large)]
-        threaded = program.is_threaded
-        entry = callable_for(
-            program,
-            self._text,
-            [*[TensorSpec((), int64)] * threaded, *given],
-            [outputs[i] for i in small],
-        )
+        if threaded:
+            given.insert(0, TensorSpec((), int64))  # The number of threads.
+        entry = callable_for(planned, program, given, [outputs[i] for i in small], clock)
         recyclers = [Recycler(outputs[i]) for i in large]
         order = np.argsort([*large, *small]).tolist()
 

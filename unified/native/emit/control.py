@@ -1,0 +1,174 @@
+"""Writing branches and loops, as real ones around the code of their blocks."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from unified.native.emit.program import ProgramWriter
+from unified.native.ir.expr import Buffer
+from unified.native.plan.control import Branch, Carried, Loop, ScanLoop, UnwindLoops, WhileLoop
+
+
+class _Carry:
+    """The pointers to a loop's carried values. Making it writes the code that fills them."""
+
+    def __init__(self, writer: ProgramWriter, carried: Sequence[Carried]) -> None:
+        self._code, self._carried = writer.code, carried
+        #: For each value, its two pointers; if they swap, the variables that hold those.
+        self._pairs: list[list[str]] = []
+        for value in carried:
+            current = writer.address(value.current)
+            pair = [current, writer.address(value.following) if value.following else current]
+            self._code.copy(current, writer.pointer(value.initial), value.initial.nbytes)
+            if value.swaps:
+                pair = [self._code.variable("ptr", pointer) for pointer in pair]
+            self._pairs.append(pair)
+
+    def _pointers(self, side: int) -> list[str]:
+        return [
+            self._code.let(f"load ptr, ptr {pair[side]}") if value.swaps else pair[side]
+            for pair, value in zip(self._pairs, self._carried, strict=True)
+        ]
+
+    def first_is_true(self) -> str:
+        return self._code.load_flag(self._pointers(0)[0])
+
+    @contextmanager
+    def advancing(self) -> Iterator[tuple[list[str], list[str]]]:
+        """Gives where a step finds the carry and where it puts the next, which then is current."""
+        current, following = self._pointers(0), self._pointers(1)
+        yield current, following
+        for old, new, pair, value in zip(
+            current, following, self._pairs, self._carried, strict=True
+        ):
+            if value.swaps:
+                self._code.do(f"store ptr {new}, ptr {pair[0]}")
+                self._code.do(f"store ptr {old}, ptr {pair[1]}")
+            else:
+                self._code.copy(old, new, value.initial.nbytes)
+
+    def copy_to(self, targets: Sequence[str]) -> None:
+        for target, source, value in zip(targets, self._pointers(0), self._carried, strict=True):
+            self._code.copy(target, source, value.initial.nbytes)
+
+
+class _LoopWriter:
+    """Making it writes what comes before a loop: the hoisted block, and the first carry."""
+
+    def __init__(self, writer: ProgramWriter, loop: Loop) -> None:
+        self._writer, self._loop = writer, loop
+        fixed = writer.pointers(loop.fixed)
+        hoisted = [writer.address(place) for place in loop.hoisted_places]
+        writer.write_block(loop.hoisted, fixed, hoisted)
+        self._invariants = [*fixed, *hoisted]
+        self.carry = _Carry(writer, loop.carried)
+
+    @contextmanager
+    def step(self) -> Iterator[tuple[list[str], list[str]]]:
+        """Around one step. Gives the pointers to the current carry and to the next."""
+        with self.carry.advancing() as pointers:
+            yield pointers
+        self._writer.check_signals(self._loop.work_per_step)
+
+    def write_body(self, varying: Sequence[str], outputs: Sequence[str]) -> None:
+        assert self._loop.body is not None
+        self._writer.write_block(self._loop.body, [*varying, *self._invariants], outputs)
+
+
+class _Stack:
+    """Memory that grows, whose records each hold a whole carry."""
+
+    def __init__(self, writer: ProgramWriter, carried: Sequence[Carried]) -> None:
+        self._writer, self._code = writer, writer.code
+        # Each value is aligned for any dtype.
+        sizes = [value.initial.nbytes + -value.initial.nbytes % 8 for value in carried]
+        *self._offsets, self._record_bytes = itertools.accumulate(sizes, initial=0)
+        self._storage = writer.growable()
+        self._used = self._code.variable("i64", "0")
+
+    def _move_top(self, change: int) -> tuple[str, str]:
+        before = self._code.let(f"load i64, ptr {self._used}")
+        after = self._code.let(f"add i64 {before}, {change}")
+        self._code.do(f"store i64 {after}, ptr {self._used}")
+        return before, after
+
+    def _record_at(self, position: str) -> list[str]:
+        code = self._code
+        record = code.offset(code.let(f"load ptr, ptr {self._storage}"), "i8", position)
+        return [code.offset(record, "i8", offset) for offset in self._offsets]
+
+    def push(self) -> list[str]:
+        """The pointers into a new record."""
+        top, needed = self._move_top(self._record_bytes)
+        self._writer.reserve(self._storage, needed)
+        return self._record_at(top)
+
+    def pop(self) -> list[str]:
+        """The pointers into the last record, which lasts until the next push."""
+        return self._record_at(self._move_top(-self._record_bytes)[1])
+
+    def is_not_empty(self) -> str:
+        used = self._code.let(f"load i64, ptr {self._used}")
+        return self._code.let(f"icmp ne i64 {used}, 0")
+
+
+def _write_branch(writer: ProgramWriter, action: Branch) -> None:
+    code, (predicate, *operands) = writer.code, writer.pointers(action.step.operands)
+    holds = code.load_flag(predicate)
+    fails = code.let(f"xor i1 {holds}, true")
+    for block, is_taken in ((action.if_true, holds), (action.if_false, fails)):
+        with code.when(is_taken):
+            writer.write_block(block, operands, writer.pointers(action.step.results))
+
+
+def _write_while(writer: ProgramWriter, action: WhileLoop) -> None:
+    loop = _LoopWriter(writer, action.loop)
+    with writer.code.while_(loop.carry.first_is_true), loop.step() as (current, following):
+        loop.write_body(current, following)
+    loop.carry.copy_to(writer.pointers(action.step.results))
+
+
+def _write_scan(writer: ProgramWriter, action: ScanLoop) -> None:
+    code, step = writer.code, action.step
+
+    def rows(buffers: Sequence[Buffer], index: str | int) -> list[str]:
+        return [
+            code.offset(writer.pointer(x), f"[{x.nbytes // step.length} x i8]", index)
+            for x in buffers
+        ]
+
+    loop = _LoopWriter(writer, action.loop)
+    if step.length:
+        with code.loop(step.length) as count, loop.step() as (current, following):
+            i = code.weighted_sum([(count, -1)], step.length - 1) if step.reverse else count
+            loop.write_body(
+                [*current, *rows(action.scanned, i)], [*following, *rows(action.stacked, i)]
+            )
+    loop.carry.copy_to(writer.pointers(step.results[: step.carried]))
+
+
+def _write_unwind(writer: ProgramWriter, action: UnwindLoops) -> None:
+    code, stack = writer.code, _Stack(writer, action.forward.carried)
+    forward = _LoopWriter(writer, action.forward)
+    with code.while_(forward.carry.first_is_true), forward.step() as (current, following):
+        forward.carry.copy_to(stack.push())
+        forward.write_body(current, following)
+    backward = _LoopWriter(writer, action.backward)
+    with code.while_(stack.is_not_empty), backward.step() as (current, following):
+        backward.write_body([*stack.pop(), *current], following)
+    backward.carry.copy_to(writer.pointers(action.step.results))
+
+
+def write_action(
+    writer: ProgramWriter, action: Branch | WhileLoop | ScanLoop | UnwindLoops
+) -> None:
+    """Write a branch or a loop, with the blocks inside it."""
+    match action:
+        case Branch():
+            _write_branch(writer, action)
+        case WhileLoop():
+            _write_while(writer, action)
+        case ScanLoop():
+            _write_scan(writer, action)
+        case UnwindLoops():
+            _write_unwind(writer, action)

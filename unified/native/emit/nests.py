@@ -1,0 +1,190 @@
+"""Writing a nest of loops, one of which works on vectors."""
+
+import math
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import frozen
+
+from unified.core.dtypes import float32, float64
+from unified.native.emit.bands import with_transposed_loads
+from unified.native.emit.code import Code, literal, register_type
+from unified.native.emit.evaluator import Evaluator
+from unified.native.ir.expr import Buffer, Const, Expr, Function, Var, const
+from unified.native.ir.indexing import extent_of
+from unified.native.ir.steps import Kernel, Store, formulas_of, with_formulas
+from unified.native.ir.traversal import transform
+from unified.native.math.exact import cast
+from unified.native.plan.actions import Nest
+from unified.native.plan.nests import reduction_depth, revisits, segments
+from unified.native.target import tuning
+
+
+@frozen(eq=False)
+class _Accumulator:
+    """A vector that a store's values are reduced into, across the innermost loops."""
+
+    start: Const
+    width: int
+    slot: str
+
+    @property
+    def kind(self) -> str:
+        return register_type(self.start.dtype, self.width)
+
+
+def _expand_functions(stores: Sequence[Store]) -> list[Store]:
+    formulas = transform(
+        formulas_of(stores),
+        lambda node, args: node.expand(*args) if isinstance(node, Function) else None,
+    )
+    return with_formulas(stores, formulas)
+
+
+class _NestWriter:
+    def __init__(self, code: Code, nest: Nest) -> None:
+        self._code, self._nest, kernel = code, nest, nest.kernel
+        parts = segments(kernel, nest.along) if nest.along else [(const(0), kernel.stores)]
+        self._parts = [(local, _expand_functions(stores)) for local, stores in parts]
+        largest = max(len(Kernel((), stores).nodes()) for _, stores in self._parts)
+        lanes = nest.lanes * (
+            2 if nest.lanes > 1 and largest <= tuning.LARGEST_UNROLLED_BODY else 1
+        )
+        longest = max(extent_of(local) for local, _ in self._parts)
+        # With reductions inside it, a short loop is one block, so that memory is passed over once.
+        has_reductions = nest.along is not None and kernel.domain[-1] != nest.along
+        is_whole = has_reductions and lanes > nest.lanes and longest <= 2 * lanes
+        self._width = longest if is_whole else min(lanes, longest)
+        self._loops = kernel.domain
+        self._depths = [reduction_depth(kernel, store) for store in kernel.stores]
+        self._revisiting = [revisits(kernel, store) for store in kernel.stores]
+        self._accumulators: dict[int, _Accumulator] = {}
+
+    def write(self, here: Evaluator, depth: int = 0, stores: Sequence[Store] = ()) -> None:
+        """The loops from this depth in. `stores` is given inside a part of the vector loop."""
+        versions = [stores] if stores else [each for _, each in self._parts]
+        here.prepare(formula for each in versions for formula in formulas_of(each))
+        if depth == len(self._loops):
+            self._write_body(here, versions[0])
+            return
+        starting = [
+            (i, store)
+            for i, store in enumerate(stores or self._nest.kernel.stores)
+            if self._depths[i] == depth and store.combine and store.initial
+        ]
+        for i, store in starting:
+            self._accumulators[i] = self._start(store, depth, here.width if stores else None)
+        if (index := self._loops[depth]) != self._nest.along:
+            for position, _ in self._blocks(index, index.extent, 1):
+                self.write(here.across(index, position), depth + 1, stores)
+        else:
+            for local, part in self._parts:
+                for position, width in self._blocks(index, extent_of(local), self._width):
+                    inside = here.inside(local if isinstance(local, Var) else None, position, width)
+                    self.write(inside, depth + 1, self._for_inner_loop(inside, depth + 1, part))
+        for i, store in starting:
+            accumulator = self._accumulators[i]
+            total = self._code.let(f"load {accumulator.kind}, ptr {accumulator.slot}")
+            total = total if stores else self._reduce_lanes(here, store, accumulator, total)
+            self._put(
+                here, i, store, cast(here.given(total, accumulator.start), store.buffer.dtype)
+            )
+
+    def _for_inner_loop(self, here: Evaluator, depth: int, stores: list[Store]) -> list[Store]:
+        """If one loop is left inside the vector loop, it may read across a band."""
+        if depth != len(self._loops) - 1:
+            return stores
+        formulas = with_transposed_loads(
+            here, formulas_of(stores), self._loops[-1], self._nest.lanes
+        )
+        return with_formulas(stores, formulas)
+
+    def _blocks(self, index: Var, total: int, size: int) -> Iterator[tuple[str | int, int]]:
+        """`Code.blocks`, but of the shared loop only this task's. The last has the remainder."""
+        code, task = self._code, self._nest.task
+        if task is None or index != self._nest.shared:
+            yield from code.blocks(total, size)
+            return
+        count, rest = divmod(total, size)
+        if count:
+            with code.share(count, "%task", task.extent) as block:
+                yield code.weighted_sum([(block, size)]), size
+        if rest:
+            with code.when(code.let(f"icmp eq i64 %task, {task.extent - 1}")):
+                yield total - rest, rest
+
+    def _start(self, store: Store, depth: int, width: int | None) -> _Accumulator:
+        """`width` is that of the vector loop, if that is outside."""
+        assert store.initial is not None
+        terms = math.prod(x.extent for x in self._loops[depth:]) // (1 if width else self._width)
+        is_long = store.combine is operator.add and terms > tuning.LONGEST_FLOAT32_SUM
+        start = store.initial
+        if is_long and store.value.dtype == float32:
+            start = const(start.value, float64)
+        width = width or self._width
+        slot = self._code.variable(
+            register_type(start.dtype, width), literal(start.value, start.dtype, width)
+        )
+        return _Accumulator(start, width, slot)
+
+    def _write_body(self, here: Evaluator, stores: Sequence[Store]) -> None:
+        code = self._code
+        for i, store in enumerate(stores):
+            if (accumulator := self._accumulators.get(i)) is None:
+                self._put(here, i, store, store.value)
+                continue
+            assert store.combine is not None
+            start, width, slot = accumulator.start, accumulator.width, accumulator.slot
+            term = self._padded(here.value(cast(store.value, start.dtype)), here.width, accumulator)
+            whole = here.inside(Var(-2, width), 0, width)
+            so_far = whole.given(code.let(f"load {accumulator.kind}, ptr {slot}"), start)
+            total = whole.value(store.combine(so_far, whole.given(term, start)))
+            code.do(f"store {accumulator.kind} {total}, ptr {slot}")
+
+    def _put(self, here: Evaluator, number: int, store: Store, value: Expr) -> None:
+        if store.combine and self._revisiting[number]:
+            value = store.combine(store.buffer.at(store.offset), value)
+        elif store.combine and store.initial and number not in self._accumulators:
+            value = store.combine(store.initial, value)
+        here.store(store.buffer, store.offset, value)
+
+    def _padded(self, register: str, width: int, accumulator: _Accumulator) -> str:
+        """A narrow value in a vector like the accumulator, whose other lanes hold its start."""
+        start, full = accumulator.start, accumulator.width
+        if width == full:
+            return register
+        if width == 1:
+            rest = f"{accumulator.kind} {literal(start.value, start.dtype, full)}"
+            one = f"{register_type(start.dtype)} {register}"
+            return self._code.let(f"insertelement {rest}, {one}, i64 0")
+        return self._lanes(register, width, start, [min(lane, width) for lane in range(full)])
+
+    def _lanes(self, register: str, width: int, filler: Const, lanes: Sequence[int]) -> str:
+        """These lanes of a vector; lanes past its end hold `filler`."""
+        kind = register_type(filler.dtype, width)
+        if len(lanes) == 1:
+            return self._code.let(f"extractelement {kind} {register}, i64 {lanes[0]}")
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self._code.let(
+            f"shufflevector {kind} {register}, {kind} "
+            f"{literal(filler.value, filler.dtype, width)}, {mask}"
+        )
+
+    def _reduce_lanes(
+        self, here: Evaluator, store: Store, accumulator: _Accumulator, register: str
+    ) -> str:
+        assert store.combine is not None
+        start, width = accumulator.start, accumulator.width
+        while width > 1:
+            half = 1 << (width - 1).bit_length() - 1
+            narrow = here.inside(Var(-2, half), 0, half)
+            halves = [self._lanes(register, width, start, range(i, i + half)) for i in (0, half)]
+            register = narrow.value(store.combine(*(narrow.given(x, start) for x in halves)))
+            width = half
+        return register
+
+
+def write_nest(code: Code, pointers: Mapping[Buffer, str], nest: Nest) -> None:
+    """Write the loops, given the pointer to each buffer. A shared nest does the task `%task`."""
+    here = Evaluator(code, pointers)
+    _NestWriter(code, nest).write(here.across(nest.task, "%task") if nest.task else here)

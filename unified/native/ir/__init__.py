@@ -1,0 +1,8 @@
+"""Stage 2: the data that the compiler works on. Nothing here decides anything, or writes code.
+
+Read `expr` first: an `Expr` is a formula for one element, which loads from `Buffer`s. Then `steps`:
+a `Step` fills buffers, and a `Block` is the steps of one graph. `indexing` builds offsets, and
+`traversal` walks and rewrites formulas.
+
+`control`, `products`, `ordering` and `lapack` each hold a family of steps that few graphs need.
+"""

@@ -1,0 +1,62 @@
+"""The step that calls LAPACK or BLAS on each matrix of a stack."""
+
+import enum
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
+
+from attrs import frozen
+
+from unified.native.ir.expr import Buffer
+from unified.native.ir.steps import Step
+
+
+class Memory(enum.Enum):
+    """An argument that is in no buffer."""
+
+    WORKSPACE = enum.auto()
+    #: For the status of a routine that cannot fail.
+    IGNORED_STATUS = enum.auto()
+
+
+#: A buffer stands for one matrix's part of it, and `bytes` for a letter.
+Argument: TypeAlias = Buffer | Memory | bytes | int | float
+
+
+@frozen(eq=False)
+class Routine:
+    """A call of one of LAPACK's or BLAS's routines, or of one of two that `emit.lapack` writes:
+
+    - `copy(target, source, nbytes)`;
+    - `triangular_cofactors(n, upper, result)`, which expects zeros in the result.
+    """
+
+    name: str
+    arguments: Sequence[Argument]
+
+
+@frozen(eq=False)
+class EachMatrix(Step):
+    """Calls some routines, in order, on each of the `count` equal parts of its buffers."""
+
+    routines: Sequence[Routine]
+    count: int
+    read: Sequence[Buffer] = ()
+    #: These are overwritten, so nothing else may read what they held.
+    updated: Sequence[Buffer] = ()
+    written: Sequence[Buffer] = ()
+    #: How many doubles `Memory.WORKSPACE` holds.
+    workspace: int = 0
+    family = "lapack"
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """All that it works on."""
+        return [*self.read, *self.updated, *self.written]
+
+    def reads(self) -> Collection[Buffer]:
+        """What it reads or updates."""
+        return [*self.read, *self.updated]
+
+    def writes(self) -> Collection[Buffer]:
+        """What it updates or fills."""
+        return [*self.updated, *self.written]

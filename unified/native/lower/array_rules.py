@@ -1,0 +1,183 @@
+"""Lowering the ops that move elements. Most only change the index in a formula."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+
+from unified.core.dtypes import bool_
+from unified.core.shapes import Key, normalize_axis, resolve_key
+from unified.formulas.sizes import FixedShape
+from unified.graph.ir import Node, Value
+from unified.native.ir.expr import Buffer, Expr, Load, Var, const, select
+from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
+from unified.native.ir.steps import Store
+from unified.native.ir.traversal import adjacency_test, loads, substitute
+from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
+from unified.native.math.exact import cast
+from unified.native.target import tuning
+
+
+@lowers("BroadcastTo")
+def _broadcast_to(lowering: Lowering, node: Node) -> Expr:
+    return lowering.repeated(node.inputs[0], node.outputs[0].spec.size)
+
+
+@lowers("Transpose")
+def _transpose(lowering: Lowering, node: Node) -> Expr:
+    (x,), index = node.inputs, indices(shape_of(node.outputs[0]))
+    moved = dict(zip(node.attrs["axes"], index, strict=True))
+    return at_index(lowering.formula(x), x, [moved[axis] for axis in range(len(index))])
+
+
+def _matching_runs(old: FixedShape, new: FixedShape) -> Iterator[tuple[list[Var], list[Var]]]:
+    """The shortest runs of axes, in two shapes of one size, that cover the same elements."""
+    sides = [[each for each in indices(shape) if isinstance(each, Var)] for shape in (old, new)]
+    while sides[0]:
+        runs = [sides[0].pop()], [sides[1].pop()]
+        while (sizes := [math.prod(each.extent for each in run) for run in runs])[0] != sizes[1]:
+            shorter = 1 if sizes[1] < sizes[0] else 0
+            runs[shorter].insert(0, sides[shorter].pop())
+        yield runs
+
+
+@lowers("Reshape")
+def _reshape(lowering: Lowering, node: Node) -> Expr:
+    (x,), shape = node.inputs, shape_of(node.outputs[0])
+    formula = lowering.formula(x)
+    mapping: dict[Expr, Expr] = {}
+    adjacent = adjacency_test([formula])
+    for old, new in _matching_runs(shape_of(x), shape):
+        if not all(map(adjacent, old, old[1:])):
+            return view(lowering.buffer(x), shape)  # The alternative is to divide indices.
+        mapping |= dict.fromkeys(old[:-1], const(0))
+        mapping[old[-1]] = flat_offset(new, tuple(each.extent for each in new))
+    return substitute([formula], mapping)[0]
+
+
+def _picks(key: Key, shape: FixedShape, sliced: FixedShape) -> list[tuple[range, Expr]]:
+    """For each axis of `shape`: the positions picked, and the slice's index among them."""
+    index, picks = iter(indices(sliced)), []
+    for pick in resolve_key(key, shape):
+        along = const(0) if isinstance(pick, int) else next(index)
+        if pick is not None:
+            picks.append((range(pick, pick + 1) if isinstance(pick, int) else pick, along))
+    return picks
+
+
+def _source_index(key: Key, shape: FixedShape, sliced: FixedShape) -> list[Expr]:
+    return [affine([(along, pick.step)], pick.start) for pick, along in _picks(key, shape, sliced)]
+
+
+def _read_early_if_small(lowering: Lowering, node: Node, formula: Expr) -> Expr:
+    """A small part is taken at once from what may then be updated in place."""
+    x, size = node.inputs[0], node.outputs[0].spec.size
+    is_small = x in lowering.updated and 0 < tuning.SMALL_PART_RATIO * size <= x.spec.size
+    return lowering.schedule.materialise(formula) if is_small else formula
+
+
+@lowers("Slice")
+def _slice(lowering: Lowering, node: Node) -> Expr:
+    (x,) = node.inputs
+    index = _source_index(node.attrs["key"], shape_of(x), shape_of(node.outputs[0]))
+    return _read_early_if_small(lowering, node, at_index(lowering.formula(x), x, index))
+
+
+def _write_into(
+    lowering: Lowering, node: Node, base: Expr, values: Value, place: Sequence[Expr]
+) -> Expr:
+    """`base`, with `values` written or added at the index `place`."""
+    shape = shape_of(node.outputs[0])
+    if isinstance(base, Load) and any(
+        load.buffer is base.buffer for load in loads([lowering.formula(values)])
+    ):
+        lowering.stored(values)  # So that the update does not read what it overwrites.
+    buffer = lowering.schedule.writable(base, shape)
+    if values.spec.size:
+        combine = operator.add if node.attrs.get("accumulate") else None
+        store = Store(buffer, flat_offset(place, shape), lowering.formula(values), combine)
+        lowering.schedule.store(indices(shape_of(values)), store, overwrites=True)
+    return view(buffer, shape)
+
+
+@lowers("SetSlice")
+def _set_slice(lowering: Lowering, node: Node) -> Expr:
+    x, values = node.inputs
+    place = _source_index(node.attrs["key"], shape_of(x), shape_of(values))
+    return _write_into(lowering, node, lowering.formula(x), values, place)
+
+
+@lowers("Unslice")
+def _unslice(lowering: Lowering, node: Node) -> Expr:
+    (values,), key, result = node.inputs, node.attrs["key"], node.outputs[0].spec
+    shape = shape_of(node.outputs[0])
+    picks, zero = _picks(key, shape, shape_of(values)), const(0, result.dtype)
+    if not values.spec.size:
+        return zero
+    if any(abs(pick.step) > 1 and len(pick) > 1 for pick, _ in picks):
+        return _write_into(
+            lowering, node, zero, values, _source_index(key, shape, shape_of(values))
+        )
+    inside: Expr = const(True, bool_)
+    mapping = {}
+    for (pick, along), outer in zip(picks, indices(shape), strict=True):
+        step = 1 if pick.step > 0 else -1
+        position = affine([(outer, step)], -step * pick.start)
+        inside, mapping[along] = inside & within(position, len(pick)), clamp(position, len(pick))
+    return select(inside, substitute([lowering.repeated(values, result.size)], mapping)[0], zero)
+
+
+@lowers("Concat")
+def _concat(lowering: Lowering, node: Node) -> Expr:
+    result = node.outputs[0].spec
+    shape = shape_of(node.outputs[0])
+    buffer, axis = Buffer.to_hold(node.outputs[0]), normalize_axis(node.attrs["axis"], result.ndim)
+    start = 0
+    for part in node.inputs:
+        index = indices(shape_of(part))
+        place = [affine([(each, 1)], start if i == axis else 0) for i, each in enumerate(index)]
+        start += shape_of(part)[axis]
+        if part.spec.size:
+            store = Store(
+                buffer, flat_offset(place, shape), cast(lowering.formula(part), result.dtype)
+            )
+            lowering.schedule.store(index, store)
+    return view(buffer, shape)
+
+
+def _picked_index(
+    lowering: Lowering, x: Value, positions: Sequence[Value], picked: FixedShape
+) -> list[Expr]:
+    """The index into `x` of each element of `x[positions]`, which has the shape `picked`."""
+    index, count = indices(picked), len(picked) - x.spec.ndim + len(positions)
+    leading = []
+    for value, size in zip(positions, shape_of(x), strict=False):
+        formula = lowering.repeated(value, math.prod(picked[:count]))
+        # Positions have been checked; clamping keeps even a hand-made graph inside its buffers.
+        leading.append(
+            clamp(at_index(formula, value, index[count - value.spec.ndim : count]), size)
+        )
+    return [*leading, *index[count:]]
+
+
+@lowers("Gather")
+def _gather(lowering: Lowering, node: Node) -> Expr:
+    (x, *positions), result = node.inputs, node.outputs[0].spec
+    if not x.spec.size:
+        return const(0, result.dtype)  # Never reached: no position passes its check.
+    formula, index = (
+        lowering.repeated(x, result.size),
+        _picked_index(lowering, x, positions, shape_of(node.outputs[0])),
+    )
+    return _read_early_if_small(lowering, node, at_index(formula, x, index))
+
+
+@lowers("Scatter")
+def _scatter(lowering: Lowering, node: Node) -> Expr:
+    x, values, *positions = node.inputs
+    return _write_into(
+        lowering,
+        node,
+        lowering.formula(x),
+        values,
+        _picked_index(lowering, x, positions, shape_of(values)),
+    )

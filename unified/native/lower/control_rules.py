@@ -1,0 +1,29 @@
+"""Lowering branches and loops, whose subgraphs become blocks."""
+
+from collections.abc import Sequence
+
+from unified.graph.ir import Node
+from unified.native.ir.control import Cond, Scan, Unwind, While
+from unified.native.ir.expr import Buffer, Expr
+from unified.native.ir.indexing import view
+from unified.native.lower.lowering import Lowering, lower, lowers, shape_of
+
+_STEPS = {"Cond": Cond, "While": While, "Scan": Scan, "Unwind": Unwind}
+
+
+@lowers(*_STEPS)
+def _nested(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    # A step's own fields are named as its op's attributes are.
+    fields = dict(node.attrs)
+    for name, graph in node.named_subgraphs().items():
+        fields[name] = lower(graph, lowering.machine)
+    operands = [lowering.buffer(value) for value in node.inputs]
+    results = [Buffer.to_hold(value) for value in node.outputs]
+    lowering.schedule.append(_STEPS[node.op_type](operands, results, node.has_effect, **fields))
+    return [view(x, shape_of(y)) for x, y in zip(results, node.outputs, strict=True)]
+
+
+@lowers("Barrier")
+def _barrier(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    lowering.schedule.close_kernels()
+    return [lowering.formula(value) for value in node.inputs]

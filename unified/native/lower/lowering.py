@@ -1,0 +1,236 @@
+"""From a graph to steps: the formula of each value, and the choice of which values to store."""
+
+import collections
+import math
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from unified.core.dtypes import DType
+from unified.core.errors import ShapeError
+from unified.core.kernels import quiet
+from unified.core.process import lazy
+from unified.formulas.sizes import FixedShape, fixed_shape
+from unified.graph.decompose import decompose
+from unified.graph.executor import raise_blamed
+from unified.graph.ir import Graph, Node, Value
+from unified.graph.passes.simplify import simplify
+from unified.native.ir.expr import Buffer, Expr, Load, const
+from unified.native.ir.indexing import indices, view
+from unified.native.ir.steps import Block, HostCall
+from unified.native.ir.traversal import substitute
+from unified.native.lower.schedule import MOST_SOURCES, Schedule, whole_buffer
+from unified.native.math.exact import cast
+from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
+from unified.native.target import tuning
+from unified.native.target.machine import Machine
+
+#: Gives the formula of a node's output, or of each, and may add steps. Raises `NoFormulaError` to
+#: decline.
+Rule: TypeAlias = Callable[["Lowering", Node], Expr | Sequence[Expr]]
+
+#: By op type. An op with a formula in `math` needs none.
+RULES: dict[str, Rule] = {}
+# A graph of elementwise ops, views and reductions gets its first result without waiting for these.
+_LOADED_LATER = (
+    "math.random",
+    "math.special",
+    "lower.control_rules",
+    "lower.factorisation_rules",
+    "lower.ordering_rules",
+    "lower.product_rules",
+    "lower.solve_rules",
+    "lower.special_rules",
+)
+
+
+def lowers(*op_types: str) -> Callable[[Rule], Rule]:
+    """A decorator that registers the rule for these ops."""
+
+    def decorate(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(op_types, rule))
+        return rule
+
+    return decorate
+
+
+def _check_size(node: Node, value: Value) -> None:
+    """Refuse what NumPy does. Even if it were never stored, its indices would wrap around."""
+    spec = value.spec
+    if math.prod(filter(None, spec.shape)) * spec.dtype.itemsize > sys.maxsize:
+        error = ShapeError(f"a {spec} tensor is too big: none can have over {sys.maxsize} bytes")
+        raise_blamed(node, error)
+
+
+def shape_of(value: Value) -> FixedShape:
+    """A value's shape. Sizes enter the compiler here, and are all fixed by then."""
+    return fixed_shape(value.spec.shape)
+
+
+def lower(graph: Graph, machine: Machine) -> Block:
+    """The steps that compute a graph."""
+    for node in graph.nodes:
+        for value in node.outputs:
+            _check_size(node, value)
+    graph = simplify(graph)
+    with lazy.lock:  # A rule may be listed before another thread has loaded all that it calls.
+        if not all(node.op_type in RULES or node.op_type in FORMULAS for node in graph.nodes):
+            for module in _LOADED_LATER:
+                lazy.load(f"unified.native.{module}")
+        primitives = {*RULES, *FORMULAS}
+    return Lowering(simplify(decompose(graph, primitives)), machine).block
+
+
+def _apply_formula(lowering: "Lowering", node: Node) -> Expr:
+    """The rule of every op that has a formula."""
+    return FORMULAS[node.op_type](*lowering.converted_operands(node))
+
+
+class Lowering:
+    """Walks a graph, giving each value a formula, and scheduling stores where they are needed."""
+
+    def __init__(self, graph: Graph, machine: Machine) -> None:
+        self.machine, self.schedule = machine, Schedule()
+        parameters = [Buffer.to_hold(value) for value in graph.parameters]
+        self._formulas: dict[Value, Expr] = {
+            x: view(b, shape_of(x)) for x, b in zip(graph.parameters, parameters, strict=True)
+        }
+        #: The nodes that take each value.
+        self.users: dict[Value, list[Node]] = collections.defaultdict(list)
+        for node in graph.nodes:
+            for value in set(node.inputs):
+                self.users[value].append(node)
+        #: Work that the rules of several nodes share, under keys of their choosing.
+        self.shared: dict[Hashable, Any] = {}
+        self._outputs = set(graph.outputs)
+        #: The values that some node gives again with a part changed, in place if it can.
+        self.updated = {n.inputs[0] for n in graph.nodes if n.op_type in ("SetSlice", "Scatter")}
+        #: For a profile: the nodes whose work is in each value's formula.
+        self._fused: dict[Value, Sequence[Node]] = {}
+        for node in graph.nodes:
+            self.schedule.sources = self._sources(node)
+            for value, formula in zip(node.outputs, self._lower(node), strict=True):
+                self._fused[value] = self.schedule.sources
+                self._define(value, formula)
+        taken, outputs = set(parameters), []
+        for value in graph.outputs:
+            buffer = self.buffer(value)
+            if buffer in taken or buffer.constant is not None:
+                buffer = self.schedule.writable(view(buffer, (buffer.size,)), (buffer.size,))
+            taken.add(buffer)
+            outputs.append(buffer)
+        self.block = Block(parameters, self.schedule.finish(outputs), outputs)
+
+    def _sources(self, node: Node) -> Sequence[Node]:
+        unstored = [
+            x for x in node.inputs if x in self._fused and not isinstance(self._formulas[x], Load)
+        ]
+        sources = dict.fromkeys([*(each for x in unstored for each in self._fused[x]), node])
+        return [*sources][-MOST_SOURCES:]
+
+    def _lower(self, node: Node) -> Sequence[Expr]:
+        computable = all(is_native(value.spec.dtype) for value in (*node.inputs, *node.outputs))
+        rule = _apply_formula if node.op_type in FORMULAS else RULES.get(node.op_type)
+        if rule is not None and (computable or node.op.several_outputs):
+            if not node.has_effect and not any(value.spec.size for value in node.outputs):
+                return [Buffer.to_hold(value).at(const(0)) for value in node.outputs]
+            try:
+                formulas = rule(self, node)
+            except NoFormulaError:
+                pass
+            else:
+                return [formulas] if isinstance(formulas, Expr) else formulas
+        results = [Buffer.to_hold(value) for value in node.outputs]
+        self.schedule.append(HostCall(node, self.host_operands(node), results))
+        return [view(buffer, shape_of(x)) for buffer, x in zip(results, node.outputs, strict=True)]
+
+    def _define(self, value: Value, formula: Expr) -> None:
+        self._formulas[value] = formula
+        if value in self._outputs:
+            self.buffer(value)
+        else:
+            self.cheap(
+                value,
+                tuning.COSTLIEST_SHARED_FORMULA
+                if len(self.users[value]) > 1
+                else tuning.COSTLIEST_FORMULA,
+            )
+
+    def formula(self, value: Value) -> Expr:
+        """The value's element at `indices(shape_of(value))`."""
+        if value not in self._formulas:
+            try:
+                array = np.array(value.constant, value.spec.dtype, order="C")
+            except OverflowError:
+                raise NoFormulaError from None
+            short = 0 < array.size <= tuning.LARGEST_UNIFORM_CONSTANT and is_native(array.dtype)
+            if short and array.tobytes() == array.flat[0].tobytes() * array.size:
+                self._formulas[value] = const(array.flat[0], array.dtype)
+            else:
+                self._formulas[value] = view(Buffer(array.dtype, array.size, array), array.shape)
+        return self._formulas[value]
+
+    def cheap(self, value: Value, limit: int = tuning.COSTLIEST_BROADCAST_FORMULA) -> Expr:
+        """A formula for the value that may be evaluated many times for each element."""
+        if self.formula(value).cost > limit and value.spec.size:
+            self._formulas[value] = self.schedule.materialise(self._formulas[value])
+        return self._formulas[value]
+
+    def stored(self, value: Value) -> Expr:
+        """A formula for the value that loads it from a new buffer, filled now."""
+        return self.cheap(value, -1)
+
+    def repeated(self, value: Value, count: int) -> Expr:
+        """A formula for the value that will be evaluated `count` times in all."""
+        formula = self.formula(value)
+        # A formula with no indices is evaluated outside all loops anyway.
+        return self.cheap(value) if formula.vars and count >= 2 * value.spec.size else formula
+
+    def converted(self, value: Value, dtype: DType, count: int) -> Expr:
+        """`repeated`, in the dtype that an op works in."""
+        if value.spec.weak and value.constant is not None:
+            try:
+                return const(quiet().run(np.asarray, value.constant, dtype), dtype)
+            except OverflowError:
+                raise NoFormulaError from None
+        if (
+            value.spec.weak
+            and value.spec.dtype.kind == "i"
+            and dtype.kind in "iu"
+            and dtype != value.spec.dtype
+        ):
+            raise NoFormulaError  # NumPy checks that a Python integer fits.
+        return cast(self.repeated(value, count), dtype)
+
+    def converted_operands(self, node: Node) -> list[Expr]:
+        """The formula of each operand of an elementwise op, in the dtype that the op works in."""
+        assert node.op.operand_dtypes is not None
+        dtypes = node.op.operand_dtypes(*[value.spec for value in node.inputs])
+        if len(set(dtypes[-2:])) > 1:
+            raise NoFormulaError  # Signed and unsigned 64-bit integers have no dtype in common.
+        if not all(map(is_native, dtypes)):
+            raise NoFormulaError  # NumPy works on the smallest integers as float16.
+        count = node.outputs[0].spec.size
+        return [
+            self.converted(x, dtype, count) for x, dtype in zip(node.inputs, dtypes, strict=True)
+        ]
+
+    def buffer(self, value: Value) -> Buffer:
+        """A buffer that holds exactly this value."""
+        formula, shape = self.formula(value), shape_of(value)
+        if (buffer := whole_buffer(formula, shape)) is None:
+            buffer = self.schedule.fill(formula, shape)
+            buffer.sources = self._fused.get(value, buffer.sources)
+            self._formulas[value] = view(buffer, shape)
+        return buffer
+
+    def host_operands(self, node: Node) -> list[Buffer | None]:
+        """The buffer of each input. Python keeps the constants itself."""
+        return [self.buffer(value) if value.constant is None else None for value in node.inputs]
+
+
+def at_index(formula: Expr, value: Value, index: Sequence[Expr]) -> Expr:
+    """A value's formula at another index."""
+    return substitute([formula], dict(zip(indices(shape_of(value)), index, strict=True)))[0]

@@ -1,0 +1,73 @@
+"""Lowering running totals, sorting and searching."""
+
+import math
+import operator
+
+import numpy as np
+
+from unified.core.dtypes import float64, int64, uint64
+from unified.core.shapes import normalize_axis
+from unified.graph.ir import Node, Value
+from unified.native.ir.expr import Buffer, Builder, Conversion, Expr, const, select
+from unified.native.ir.indexing import view
+from unified.native.ir.ordering import BinarySearch, MergeSort, RunningTotal
+from unified.native.lower.lowering import Lowering, lowers, shape_of
+from unified.native.math.exact import cast
+
+_INT64 = np.iinfo(int64)
+
+
+def _next_term(y: Expr, factor: Expr, term: Expr) -> Expr:
+    return term + factor * y
+
+
+_ADVANCES: dict[str, Builder] = {
+    "CumSum": operator.add,
+    "CumProd": operator.mul,
+    "Recurrence": _next_term,
+}
+
+
+@lowers(*_ADVANCES)
+def _running(lowering: Lowering, node: Node) -> Expr:
+    shape, result = shape_of(node.outputs[0]), Buffer.to_hold(node.outputs[0])
+    axis = normalize_axis(node.attrs["axis"], len(shape))
+    sizes = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    operands = [lowering.buffer(value) for value in node.inputs]
+    lowering.schedule.append(RunningTotal(operands, result, *sizes, _ADVANCES[node.op_type]))
+    return view(result, shape)
+
+
+def _sort_keys(lowering: Lowering, value: Value) -> Buffer:
+    """Signed 64-bit integers that are in the same order as the value's elements."""
+    x = lowering.formula(value)
+    if x.dtype.kind == "f":
+        bits = Conversion("bitcast", int64, [cast(x, float64)])
+        # From a sign and a magnitude, so that the two zeros are equal.
+        key = select(x.differs(x), _INT64.max, select(bits < 0, -(bits & _INT64.max), bits))
+    else:
+        key = cast(x, int64) ^ _INT64.min if x.dtype == uint64 else cast(x, int64)
+    return lowering.schedule.fill(key, shape_of(value))
+
+
+@lowers("ArgSort")
+def _argsort(lowering: Lowering, node: Node) -> Expr:
+    (x,), result = node.inputs, Buffer.to_hold(node.outputs[0])
+    if shape_of(x)[-1] == 1:
+        return const(0)
+    rows, length = math.prod(shape_of(x)[:-1]), shape_of(x)[-1]
+    lowering.schedule.append(MergeSort([_sort_keys(lowering, x)], result, rows, length))
+    return view(result, shape_of(x))
+
+
+@lowers("SearchSorted")
+def _searchsorted(lowering: Lowering, node: Node) -> Expr:
+    (rows, values), result = node.inputs, Buffer.to_hold(node.outputs[0])
+    length, count = shape_of(rows)[-1], shape_of(values)[-1]
+    if not length:
+        return const(0)
+    keys = [_sort_keys(lowering, rows), _sort_keys(lowering, values)]
+    lowering.schedule.append(
+        BinarySearch(keys, result, result.size, length, count, node.attrs["right"])
+    )
+    return view(result, shape_of(values))

@@ -1,0 +1,224 @@
+"""Lowering matrix products and convolutions, which are both sums of products of two formulas."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TypeGuard
+
+from unified.core.dtypes import DType
+from unified.core.tensor.inputs import ALIGNMENT
+from unified.graph.ir import Node, Value
+from unified.native.ir.expr import Buffer, Expr, Load, Var, const
+from unified.native.ir.indexing import (
+    affine,
+    element_of_new_buffer,
+    flat_offset,
+    index_along,
+    indices,
+    is_static,
+    size_of,
+    terms,
+)
+from unified.native.ir.products import Axis, Product
+from unified.native.ir.steps import Store
+from unified.native.ir.traversal import substitute
+from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
+from unified.native.lower.schedule import Schedule
+from unified.native.math.exact import cast
+from unified.native.target import tuning
+from unified.native.target.machine import tile_shape
+
+
+def _variables(index: Sequence[Expr]) -> list[Var]:
+    return [each for each in index if isinstance(each, Var)]
+
+
+def _sum(schedule: Schedule, term: Expr, domain: Sequence[Var], kept: Sequence[Var]) -> Expr:
+    total = element_of_new_buffer(term.dtype, kept)
+    schedule.store(
+        domain, Store(total.buffer, total.offset, term, operator.add, const(0, term.dtype))
+    )
+    return total
+
+
+def _is_strided(formula: Expr) -> TypeGuard[Load]:
+    return isinstance(formula, Load) and is_static(formula.offset)
+
+
+def _as_strided(schedule: Schedule, formula: Expr) -> Load:
+    return formula if _is_strided(formula) else schedule.materialise(formula)
+
+
+def _stride(load: Load, index: Var) -> int:
+    return terms(load.offset)[0].get(index, 0)
+
+
+def _runs(index: Sequence[Var], *loads: Load) -> list[list[Var]]:
+    """The indices in groups, each of which walks evenly through all these buffers."""
+    runs: list[list[Var]] = []
+    for each in sorted(index, key=lambda each: -abs(_stride(loads[0], each))):
+        if runs and all(_stride(x, runs[-1][-1]) == _stride(x, each) * each.extent for x in loads):
+            runs[-1].append(each)
+        else:
+            runs.append([each])
+    return runs
+
+
+def _pack(schedule: Schedule, formula: Expr, outer: Sequence[Var], column: Var, width: int) -> Load:
+    """The right operand, copied so that each panel is contiguous. `column` then counts panels."""
+    shape = (math.ceil(column.extent / width), *(each.extent for each in outer), width)
+    buffer, whole = Buffer(formula.dtype, math.prod(shape)), column.extent // width
+    for first, count, size in ((0, whole, width), (whole, 1, column.extent % width)):
+        if count and size:
+            panel, lane = index_along(-1, count), index_along(-2, size)
+            position = affine([(panel, width), (lane, 1)], first * width)
+            (part,) = substitute([formula], {column: position})
+            offset = flat_offset([affine([(panel, 1)], first), *outer, lane], shape)
+            schedule.store([panel, *outer, lane], Store(buffer, offset, part))
+    return buffer.at(flat_offset([column, *outer, const(0)], shape))
+
+
+def _space_out(schedule: Schedule, left: Load, summed: Sequence[Var]) -> Load:
+    """The left operand, copied with gaps if its terms would all fall in a few sets of the cache."""
+    itemsize = left.dtype.itemsize
+    if not summed or any(_stride(left, each) * itemsize % tuning.ALIASING_BYTES for each in summed):
+        return left
+    index = sorted(left.vars, key=lambda each: -abs(_stride(left, each)))
+    shape = (*(each.extent for each in index[:-1]), index[-1].extent + ALIGNMENT // itemsize)
+    if math.prod(shape) > 2 * left.buffer.size:  # The windows of a convolution overlap.
+        return left
+    buffer, offset = Buffer(left.dtype, math.prod(shape)), flat_offset(index, shape)
+    schedule.store(index, Store(buffer, offset, left))
+    return buffer.at(offset)
+
+
+def _multiply_in_tiles(
+    lowering: Lowering, left: Load, right: Expr, kept: Sequence[Var], summed: Sequence[Var]
+) -> Load:
+    """`left` is strided, and the last of `kept` is an axis of `right` alone."""
+    schedule, (*outer, column) = lowering.schedule, kept
+    if column.extent >= tuning.FEWEST_COLUMNS_SPACED_OUT:
+        left = _space_out(schedule, left, summed)
+    own = [each for each in outer if each not in right.vars]
+    rows = _runs(own, left)[-1] if own else []
+    batch = [each for each in outer if each not in rows]
+    result = element_of_new_buffer(left.dtype, [*batch, *rows, column])
+    width = tile_shape(lowering.machine, left.dtype, column.extent)[1]
+    small = size_of([*summed, column]) * left.dtype.itemsize <= tuning.LARGEST_UNPACKED_BYTES
+    in_place = small or size_of(own) <= tuning.MOST_ROWS_UNPACKED or column.extent <= width
+    if in_place:
+        right = _as_strided(schedule, right)
+    panel_step = width
+    if not (in_place and isinstance(right, Load) and _stride(right, column) == 1):
+        order = [each for each in batch if each in right.vars]
+        order += [each for run in _runs(summed, left) for each in run]
+        right = _pack(schedule, right, order, column, width)
+        panel_step = _stride(right, column)
+    loads = left, right, result
+
+    def axis(run: Sequence[Var]) -> Axis:
+        return Axis(size_of(run), *(_stride(x, run[-1]) for x in loads)) if run else Axis()
+
+    product = Product(
+        (left.buffer, right.buffer, result.buffer),
+        (terms(left.offset)[1], terms(right.offset)[1], 0),
+        [axis([each]) for each in batch],
+        axis(rows),
+        [axis(run) for run in _runs(summed, left, right)],
+        Axis(math.ceil(column.extent / width), 0, panel_step, width),
+        column.extent,
+    )
+    schedule.append(product)
+    return result
+
+
+def _multiply_in_parts(
+    lowering: Lowering, left: Load, right: Expr, kept: Sequence[Var], summed: Sequence[Var]
+) -> Expr:
+    """The outermost summed axis is cut in parts, if that is worth it and it divides."""
+    outermost = _runs(summed, left)[0][0]
+    most = min(tuning.MOST_SUM_PARTS, 4 * size_of(summed) // tuning.SHORTEST_SPLIT_SUM)
+    count = max((n for n in range(2, most + 1) if outermost.extent % n == 0), default=1)
+    if (
+        size_of(summed) < tuning.SHORTEST_SPLIT_SUM
+        or size_of(kept) > tuning.LARGEST_SPLIT_RESULT
+        or count == 1
+    ):
+        return _multiply_in_tiles(lowering, left, right, kept, summed)
+    length = outermost.extent // count
+    part, within = (
+        Var(max(x.axis for x in (*kept, *summed)) + 1, count),
+        index_along(outermost.axis, length),
+    )
+    position = affine([(part, length), (within, 1)])
+    offset, right = substitute([left.offset, right], {outermost: position})
+    left = left.buffer.at(offset)
+    rest = _variables([within if each == outermost else each for each in summed])
+    parts = _multiply_in_tiles(lowering, left, right, [part, *kept], rest)
+    order = sorted(kept, key=lambda each: -_stride(parts, each))
+    return _sum(lowering.schedule, parts, [part, *order], order)
+
+
+def _contract(
+    lowering: Lowering, node: Node, summed: Sequence[Expr], places: Sequence[Sequence[Expr]]
+) -> Expr:
+    """The sum over some indices of the product of the node's two operands, each at its place."""
+    result, schedule = node.outputs[0].spec, lowering.schedule
+    if not all(value.spec.size for value in (*node.inputs, *node.outputs)):
+        return const(0, result.dtype)
+    kept, depth = _variables(indices(shape_of(node.outputs[0]))), _variables(summed)
+    a, b = node.inputs
+    in_a, in_b = (frozenset().union(*(each.vars for each in place)) for place in places)
+    is_tiled = (
+        result.dtype.kind == "f"
+        and bool(depth and kept)
+        and kept[-1] not in in_a
+        and not in_b.issuperset(kept)
+        and size_of([*(each for each in kept if not (each in in_a and each in in_b)), *depth])
+        >= tuning.SMALLEST_TILED_PRODUCT
+    )
+    if not is_tiled:
+        count = size_of([*kept, *depth])
+        left, right = (
+            at_index(lowering.converted(x, result.dtype, count), x, place)
+            for x, place in zip(node.inputs, places, strict=True)
+        )
+        domain = [*kept[:-1], *depth, *kept[-1:]]
+        return _sum(schedule, left * right, domain, kept) if depth else left * right + 0
+    strided = _store_strided(lowering, a, result.dtype)
+    left = strided.buffer.at(at_index(strided.offset, a, places[0]))
+    right = at_index(cast(lowering.formula(b), result.dtype), b, places[1])
+    return _multiply_in_parts(lowering, left, right, kept, depth)
+
+
+def _store_strided(lowering: Lowering, value: Value, dtype: DType) -> Load:
+    formula = lowering.formula(value)
+    formula = cast(formula if _is_strided(formula) else lowering.stored(value), dtype)
+    return _as_strided(lowering.schedule, formula)
+
+
+@lowers("MatMul")
+def _matmul(lowering: Lowering, node: Node) -> Expr:
+    *batch, row, column = index = indices(shape_of(node.outputs[0]))
+    transposes = node.attrs["transpose_a"], node.attrs["transpose_b"]
+    inner = index_along(len(index), shape_of(node.inputs[0])[-2 if transposes[0] else -1])
+    places = []
+    for x, last, transposed in zip(
+        node.inputs, ([row, inner], [inner, column]), transposes, strict=True
+    ):
+        own = zip(batch[len(index) - x.spec.ndim :], shape_of(x), strict=False)
+        leading = [each if size > 1 else const(0) for each, size in own]
+        places.append([*leading, *(last[::-1] if transposed else last)])
+    return _contract(lowering, node, [inner], places)
+
+
+@lowers("Convolve")
+def _convolve(lowering: Lowering, node: Node) -> Expr:
+    sample, *positions, feature = index = indices(shape_of(node.outputs[0]))
+    sizes = shape_of(node.inputs[1])[:-1]
+    *taps, channel = summed = [
+        index_along(len(index) + len(sizes) - i, n) for i, n in enumerate(sizes)
+    ]
+    rows = zip(positions, node.attrs["stride"], taps, node.attrs["dilation"], strict=True)
+    under = [affine([(position, stride), (tap, gap)]) for position, stride, tap, gap in rows]
+    return _contract(lowering, node, summed, [[sample, *under, channel], [*summed, feature]])

@@ -1,0 +1,129 @@
+"""Putting stores in order, and merging those over one domain into one kernel."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from unified.formulas.sizes import FixedShape
+from unified.graph.ir import Node
+from unified.native.ir.expr import Buffer, Expr, Load, Var
+from unified.native.ir.indexing import element_of_new_buffer, flat_offset, indices, is_static, terms
+from unified.native.ir.steps import Copy, Kernel, Step, Store
+from unified.native.ir.traversal import loads, substitute, transform
+from unified.native.target import tuning
+
+#: A profile names no more than about this many nodes for one store.
+MOST_SOURCES = 8
+
+
+def whole_buffer(formula: Expr, shape: FixedShape) -> Buffer | None:
+    """The buffer that holds exactly this tensor, if there is one."""
+    if not isinstance(formula, Load) or formula.buffer.size != math.prod(shape):
+        return None
+    is_in_order = terms(formula.offset) == terms(flat_offset(indices(shape), shape))
+    return formula.buffer if is_in_order else None
+
+
+class Schedule:
+    """The steps so far. A new store joins the last kernel over its domain, if it can."""
+
+    def __init__(self) -> None:
+        #: The nodes whose work goes into what is stored now.
+        self.sources: Sequence[Node] = ()
+        self._steps: list[Step] = []
+        #: The position of the last step that writes each buffer.
+        self._written_at: dict[Buffer, int] = {}
+        #: For each domain: its last kernel, that kernel's position, and its cost so far.
+        self._open: dict[tuple[Var, ...], tuple[Kernel, int, int]] = {}
+
+    def append(self, step: Step) -> None:
+        """Add a step at the end."""
+        sources = self.sources if isinstance(step, Kernel) else self.sources[-1:]
+        for buffer in step.writes():
+            self._written_at[buffer], buffer.sources = len(self._steps), sources
+        self._steps.append(step)
+
+    def close_kernels(self) -> None:
+        """Let no later store join a kernel that has been begun."""
+        self._open.clear()
+
+    def store(self, index: Sequence[Expr], store: Store, *, overwrites: bool = False) -> None:
+        """Make a store at each point of `index`. If it `overwrites`, it keeps its turn."""
+        variables = [each for each in index if isinstance(each, Var)]
+        domain = tuple(Var(len(variables) - 1 - i, each.extent) for i, each in enumerate(variables))
+        offset, value = substitute(
+            [store.offset, store.value], dict(zip(variables, domain, strict=True))
+        )
+        store = store.with_formulas(offset, value)
+        if not is_static(offset) or (overwrites and not offset.vars.issuperset(domain)):
+            # It may write one place several times, and that order would constrain other stores.
+            self.append(Kernel(domain, [store]))
+        elif not self._join(
+            domain, store, self._written_at.get(store.buffer, -1) if overwrites else -1
+        ):
+            kernel = Kernel(domain, [store])
+            self._open[domain] = kernel, len(self._steps), value.cost
+            self.append(kernel)
+
+    def _join(self, domain: tuple[Var, ...], store: Store, after: int) -> bool:
+        if domain not in self._open:
+            return False
+        kernel, position, cost = self._open[domain]
+        cost += store.value.cost
+        if (
+            position <= after
+            or cost > tuning.COSTLIEST_KERNEL
+            or len(kernel.stores) >= (tuning.MOST_STORES if domain else tuning.MOST_SCALAR_STORES)
+        ):
+            return False
+        # What the kernel itself writes can be read only at the point that wrote it.
+        forwarded: dict[Expr, Expr] = {}
+        sources: list[Node] = []
+        for load in loads([store.value]):
+            if (written_at := self._written_at.get(load.buffer, -1)) >= position:
+                same_place = (
+                    s
+                    for s in kernel.stores
+                    if s.buffer is load.buffer and terms(s.offset) == terms(load.offset)
+                )
+                source = next(same_place, None)
+                if written_at > position or source is None or source.combine:
+                    return False
+                forwarded[load] = source.value
+                sources += load.buffer.sources
+        (value,) = transform([store.value], lambda node, _: forwarded.get(node))
+        kernel.stores.append(store.with_formulas(store.offset, value))
+        store.buffer.sources = [*dict.fromkeys([*sources, *self.sources])][-2 * MOST_SOURCES :]
+        self._open[domain] = kernel, position, cost
+        self._written_at[store.buffer] = max(position, self._written_at.get(store.buffer, -1))
+        return True
+
+    def fill(self, formula: Expr, shape: FixedShape) -> Buffer:
+        """A new buffer that holds this tensor."""
+        buffer = Buffer(formula.dtype, math.prod(shape))
+        if buffer.size:
+            self.store(indices(shape), Store(buffer, flat_offset(indices(shape), shape), formula))
+        return buffer
+
+    def writable(self, formula: Expr, shape: FixedShape) -> Buffer:
+        """`fill`, for a tensor that may take over the memory of the buffer that holds it now."""
+        source = whole_buffer(formula, shape)
+        if source is None or source.nbytes <= tuning.LARGEST_LOCAL_BYTES:
+            return self.fill(formula, shape)
+        self.append(copy := Copy(source, Buffer(source.dtype, source.size)))
+        return copy.target
+
+    def materialise(self, formula: Expr) -> Load:
+        """The same values, computed once and loaded from then on. Repeats are stored only once."""
+        index = sorted(formula.vars, key=lambda each: -each.axis)
+        element = element_of_new_buffer(formula.dtype, index)
+        self.store(index, Store(element.buffer, element.offset, formula))
+        return element
+
+    def finish(self, outputs: Collection[Buffer]) -> list[Step]:
+        """The steps, without the stores that nothing reads."""
+        needed, kept = set(outputs), []
+        for step in reversed(self._steps):
+            if remaining := step.without_unneeded(needed):
+                needed.update(remaining.reads())
+                kept.append(remaining)
+        return kept[::-1]

@@ -1,0 +1,195 @@
+"""Solves, determinants and the Cholesky factor, through LAPACK.
+
+Each operand is copied to a buffer of doubles, column by column, and the routine works on that in
+place. The routines are those that the ops' kernels call, so the two find the same faults.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import frozen
+
+from unified.core.dtypes import bool_, float64, int32
+from unified.formulas import edge_cases
+from unified.formulas.sizes import FixedShape
+from unified.graph.ir import Node, Value
+from unified.native.ir.expr import Buffer, Expr, const, select
+from unified.native.ir.indexing import flat_offset, indices, view
+from unified.native.ir.lapack import EachMatrix, Memory, Routine
+from unified.native.ir.steps import HostCall
+from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
+from unified.native.lower.math_rules import reduce
+from unified.native.math.exact import cast
+from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
+
+
+def _transposed(shape: FixedShape) -> FixedShape:
+    return *shape[:-2], shape[-1], shape[-2]
+
+
+def stack_size(value: Value) -> int:
+    """How many matrices it holds. Declines the complex ones."""
+    if not is_native(value.spec.dtype):
+        raise NoFormulaError
+    return math.prod(shape_of(value)[:-2])
+
+
+def to_column_major(lowering: Lowering, value: Value, formula: Expr | None = None) -> Buffer:
+    """A new buffer, laid out for LAPACK, that holds `value` or a formula of its shape."""
+    shape = _transposed(shape_of(value))
+    *batch, column, row = indices(shape)
+    element = at_index(formula or lowering.formula(value), value, [*batch, row, column])
+    return lowering.schedule.fill(cast(element, float64), shape)
+
+
+def from_column_major(buffer: Buffer, shape: FixedShape, stored: FixedShape | None = None) -> Expr:
+    """The formula for matrices in that layout, or for the corners of larger ones."""
+    *batch, row, column = indices(shape)
+    return buffer.at(flat_offset([*batch, column, row], _transposed(stored or shape)))
+
+
+def _one_based_range(size: int) -> Buffer:
+    """The numbers from 1 to `size`, as LAPACK counts."""
+    return Buffer(int32, size, np.arange(1, size + 1, dtype=int32))
+
+
+def in_triangle(shape: FixedShape, *, lower: bool) -> Expr:
+    """Whether an element of these matrices lies in one triangle, or on the diagonal."""
+    numbers = _one_based_range(max(shape[-2:]))
+    row, column = map(numbers.at, indices(shape)[-2:])
+    return row >= column if lower else row <= column
+
+
+def any_along(lowering: Lowering, flags: Expr, shape: FixedShape, axes: Sequence[int]) -> Buffer:
+    """Whether any flag along these axes is set."""
+    return reduce(lowering, flags, shape, axes, operator.or_, const(False, bool_))
+
+
+def _raise_if(lowering: Lowering, node: Node, faults: Expr, shape: FixedShape) -> None:
+    """If there is any fault, the node's kernel runs, to raise the error."""
+    fault = any_along(lowering, faults, shape, range(len(shape)))
+    lowering.schedule.append(HostCall(node, lowering.host_operands(node), [], only_if=fault))
+
+
+def _empty_result(node: Node) -> Expr:
+    return const(0, node.outputs[0].spec.dtype)
+
+
+@lowers("Cholesky")
+def _cholesky(lowering: Lowering, node: Node) -> Expr:
+    (a,), shape = node.inputs, shape_of(node.inputs[0])
+    count, n = stack_size(a), shape[-1]
+    if not a.spec.size:
+        return _empty_result(node)
+    factor, status = to_column_major(lowering, a), Buffer(int32, count)
+    routine = Routine("dpotrf", [b"L", n, factor, n, status])
+    lowering.schedule.append(EachMatrix([routine], count, updated=[factor], written=[status]))
+    _raise_if(lowering, node, view(status, (count,)).differs(0), (count,))
+    lower = select(in_triangle(shape, lower=True), from_column_major(factor, shape), 0)
+    return cast(lower, a.spec.dtype)
+
+
+@frozen(eq=False)
+class _LU:
+    """What `getrf` gives."""
+
+    factors: Buffer
+    swaps: Buffer
+    status: Buffer
+
+
+def _lu(lowering: Lowering, a: Value) -> _LU:
+    """A solve, its gradient and a determinant of one matrix share one factorisation."""
+    count, n = stack_size(a), shape_of(a)[-1]
+    lu: _LU | None = lowering.shared.get(("LU", a))
+    if lu is None:
+        lu = _LU(to_column_major(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
+        lowering.shared["LU", a] = lu
+        if a.spec.size:
+            routine = Routine("dgetrf", [n, n, lu.factors, n, lu.swaps, lu.status])
+            step = EachMatrix([routine], count, updated=[lu.factors], written=[lu.swaps, lu.status])
+            lowering.schedule.append(step)
+    return lu
+
+
+@lowers("Solve")
+def _solve(lowering: Lowering, node: Node) -> Expr:
+    (a, b), how = node.inputs, b"T" if node.attrs["transpose"] else b"N"
+    count, (n, columns) = stack_size(a), shape_of(b)[-2:]
+    if not a.spec.size:
+        return _empty_result(node)
+    lu, x = _lu(lowering, a), to_column_major(lowering, b)
+    if node.attrs["check"]:
+        _raise_if(lowering, node, view(lu.status, (count,)).differs(0), (count,))
+    if not columns:
+        return _empty_result(node)
+    routine = Routine(
+        "dgetrs", [how, n, columns, lu.factors, n, lu.swaps, x, n, Memory.IGNORED_STATUS]
+    )
+    lowering.schedule.append(EachMatrix([routine], count, [lu.factors, lu.swaps], [x]))
+    return cast(from_column_major(x, shape_of(b)), b.spec.dtype)
+
+
+def _diagonal(matrices: Buffer, shape: FixedShape) -> Expr:
+    *batch, along = indices(shape[:-1])
+    return matrices.at(flat_offset([*batch, along, along], shape))
+
+
+@lowers("SolveTriangular")
+def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
+    (a, b), attrs = node.inputs, node.attrs
+    count, (n, columns) = stack_size(a), shape_of(b)[-2:]
+    if not a.spec.size:
+        return _empty_result(node)
+    options = (
+        b"L" if attrs["lower"] else b"U",
+        b"T" if attrs["transpose"] else b"N",
+        b"U" if attrs["unit_diagonal"] else b"N",
+    )
+    matrix, x = to_column_major(lowering, a), to_column_major(lowering, b)
+    if attrs["check"]:
+        _raise_if(lowering, node, _diagonal(matrix, shape_of(a)).equals(0), shape_of(a)[:-1])
+    if not columns:
+        return _empty_result(node)
+    routine = Routine("dtrsm", [b"L", *options, n, columns, 1.0, matrix, n, x, n])
+    lowering.schedule.append(EachMatrix([routine], count, [matrix], [x]))
+    return cast(from_column_major(x, shape_of(b)), b.spec.dtype)
+
+
+def _swap_signs(lu: _LU, shape: FixedShape) -> Expr:
+    """For each pivot: -1 if rows were swapped to get it, and otherwise 1."""
+    stayed = view(lu.swaps, shape).equals(view(_one_based_range(shape[-1]), shape[-1:]))
+    return select(stayed, const(1, float64), -1)
+
+
+def _product(lowering: Lowering, factors: Expr, shape: FixedShape) -> Buffer:
+    return reduce(lowering, factors, shape, [len(shape) - 1], operator.mul, const(1, float64))
+
+
+@lowers("Det", "Slogdet")
+def _determinant(lowering: Lowering, node: Node) -> list[Expr]:
+    (a,), shape = node.inputs, shape_of(node.inputs[0])[:-1]
+    lu = _lu(lowering, a)
+    pivots = _diagonal(lu.factors, shape_of(a))
+    signs = _product(lowering, edge_cases.sign(pivots) * _swap_signs(lu, shape), shape)
+    terms = FORMULAS["Log"](abs(pivots))
+    logs = reduce(lowering, terms, shape, [len(shape) - 1], operator.add, const(0, float64))
+    sign, log = view(signs, shape[:-1]) + 0, view(logs, shape[:-1])
+    results = [sign * FORMULAS["Exp"](log)] if node.op_type == "Det" else [sign, log]
+    return [cast(each, a.spec.dtype) for each in results]
+
+
+@lowers("Cofactors")
+def _cofactors(lowering: Lowering, node: Node) -> Expr:
+    (a,), shape, n = node.inputs, shape_of(node.inputs[0]), shape_of(node.inputs[0])[-1]
+    lu, result = _lu(lowering, a), lowering.schedule.fill(const(0, float64), shape)
+    routines = [
+        Routine("triangular_cofactors", [n, lu.factors, result]),
+        Routine("dtrsm", [b"L", b"L", b"T", b"U", n, n, 1.0, lu.factors, n, result, n]),
+        Routine("dlaswp", [n, result, n, 1, n, lu.swaps, -1]),
+    ]
+    lowering.schedule.append(EachMatrix(routines, stack_size(a), [lu.factors, lu.swaps], [result]))
+    signs = _product(lowering, _swap_signs(lu, shape[:-1]), shape[:-1])
+    return cast(view(signs, (*shape[:-2], 1, 1)) * from_column_major(result, shape), a.spec.dtype)

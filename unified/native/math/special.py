@@ -1,0 +1,142 @@
+"""Special functions: as branch-free formulas, which vectorise, or as calls of SciPy's C code."""
+
+import functools
+import math
+
+from unified.core.dtypes import float32, float64, int32
+from unified.native.ir.expr import Call, Expr, const, select
+from unified.native.math.exact import cast
+from unified.native.math.exponentials import exp, log, log1p
+from unified.native.math.floats import multiply_add, polynomial, whole_power
+from unified.native.math.registry import FORMULAS, NoFormulaError, long_formula
+from unified.native.target import externals
+
+_SCIPY_MODULE = "scipy.special.cython_special"
+
+# For a centre `c`, `(x + c) * erfcx(x)` is smooth in `t = (x - c) / (x + c)` for all `x >= 0`.
+# These are its Chebyshev interpolants on -1 <= t <= 1, from `mpmath.chebyfit`, in rising powers.
+_ERFCX_CENTRE = {float32: 2, float64: 4}
+_ERFCX = {
+    float32: (
+        *(1.02158271, -0.687160625, 0.279471892, -0.0364434982, -0.0215066218, 0.00648746614),
+        *(0.00306769409, -0.000862080043, -0.000609438173, 7.35287233e-05, 8.85768293e-05),
+    ),
+    float64: (
+        *(1.095995661000491, -0.9765487290808824, 0.7732087022652361, -0.5408538313131965),
+        *(0.33085158787810337, -0.17401093724091568, 0.07638151490700863, -0.026370053328949945),
+        *(0.0061120556821152045, -0.0002809589371945609, -0.0004550528495048933),
+        *(0.00017681308475719695, -3.634558037436345e-06, -1.8861481777975764e-05),
+        *(4.693043799316667e-06, 1.42495728038385e-06, -8.444415138513227e-07),
+        *(-7.597760874906101e-08, 1.231160742255897e-07, 8.276487613621898e-10),
+        *(-1.5522062791612513e-08, 2.6471770049944693e-10, 1.252169228211782e-09),
+    ),
+}
+_ERF_TAYLOR_BELOW, _ERF_TERMS = 0.75, {float32: 8, float64: 15}
+
+# The Bernoulli numbers B2, B4, ..., and how many terms of zeta are added before they are used.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_ZETA_TERMS = 10
+_LARGEST_FACTORIAL = 170
+
+
+def _erfcx(size: Expr) -> Expr:
+    """`exp(size**2) * erfc(size)`, for a size that is not negative."""
+    centre = _ERFCX_CENTRE[size.dtype]
+    inverse = size.like(1) / (size + centre)
+    return inverse * polynomial(multiply_add(inverse, -2 * centre, 1), _ERFCX[size.dtype])
+
+
+def _erfc_of_size(x: Expr) -> Expr:
+    return _erfcx(abs(x)) * exp(-(x * x))
+
+
+@long_formula("Erf")
+def erf(x: Expr) -> Expr:
+    """The error function."""
+    taylor = [
+        2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1))
+        for k in range(_ERF_TERMS[x.dtype])
+    ]
+    far = (x.like(1) - _erfc_of_size(x)).copysign(x)
+    return select(abs(x) < _ERF_TAYLOR_BELOW, x * polynomial(x * x, taylor), far)
+
+
+@long_formula("Erfc")
+def erfc(x: Expr) -> Expr:
+    """`1 - erf(x)`."""
+    tail = _erfc_of_size(x)
+    return select(x.equals(0), 1, select(x < 0, x.like(2) - tail, tail))
+
+
+def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
+    """Two factors of `ndtr(-abs(x))`. The second is `exp(-x**2 / 2)`."""
+    scaled = _erfcx(abs(x) * math.sqrt(0.5)) * 0.5
+    return select(x.equals(0), 0.5, scaled), exp(x.like(-0.5) * (x * x))
+
+
+@long_formula("Ndtr")
+def ndtr(x: Expr) -> Expr:
+    """The standard normal distribution function."""
+    scaled, bell = _normal_tail(x)
+    tail = scaled * bell
+    return select(x < 0, tail, x.like(1) - tail)
+
+
+@long_formula("LogNdtr")
+def log_ndtr(x: Expr) -> Expr:
+    """`log(ndtr(x))`."""
+    scaled, bell = _normal_tail(x)
+    return select(x < 0, log(scaled) - x * 0.5 * x, log1p(-(scaled * bell)))
+
+
+@long_formula("LogNdtrSlope")
+def log_ndtr_slope(x: Expr) -> Expr:
+    """The derivative of `log_ndtr`."""
+    scaled, bell = _normal_tail(x)
+    density = select(x < 0, 1, bell) * (1 / math.sqrt(2 * math.pi))
+    return density / select(x < 0, scaled, x.like(1) - scaled * bell)
+
+
+def _zeta(s: int, x: Expr) -> Expr:
+    """The sum of `(x + k) ** -s` over all `k >= 0`, for `x >= 0`, by Euler and Maclaurin."""
+    inverse = x.like(1) / (x + _ZETA_TERMS)
+    weights = [b * math.comb(s + 2 * j, s - 1) / (2 * j + 2) for j, b in enumerate(_BERNOULLI)]
+    series = multiply_add(inverse, polynomial(inverse * inverse, weights), 0.5)
+    total = whole_power(inverse, s - 1) * multiply_add(inverse, series, 1 / (s - 1))
+    for k in reversed(range(_ZETA_TERMS)):
+        total = total + whole_power(x.like(1) / (x + k), s)
+    return total
+
+
+def polygamma(x: Expr, order: int) -> Expr:
+    """The derivative of digamma of this order, which is 1 or more, in float64."""
+    s, sign, floor = order + 1, 1 if order % 2 else -1, x.floor()
+    right = _zeta(s, select(x < 0, x.like(1) - x, x))
+    poles = _zeta(s, x - floor) + _zeta(s, floor + 1 - x) * sign
+    factorial = math.factorial(order) if order <= _LARGEST_FACTORIAL else math.inf
+    return select(x < 0, poles - right * sign, right) * (sign * float(factorial))
+
+
+@functools.cache
+def _symbol(name: str, arity: int) -> str:
+    """The version of a function that works on doubles. Cython numbers the versions in a prefix."""
+    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)"
+    for exported, found in externals.exports(_SCIPY_MODULE).items():
+        if found == signature and exported.removeprefix("__pyx_fuse_").lstrip("0123456789") == name:
+            return externals.symbol(_SCIPY_MODULE, exported)
+    raise NoFormulaError
+
+
+def call_scipy(name: str, *operands: Expr) -> Expr:
+    """A call of the C function behind `scipy.special`'s function of this name."""
+    arguments = [*(cast(x, float64) for x in operands), const(0, int32)]
+    return cast(Call(_symbol(name, len(operands)), float64, arguments), operands[0].dtype)
+
+
+FORMULAS.update(
+    ErfInv=functools.partial(call_scipy, "erfinv"),
+    Ndtri=functools.partial(call_scipy, "ndtri"),
+    GammaLn=functools.partial(call_scipy, "gammaln"),
+    BetaLn=functools.partial(call_scipy, "betaln"),
+    Digamma=functools.partial(call_scipy, "psi"),
+)

@@ -1,0 +1,89 @@
+"""What a plan is made of: actions, which leave `emit` no choice of memory, loops or tasks."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeAlias
+
+from attrs import frozen
+
+from unified.graph.ir import Node
+from unified.native.ir.expr import Buffer, Var
+from unified.native.ir.steps import Copy, HostCall, Kernel
+
+
+@frozen
+class Place:
+    """Memory that lasts for part of a run."""
+
+    nbytes: int
+    #: Where it starts in the scratch memory; None for a local variable, on the stack.
+    offset: int | None
+
+
+class Action:
+    """One thing that the compiled function does."""
+
+    __slots__ = ()
+
+    #: For an action that is not in this file: the name of its module, here and in `emit`.
+    family: ClassVar[str]
+
+
+#: A copy or a call of the host needs no planning, and stays the step that it was.
+AnyAction: TypeAlias = Action | Copy | HostCall
+
+
+@frozen(eq=False)
+class Allocate(Action):
+    """From here on, a buffer lies at this place."""
+
+    buffer: Buffer
+    place: Place
+
+
+@frozen(eq=False)
+class TakeOver(Action):
+    """In place of a copy: the target lies where the source does, which nothing reads again."""
+
+    source: Buffer
+    target: Buffer
+
+
+@frozen(eq=False)
+class Nest(Action):
+    """A kernel whose domain is in the order of its loops."""
+
+    kernel: Kernel
+    #: The loop that works on vectors of `lanes` elements.
+    along: Var | None
+    lanes: int
+    #: The loop that tasks share out, and the index of the task.
+    shared: Var | None = None
+    task: Var | None = None
+    #: Whether its code goes into its caller's.
+    inline: bool = False
+    #: What it reads, and then what it only writes.
+    buffers: Sequence[Buffer] = ()
+
+    @property
+    def tasks(self) -> int:
+        """How many tasks share it."""
+        return self.task.extent if self.task else 1
+
+
+@frozen(eq=False)
+class ClockReading(Action):
+    """Tells a profile that the work of these nodes starts, or ends."""
+
+    nodes: Sequence[Node]
+    is_start: bool
+
+
+@frozen(eq=False)
+class PlannedBlock:
+    """The actions of one graph. Whoever runs it says where its parameters and outputs lie."""
+
+    parameters: Sequence[Buffer]
+    actions: Sequence[AnyAction]
+    #: For each output, the first buffer to lie in its memory. That is a parameter if it is updated
+    #: in place.
+    outputs: Sequence[Buffer]

@@ -1,0 +1,131 @@
+"""From steps to actions: where each buffer lies, and how much work and memory a run takes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from attrs import evolve
+
+from unified.core.process import lazy
+from unified.native.ir.expr import Buffer
+from unified.native.ir.steps import Block, Copy, HostCall, Kernel, Step
+from unified.native.plan.actions import (
+    Allocate,
+    AnyAction,
+    ClockReading,
+    Place,
+    PlannedBlock,
+    TakeOver,
+)
+from unified.native.plan.memory import Arena, aligned
+from unified.native.plan.nests import arrange
+from unified.native.target import tuning
+from unified.native.target.machine import Machine
+
+
+class Planner:
+    """Walks through a block and those inside it, in the order that they run.
+
+    A step of another family goes to `plan_step(planner, step)` in the module of that name.
+    """
+
+    def __init__(self, machine: Machine, *, clocked: bool) -> None:
+        self.machine, self._clocked = machine, clocked
+        self.arena = Arena()
+        self.work = 0
+        self.is_threaded = False
+        self.host_ops: set[str] = set()
+        self._loop_depth = self._locals = 0
+
+    def allocate(self, nbytes: int) -> Place:
+        """Memory that nothing else has until it is freed."""
+        is_small = nbytes <= tuning.LARGEST_LOCAL_BYTES
+        if self._loop_depth and is_small and self._locals < tuning.MOST_LOCALS:
+            self._locals += 1
+            return Place(nbytes, None)
+        return Place(nbytes, self.arena.take(nbytes).start)
+
+    def free(self, places: Iterable[Place]) -> None:
+        """Let later actions use these places."""
+        for place in places:
+            if place.offset is not None:
+                self.arena.give_back(range(place.offset, place.offset + aligned(place.nbytes)))
+
+    def workspace(self, nbytes: int, tasks: int = 1) -> Place:
+        """This much memory for each task of one action."""
+        place = self.allocate(aligned(nbytes) * tasks)
+        self.free([place])
+        return place
+
+    def count_work(self, work: int, tasks: int = 1) -> None:
+        """Note an action of about this many operations, which these tasks share."""
+        self.work += work
+        self.is_threaded |= tasks > 1
+
+    @contextmanager
+    def inside_loop(self, length: int) -> Iterator[None]:
+        """Around the planning of what runs about this many times."""
+        before = self.work
+        self._loop_depth += 1
+        yield
+        self._loop_depth -= 1
+        self.work = before + (self.work - before) * length
+
+    def plan_block(self, block: Block, owners: Mapping[Buffer, Buffer]) -> PlannedBlock:
+        """The block's actions. `owners` is from `in_place_updates`."""
+        outputs = [owners.get(buffer, buffer) for buffer in block.outputs]
+        given = {*block.parameters, *outputs}
+        uses = [[owners.get(x, x) for x in (*s.reads(), *s.writes())] for s in block.steps]
+        last_use = {buffer: i for i, buffers in enumerate(uses) for buffer in buffers}
+        places: dict[Buffer, Place] = {}
+        actions: list[AnyAction] = []
+        for i, step in enumerate(block.steps):
+            for buffer in step.writes():
+                if buffer not in owners and buffer not in given and buffer not in places:
+                    places[buffer] = self.allocate(buffer.nbytes)
+                    actions.append(Allocate(buffer, places[buffer]))
+            if isinstance(step, Copy) and step.target in owners:
+                planned: Sequence[AnyAction] = [TakeOver(step.source, step.target)]
+            else:
+                planned = self._plan_step(step)
+            actions += self._with_clock_readings(step, planned) if self._clocked else planned
+            self.free([places.pop(x) for x in uses[i] if last_use[x] == i and x in places])
+        return PlannedBlock(block.parameters, actions, outputs)
+
+    def _plan_step(self, step: Step) -> Sequence[AnyAction]:
+        match step:
+            case Kernel():
+                return self._plan_kernel(step)
+            case Copy():
+                self.count_work(step.source.size)
+                return [step]
+            case HostCall():
+                if step.only_if is None:
+                    self.host_ops.add(step.node.op_type)
+                return [step]
+            case _:
+                return [lazy.load(f"{__package__}.{step.family}").plan_step(self, step)]
+
+    def _plan_kernel(self, kernel: Kernel) -> list[AnyAction]:
+        """Its nests, and the buffers that those need between them."""
+        known = {*kernel.reads(), *kernel.writes()}
+        places: list[Place] = []
+        actions: list[AnyAction] = []
+        for nest in arrange(kernel, self.machine):
+            buffers = list(dict.fromkeys([*nest.kernel.reads(), *nest.kernel.writes()]))
+            for buffer in nest.kernel.writes():
+                if buffer not in known:
+                    known.add(buffer)
+                    places.append(self.allocate(buffer.nbytes))
+                    actions.append(Allocate(buffer, places[-1]))
+            self.count_work(nest.kernel.size * len(buffers), nest.tasks)
+            inline = self._loop_depth > 0 and nest.kernel.size <= tuning.LARGEST_INLINED_DOMAIN
+            actions.append(evolve(nest, inline=inline, buffers=buffers))
+        self.free(places)
+        return actions
+
+    def _with_clock_readings(self, step: Step, actions: Sequence[AnyAction]) -> Sequence[AnyAction]:
+        nodes = [*dict.fromkeys(node for buffer in step.writes() for node in buffer.sources)]
+        is_small = all(x.size < tuning.LEAST_CLOCKED_SIZE for x in (*step.reads(), *step.writes()))
+        if not nodes or (self._loop_depth and is_small):
+            return actions
+        return [ClockReading(nodes, is_start=True), *actions, ClockReading(nodes, is_start=False)]

@@ -1,0 +1,131 @@
+"""Turning LLVM IR into code in this process."""
+
+import ctypes
+import functools
+import itertools
+import re
+import string
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import llvmlite.binding as llvm
+
+from unified.core.process.lazy import lock
+from unified.core.version import VERSION
+from unified.native.runtime import disk_cache
+from unified.native.target.machine import Machine, host_machine
+
+_Tracker: TypeAlias = llvm.ResourceTracker
+_Linker: TypeAlias = llvm.LLJIT
+
+_library_numbers = itertools.count()
+# A linker remembers something of each library until it is gone itself, with the last of them.
+_LIBRARIES_PER_LINKER = 64
+#: The tracker and the linker of each library that is yet to be unloaded.
+_unwanted: list[tuple[_Tracker, _Linker]] = []
+
+
+class Library:
+    """Code that stays loaded for as long as this object lives."""
+
+    def __init__(self, tracker: _Tracker, linker: _Linker, exports: Sequence[str]) -> None:
+        self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
+        weakref.finalize(self, _unload, (tracker, linker)).atexit = False
+
+
+def _close(tracker: _Tracker, linker: _Linker) -> None:
+    tracker.close()  # While its linker is still held.
+
+
+def _unload(*libraries: tuple[_Tracker, _Linker]) -> None:
+    """The collector may call this anywhere, so it waits for no lock: the next load tries again."""
+    _unwanted.extend(libraries)
+    if lock.acquire(blocking=False):
+        try:
+            while _unwanted:
+                _close(*_unwanted.pop())
+        finally:
+            lock.release()
+
+
+@functools.cache
+def _target_machine(machine: Machine, effort: int = 2) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    if machine.triple != llvm.get_process_triple():
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(machine.triple)
+    return target.create_target_machine(
+        machine.cpu, machine.features, opt=effort, reloc="pic", codemodel="small"
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> _Linker:
+    _target_machine(host_machine())
+    return llvm.create_lljit_compiler(use_jit_link=True)
+
+
+@functools.cache  # llvmlite never frees a pass manager.
+def _passes() -> llvm.ModulePassManager:
+    """The loops are vectorised and hoisted already, so a few quick passes are all they need."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
+def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
+    """The module compiled for this machine."""
+    with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        target = _target_machine(machine, effort)
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
+        module.verify()
+        if effort:
+            with (
+                llvm.create_pipeline_tuning_options() as options,
+                llvm.create_pass_builder(target, options) as builder,
+            ):
+                _passes().run(module, builder)
+        return bytes(target.emit_object(module))
+
+
+def load(text: str, imports: Mapping[str, int], exports: Sequence[str], effort: int = 2) -> Library:
+    """Compile and link a module."""
+    machine = host_machine()
+    key = f"{VERSION} {llvm.llvm_version_info} {machine} {effort}\n{text}"
+    code = disk_cache.cached(key, lambda: object_code(text, machine, effort))
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    with lock:
+        _unload()
+        generation, number = divmod(next(_library_numbers), _LIBRARIES_PER_LINKER)
+        linker = _linker(generation)
+        return Library(builder.link(linker, f"library{number}"), linker, exports)
+
+
+def address_of(function: Any) -> int:
+    """Where a ctypes function lies."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def load_services(filename: str, imports: dict[str, int], **settings: object) -> dict[str, int]:
+    """Load one of this package's files of IR for good. Gives each `unified_` function's address."""
+    template = string.Template(Path(__file__).with_name(filename).read_text())
+    text = template.substitute(settings)
+    of_python = set(re.findall(r"@(Py\w+)", text)) - imports.keys()
+    imports = imports | {name: address_of(ctypes.pythonapi[name]) for name in of_python}
+    services = re.findall(r"define \w+ @(unified_\w+)", text)
+    # These only call other functions, so optimising them would merely delay the first result.
+    library = load(text, imports, services, effort=0)
+    # Threads may still be in this code while the interpreter shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    return library.addresses
