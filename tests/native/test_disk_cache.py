@@ -41,7 +41,7 @@ def test_constant_arrays_are_not_part_of_the_code(folder, compiles):
 
 def test_another_version_or_processor_compiles_again(folder, compiles, monkeypatch):
     compiles()
-    monkeypatch.setattr(un, "__version__", "99")
+    monkeypatch.setattr(jit, "VERSION", "99")
     assert compiles()
     other = jit.host_machine()._replace(cpu="generic")
     monkeypatch.setattr(jit, "host_machine", lambda: other)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from attrs import evolve, frozen
@@ -81,11 +81,12 @@ class _Operation(AbstractOperation):
         specs = [TensorType.of(spec) for spec in op.output_specs(given, self.attrs)]
         operands = list(map(emitter.operand, handles, _working_dtypes(op, given)))
         if op.several_outputs:
-            results: Any = RULES[op.name](emitter, specs, *operands, **self.attrs)
+            found = RULES[op.name](emitter, specs, *operands, **self.attrs)
         elif specs[0].size:
-            results = [RULES[op.name](emitter, specs[0], *operands, **self.attrs)]
+            found = RULES[op.name](emitter, specs[0], *operands, **self.attrs)
         else:
-            results = [emitter.zeros(specs[0])]
+            found = emitter.zeros(specs[0])
+        results = [found] if isinstance(found, Ssa) else found
         return tuple(Ssa(x.code, x.name, spec) for x, spec in zip(results, specs, strict=True))
 
 

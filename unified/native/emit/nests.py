@@ -20,7 +20,7 @@ from unified.native.plan.nests import reduction_depth, revisits, segments
 from unified.native.target import tuning
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class _Accumulator:
     """A vector that a store's values are reduced into, across the innermost loops."""
 

@@ -45,7 +45,7 @@ class SignalCheck:
 Callback: TypeAlias = HostCall | ClockReading | SignalCheck
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Program:
     """A module of LLVM IR, and what its `run` expects to be given."""
 

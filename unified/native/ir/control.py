@@ -8,7 +8,7 @@ from unified.native.ir.expr import Buffer
 from unified.native.ir.steps import Block, Step
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Nested(Step):
     """A node with subgraphs. Its op's definition gives the order of the operands and results."""
 
@@ -30,7 +30,7 @@ class Nested(Step):
         return self if self.has_effect else Step.without_unneeded(self, needed)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Cond(Nested):
     """Runs one of two blocks on the operands after the first, which chooses."""
 
@@ -38,14 +38,14 @@ class Cond(Nested):
     if_false: Block
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class While(Nested):
     """Runs a block for as long as the first carried value is true."""
 
     body: Block
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Scan(Nested):
     """Runs a block on each row of the `scanned` operands, which follow the `carried` ones."""
 
@@ -56,7 +56,7 @@ class Scan(Nested):
     reverse: bool
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Unwind(Nested):
     """Runs a `While`'s body again, and then `step_back` on each of its carries, last first."""
 

@@ -1,5 +1,6 @@
 """Formulas for one element of a tensor, in terms of its indices, and the buffers that they read."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from attrs import mutable
 from unified.core.dtypes import DType, bool_, int64
 from unified.core.handles import Array
 from unified.core.kernels import quiet
+from unified.formulas.sizes import fixed_shape
 from unified.graph.ir import Node, Value
 from unified.native.target import tuning
 
@@ -309,7 +311,7 @@ class Rarely(Expr):
         self.slow = slow
 
 
-@mutable(eq=False)
+@mutable(eq=False, repr=False)
 class Buffer:
     """Contiguous memory. The plan decides where it lies."""
 
@@ -322,7 +324,7 @@ class Buffer:
     @classmethod
     def to_hold(cls, value: Value) -> "Buffer":
         """A new buffer of this value's size."""
-        return cls(value.spec.dtype, value.spec.size)
+        return cls(value.spec.dtype, math.prod(fixed_shape(value.spec.shape)))
 
     @property
     def nbytes(self) -> int:

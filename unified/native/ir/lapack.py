@@ -22,7 +22,7 @@ class Memory(enum.Enum):
 Argument: TypeAlias = Buffer | Memory | bytes | int | float
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Routine:
     """A call of one of LAPACK's or BLAS's routines, or of one of two that `emit.lapack` writes:
 
@@ -34,7 +34,7 @@ class Routine:
     arguments: Sequence[Argument]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class EachMatrix(Step):
     """Calls some routines, in order, on each of the `count` equal parts of its buffers."""
 

@@ -8,7 +8,7 @@ from unified.native.ir.expr import Buffer, Builder
 from unified.native.ir.steps import Step
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class RowStep(Step):
     """A step that works on each of some rows alone, so that threads can share those."""
 
@@ -27,7 +27,7 @@ class RowStep(Step):
         return [self.result]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class RunningTotal(RowStep):
     """In each row, of shape `(length, inner)`, runs along the first axis.
 
@@ -45,7 +45,7 @@ class MergeSort(RowStep):
     __slots__ = ()
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class BinarySearch(RowStep):
     """Finds the place of each key among `length` sorted ones, which serve `count` keys in turn."""
 

@@ -18,7 +18,7 @@ class Axis:
     result: int = 0
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Product(Step):
     """For each point of `batch`, `result = left @ right`, summed over all the axes in `depth`.
 

@@ -12,7 +12,7 @@ from unified.native.ir.indexing import size_of
 from unified.native.ir.traversal import loads, postorder
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Store:
     """`buffer[offset] = value` at each point of a kernel's domain.
 
@@ -62,7 +62,7 @@ class Step(ABC):
         return self if any(buffer in needed for buffer in self.writes()) else None
 
 
-@mutable(eq=False)
+@mutable(eq=False, repr=False)
 class Kernel(Step):
     """A nest of loops over `domain`, outermost first, that makes several stores."""
 
@@ -93,7 +93,7 @@ class Kernel(Step):
         return Kernel(self.domain, stores) if stores else None
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Copy(Step):
     """Copies a buffer, unless nothing reads the source again and the two can be one."""
 
@@ -109,7 +109,7 @@ class Copy(Step):
         return [self.target]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class HostCall(Step):
     """Runs a node's NumPy kernel; with `only_if`, only when that flag is set."""
 
@@ -132,7 +132,7 @@ class HostCall(Step):
         return self if self.node.has_effect else Step.without_unneeded(self, needed)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Block:
     """The steps of one graph. Each output has a buffer of its own, which a step fills."""
 

@@ -12,14 +12,14 @@ from unified.native.ir.expr import Buffer, Expr, Load, Var, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
 from unified.native.ir.steps import Store
 from unified.native.ir.traversal import adjacency_test, loads, substitute
-from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
+from unified.native.lower.lowering import Lowering, at_index, element_count, lowers, shape_of
 from unified.native.math.exact import cast
 from unified.native.target import tuning
 
 
 @lowers("BroadcastTo")
 def _broadcast_to(lowering: Lowering, node: Node) -> Expr:
-    return lowering.repeated(node.inputs[0], node.outputs[0].spec.size)
+    return lowering.repeated(node.inputs[0], element_count(node.outputs[0]))
 
 
 @lowers("Transpose")
@@ -123,7 +123,8 @@ def _unslice(lowering: Lowering, node: Node) -> Expr:
         step = 1 if pick.step > 0 else -1
         position = affine([(outer, step)], -step * pick.start)
         inside, mapping[along] = inside & within(position, len(pick)), clamp(position, len(pick))
-    return select(inside, substitute([lowering.repeated(values, result.size)], mapping)[0], zero)
+    (moved,) = substitute([lowering.repeated(values, math.prod(shape))], mapping)
+    return select(inside, moved, zero)
 
 
 @lowers("Concat")
@@ -164,20 +165,14 @@ def _gather(lowering: Lowering, node: Node) -> Expr:
     (x, *positions), result = node.inputs, node.outputs[0].spec
     if not x.spec.size:
         return const(0, result.dtype)  # Never reached: no position passes its check.
-    formula, index = (
-        lowering.repeated(x, result.size),
-        _picked_index(lowering, x, positions, shape_of(node.outputs[0])),
-    )
+    formula = lowering.repeated(x, element_count(node.outputs[0]))
+    index = _picked_index(lowering, x, positions, shape_of(node.outputs[0]))
     return _read_early_if_small(lowering, node, at_index(formula, x, index))
 
 
 @lowers("Scatter")
 def _scatter(lowering: Lowering, node: Node) -> Expr:
     x, values, *positions = node.inputs
-    return _write_into(
-        lowering,
-        node,
-        lowering.formula(x),
-        values,
-        _picked_index(lowering, x, positions, shape_of(values)),
-    )
+    formula = lowering.formula(x)
+    place = _picked_index(lowering, x, positions, shape_of(values))
+    return _write_into(lowering, node, formula, values, place)

@@ -69,6 +69,11 @@ def shape_of(value: Value) -> FixedShape:
     return fixed_shape(value.spec.shape)
 
 
+def element_count(value: Value) -> int:
+    """How many elements a value has."""
+    return math.prod(shape_of(value))
+
+
 def lower(graph: Graph, machine: Machine) -> Block:
     """The steps that compute a graph."""
     for node in graph.nodes:
@@ -150,13 +155,15 @@ class Lowering:
         self._formulas[value] = formula
         if value in self._outputs:
             self.buffer(value)
+        elif len(self.users[value]) > 1:
+            self._store_if_costlier(value, tuning.COSTLIEST_SHARED_FORMULA)
         else:
-            self.cheap(
-                value,
-                tuning.COSTLIEST_SHARED_FORMULA
-                if len(self.users[value]) > 1
-                else tuning.COSTLIEST_FORMULA,
-            )
+            self._store_if_costlier(value, tuning.COSTLIEST_FORMULA)
+
+    def _store_if_costlier(self, value: Value, limit: int) -> Expr:
+        if self.formula(value).cost > limit and value.spec.size:
+            self._formulas[value] = self.schedule.materialise(self._formulas[value])
+        return self._formulas[value]
 
     def formula(self, value: Value) -> Expr:
         """The value's element at `indices(shape_of(value))`."""
@@ -172,15 +179,13 @@ class Lowering:
                 self._formulas[value] = view(Buffer(array.dtype, array.size, array), array.shape)
         return self._formulas[value]
 
-    def cheap(self, value: Value, limit: int = tuning.COSTLIEST_BROADCAST_FORMULA) -> Expr:
+    def cheap(self, value: Value) -> Expr:
         """A formula for the value that may be evaluated many times for each element."""
-        if self.formula(value).cost > limit and value.spec.size:
-            self._formulas[value] = self.schedule.materialise(self._formulas[value])
-        return self._formulas[value]
+        return self._store_if_costlier(value, tuning.COSTLIEST_BROADCAST_FORMULA)
 
     def stored(self, value: Value) -> Expr:
         """A formula for the value that loads it from a new buffer, filled now."""
-        return self.cheap(value, -1)
+        return self._store_if_costlier(value, -1)
 
     def repeated(self, value: Value, count: int) -> Expr:
         """A formula for the value that will be evaluated `count` times in all."""
@@ -212,7 +217,7 @@ class Lowering:
             raise NoFormulaError  # Signed and unsigned 64-bit integers have no dtype in common.
         if not all(map(is_native, dtypes)):
             raise NoFormulaError  # NumPy works on the smallest integers as float16.
-        count = node.outputs[0].spec.size
+        count = element_count(node.outputs[0])
         return [
             self.converted(x, dtype, count) for x, dtype in zip(node.inputs, dtypes, strict=True)
         ]

@@ -91,7 +91,7 @@ def _cholesky(lowering: Lowering, node: Node) -> Expr:
     return cast(lower, a.spec.dtype)
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class _LU:
     """What `getrf` gives."""
 

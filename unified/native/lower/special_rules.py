@@ -5,14 +5,14 @@ import functools
 from unified.core.dtypes import float64
 from unified.graph.ir import Node
 from unified.native.ir.expr import Expr, Function
-from unified.native.lower.lowering import Lowering, lowers
+from unified.native.lower.lowering import Lowering, element_count, lowers
 from unified.native.math.exact import cast
 from unified.native.math.special import call_scipy, polygamma
 
 
 def _operands(lowering: Lowering, node: Node) -> list[Expr]:
-    result = node.outputs[0].spec
-    return [lowering.converted(x, result.dtype, result.size) for x in node.inputs]
+    (result,) = node.outputs
+    return [lowering.converted(x, result.spec.dtype, element_count(result)) for x in node.inputs]
 
 
 @lowers("Polygamma")

@@ -23,7 +23,7 @@ from unified.native.target import tuning
 from unified.native.target.machine import Machine, host_machine
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Plan:
     """All that has been decided about how one graph runs."""
 

@@ -10,7 +10,7 @@ from unified.native.ir.expr import Buffer, Var
 from unified.native.ir.steps import Copy, HostCall, Kernel
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Place:
     """Memory that lasts for part of a run."""
 
@@ -32,7 +32,7 @@ class Action:
 AnyAction: TypeAlias = Action | Copy | HostCall
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Allocate(Action):
     """From here on, a buffer lies at this place."""
 
@@ -40,7 +40,7 @@ class Allocate(Action):
     place: Place
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class TakeOver(Action):
     """In place of a copy: the target lies where the source does, which nothing reads again."""
 
@@ -48,7 +48,7 @@ class TakeOver(Action):
     target: Buffer
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Nest(Action):
     """A kernel whose domain is in the order of its loops."""
 
@@ -70,7 +70,7 @@ class Nest(Action):
         return self.task.extent if self.task else 1
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ClockReading(Action):
     """Tells a profile that the work of these nodes starts, or ends."""
 
@@ -78,7 +78,7 @@ class ClockReading(Action):
     is_start: bool
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class PlannedBlock:
     """The actions of one graph. Whoever runs it says where its parameters and outputs lie."""
 

@@ -14,7 +14,7 @@ from unified.native.plan.planner import Planner
 from unified.native.target import tuning
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Carried:
     """A value that each step of a loop reads from one place, and writes anew to another."""
 
@@ -26,7 +26,7 @@ class Carried:
     swaps: bool
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Loop:
     """What every loop has. The last parameters of `body` are `fixed`, then what is hoisted."""
 
@@ -42,7 +42,7 @@ class Loop:
     work_per_step: int
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Branch(Action):
     """Runs one of two blocks."""
 
@@ -52,7 +52,7 @@ class Branch(Action):
     family = "control"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class WhileLoop(Action):
     """Runs a loop for as long as its first carried value is true."""
 
@@ -61,7 +61,7 @@ class WhileLoop(Action):
     family = "control"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ScanLoop(Action):
     """Runs a loop that takes a row of each of `scanned`, and gives one of each of `stacked`."""
 
@@ -72,7 +72,7 @@ class ScanLoop(Action):
     family = "control"
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class UnwindLoops(Action):
     """`forward` pushes each carry on a stack. Each step of `backward` first takes one from it."""
 

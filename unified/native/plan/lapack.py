@@ -8,7 +8,7 @@ from unified.native.plan.actions import Action, Place
 from unified.native.plan.planner import Planner
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class MatrixLoop(Action):
     """Runs a step's routines on each matrix in turn."""
 

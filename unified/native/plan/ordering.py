@@ -12,7 +12,7 @@ from unified.native.target.machine import task_count
 SORTED_PAIR_BYTES = 16
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class RowLoop(Action):
     """Runs a step on each of its rows."""
 

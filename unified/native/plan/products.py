@@ -11,7 +11,7 @@ from unified.native.target import tuning
 from unified.native.target.machine import task_count, tile_shape
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class TiledProduct(Action):
     """A product cut into units: one panel, for one block of rows, at one point of the batch."""
 

@@ -5,6 +5,7 @@ Code refers to them by name, and gets their addresses when it is linked.
 
 import ctypes
 import re
+from collections.abc import Callable
 from typing import Any
 
 from unified.core.process import lazy
@@ -12,7 +13,7 @@ from unified.core.process import lazy
 _SYMBOL = re.compile(r'@"((scipy\.[\w.]+):(\w+))"')
 
 
-def python_function(name: str, result: Any, *parameters: Any) -> Any:
+def python_function(name: str, result: type[Any], *parameters: type[Any]) -> Callable[..., Any]:
     """A function of Python's C interface."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
