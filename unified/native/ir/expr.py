@@ -191,15 +191,16 @@ class Const(Expr):
 class Var(Expr):
     """The index along an axis. Axes count from the last, so broadcasting changes no formula."""
 
-    __slots__ = ("axis", "extent")
+    __slots__ = ("_hash", "axis", "extent")
 
     def __init__(self, axis: int, extent: int) -> None:
         Expr.__init__(self, int64, (), 0)
         self.axis, self.extent = axis, extent
+        self._hash = hash((axis, extent))
         self.vars = frozenset([self])
 
     def __hash__(self) -> int:
-        return hash((self.axis, self.extent))
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Var) and (self.axis, self.extent) == (other.axis, other.extent)

@@ -24,14 +24,20 @@ from unified.native.ir.indexing import affine, clamp, terms, within
 def postorder(roots: Iterable[Expr]) -> list[Expr]:
     """Every node, each after its arguments."""
     done: dict[Expr, None] = {}
-    pending = [(root, False) for root in roots][::-1]
-    while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            done[node] = None
-        elif node not in done:
-            pending.append((node, True))
-            pending += [(arg, False) for arg in reversed(node.args)]
+    for root in roots:
+        # The path down from the root, with the arguments of each node that are yet to be seen.
+        path = [(root, iter(root.args))]
+        while path:
+            node, remaining = path[-1]
+            for arg in remaining:
+                if not arg.args:
+                    done[arg] = None
+                elif arg not in done:
+                    path.append((arg, iter(arg.args)))
+                    break
+            else:
+                done[node] = None
+                path.pop()
     return list(done)
 
 
