@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz bench generated lint clean
+.PHONY: demo quick test fuzz bench generated lint clean
 
 demo: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
@@ -10,6 +10,9 @@ demo: $(VENV)/.has-examples
 # Each worker has one core, so LAPACK's own threads would only wait for each other.
 test: $(VENV)/.has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+
+quick: $(VENV)/.has-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
 
 # So many random programs, different on every run.
 PROGRAMS ?= 20000

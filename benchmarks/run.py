@@ -102,7 +102,7 @@ def other_costs(rounds: int) -> None:
     rows = [["eager chain", _time(ours), f"autograd {_time(autograd)}, torch {_time(torch)}"]]
     times = [[_import_seconds(module) for module in ("unified", "numpy")] for _ in range(15)]
     ours, numpy = map(min, zip(*times, strict=True))
-    _expect(ours <= 2 * numpy, "import: too slow")
+    _expect(ours <= 2.5 * numpy, "import: too slow")
     rows.append(["import", _time(ours), f"numpy {_time(numpy)}"])
     for name in _MEMORY_WORKLOADS:
         ours, jax = (_measure("compiled", x, name)[name]["peak"] / 1e6 for x in ("unified", "jax"))

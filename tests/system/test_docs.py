@@ -9,7 +9,7 @@ from helpers import ROOT, run_python
 
 import unified as un
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = ROOT / "docs" / "reference.md"
 TOOL = ROOT / "tools" / "write_reference.py"
 MODULES = [un, *filter(inspect.ismodule, (getattr(un, name) for name in un.__all__))]

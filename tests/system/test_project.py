@@ -11,7 +11,7 @@ from helpers import HAS_JAX, ROOT, run_python
 
 import unified as un
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_heavy_packages_load_only_when_needed():
