@@ -1,4 +1,4 @@
-"""Writes unified/native/polynomials.py. Run it from the root of a checkout."""
+"""Writes unified/native/math/polynomials.py. Run it from the root of a checkout."""
 
 from pathlib import Path
 
@@ -98,7 +98,7 @@ def main():
             lines += [f"    {dtype.__name__}: (  # {error:.1e}"]
             lines += [*(f"        {c!s}," for c in coefficients), "    ),"]
         lines += ["}", ""]
-    Path("unified/native/polynomials.py").write_text("\n".join(lines))
+    Path("unified/native/math/polynomials.py").write_text("\n".join(lines))
 
 
 if __name__ == "__main__":

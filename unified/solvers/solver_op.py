@@ -11,6 +11,7 @@ from typing import TypeAlias, TypeVar
 from attrs import evolve, field, frozen
 
 from unified.core import tree
+from unified.core.attributes import Attribute
 from unified.core.context import current_frame
 from unified.core.dims import Bindings, Size
 from unified.core.opdef import OpDef
@@ -158,7 +159,8 @@ define_nested(
     "Solver",
     lambda *values, traced, **_: traced._executable.run(*values),
     _infer,
-    *("method", "body", "traced"),
+    "body",
+    attributes={"method": Attribute(), "traced": Attribute()},
     unroll=lambda *operands, method, **_: solve(method, *operands),
     decompose=lambda *operands, body, **_: call_graph(body, *operands),
 )
