@@ -52,6 +52,7 @@ def test_nesting(mode):
 
 @pytest.mark.parametrize("reduction", ["sum", "mean", "prod", "max"])
 @pytest.mark.parametrize("compiled", ["inside", "outside"])
+@pytest.mark.slow
 def test_derivatives_are_those_of_the_components_total(mode, reduction, compiled):
     x, trio = f64([[2, 0, 0, 1], [3, 5, 0, 4], [-1, 2, 7, 4]]), parallel(3)
 

@@ -13,6 +13,8 @@ from helpers import ROOT, assert_close, assert_equal, f32, this_line
 
 import unified as un
 
+pytestmark = pytest.mark.slow
+
 M = f32([[1, 2], [3, 4]])
 
 

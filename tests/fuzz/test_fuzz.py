@@ -21,6 +21,8 @@ from unified.native import executable
 from unified.native.target import tuning
 from unified.native.target.machine import host_machine
 
+pytestmark = pytest.mark.slow
+
 #: How many programs all the tests here run by default. A long run shares its own out alike.
 SEEDED = 600
 PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "0"))

@@ -14,6 +14,8 @@ from unified.core.opdef import OPS
 from unified.core.tensor.dispatch import apply_many
 from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE
 
+pytestmark = pytest.mark.slow
+
 REGISTRY = un.GradientRegistry.default()
 WITH_RULES = [
     name

@@ -93,6 +93,7 @@ CASES = {
 
 @pytest.mark.parametrize("way", ["forward", "reverse"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_known_derivatives(mode, name, way):
     f, x, expected = CASES[name]
     for slope in (un.function(un.jacobian(f, mode=way)), un.jacobian(un.function(f), mode=way)):

@@ -235,6 +235,7 @@ def test_checkpoint_recomputes_also_after_the_passes(mode, wrap, runs):
     assert len(SEEN) == runs
 
 
+@pytest.mark.slow
 def test_checkpoint_saves_memory(mode):
     def block(x):
         for _ in range(8):

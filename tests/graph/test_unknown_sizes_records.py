@@ -9,6 +9,8 @@ from records import RECORDS
 from records.sampling import assert_same, operands
 from unified.errors import GradientError, TracingError, UnifiedError
 
+pytestmark = pytest.mark.slow
+
 # An empty operand would keep the loop going; the others' kernels take more than their shape rules.
 SIZES_LEFT_OUT = {"While": (0,), "Unslice": (1,), "Cofactors": (0,)}
 # What models are made of must not be refused, whichever axes are unknown.

@@ -21,6 +21,8 @@ from records.sampling import (
 )
 from unified.core.opdef import OPS
 
+pytestmark = pytest.mark.slow
+
 needs_jax = pytest.mark.skipif(not HAS_JAX, reason="needs the mlir extra")
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 8.0, 1e4, np.inf, -np.inf, np.nan]
 

@@ -171,6 +171,7 @@ def test_the_code_compiles_for_arm():
 
 
 @pytest.mark.skipif("+avx2" not in host_machine().features, reason="needs an x86 with AVX2")
+@pytest.mark.slow
 def test_code_is_right_with_avx512_turned_off():
     source = """
 import numpy as np, pytest, unified as un

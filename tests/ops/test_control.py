@@ -222,6 +222,7 @@ DERIVATIVES = {
 
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("derivatives", DERIVATIVES)
+@pytest.mark.slow
 def test_derivatives(mode, program, derivatives):
     for transform in DERIVATIVES[derivatives]:
         program = transform(program)
@@ -349,14 +350,11 @@ except KeyboardInterrupt:
 
 @pytest.mark.parametrize("size", [1, 100_000])
 def test_ctrl_c_stops_an_endless_compiled_loop(size):
-    def default_handler():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job starts with it ignored.
-
-    command = [sys.executable, "-c", ENDLESS.format(size=size)]
+    # A background job starts with the signal ignored.
+    handler = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-c", handler + ENDLESS.format(size=size)]
     with contextlib.ExitStack() as stack:
-        child = stack.enter_context(
-            subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=default_handler)
-        )
+        child = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         stack.callback(child.kill)
         assert child.stdout.readline() == "spinning\n"
         time.sleep(0.3)

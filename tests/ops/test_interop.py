@@ -130,6 +130,7 @@ def test_einops(mode):
     un.assert_gradients(un.function(f), X)
 
 
+@pytest.mark.slow
 def test_scipy_through_the_array_api():
     # SciPy reads the setting when it is imported.
     source = (ROOT / "tests" / "ops" / "scipy_program.py").read_text()
@@ -186,6 +187,7 @@ def test_dlpack_export_does_not_lose_a_gradient(mode):
 
 
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+@pytest.mark.slow
 def test_dlpack_with_other_libraries(library):
     if not importlib.util.find_spec(library.partition(".")[0]):
         pytest.skip(f"{library} is not installed")

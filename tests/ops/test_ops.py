@@ -82,6 +82,7 @@ def test_shape_rule_matches_kernel(name):
 
 @each_op
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.slow
 def test_modes_agree(name, implementation):
     record = RECORDS[name]
     cases = samples(record)
@@ -121,6 +122,7 @@ def test_vmap_matches_a_loop(name):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.slow
 def test_derivatives_match_finite_differences(name):
     record = RECORDS[name]
     for arrays in differentiable_samples(record):
@@ -132,6 +134,7 @@ def test_derivatives_match_finite_differences(name):
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.slow
 def test_gradients_agree_across_modes(name, implementation):
     record = RECORDS[name]
     cases = differentiable_samples(record)

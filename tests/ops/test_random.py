@@ -184,6 +184,7 @@ DRAWS = {
 
 
 @pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.slow
 def test_lanes_draw_numbers_of_their_own(name, mode):
     def twice(wrap_inside, wrap_outside):
         rng, steps = default_rng(0), np.array([1, 3, 2])

@@ -11,6 +11,8 @@ import unified as un
 from unified.errors import ConvergenceError
 from unified.integrate import odeint
 
+pytestmark = pytest.mark.slow
+
 TIMES = np.array([0.0, 0.3, 0.3, 1.1, 2.0])
 RATES = np.array([1.5, 1.0, 1.0, 3.0])
 

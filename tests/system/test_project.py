@@ -41,10 +41,12 @@ def assert_prints_what_it_says(source, **options):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_the_manuals_examples_run(page):
     assert_prints_what_it_says("\n".join(examples(page)))
 
 
+@pytest.mark.slow
 def test_a_wheel_has_one_top_level_name_and_runs_the_first_example(tmp_path):
     source, site, elsewhere = tmp_path / "source", tmp_path / "site", tmp_path / "elsewhere"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
@@ -59,6 +61,7 @@ def test_a_wheel_has_one_top_level_name_and_runs_the_first_example(tmp_path):
     assert_prints_what_it_says(check + examples(PAGES[0])[0], cwd=elsewhere, PYTHONPATH=str(site))
 
 
+@pytest.mark.slow
 def test_the_demo_learns_in_every_mode():
     printed = run_python(
         "import runpy; runpy.run_path('examples/digits.py', run_name='__main__')", cwd=ROOT

@@ -29,6 +29,8 @@ from unified.core.process import lazy
 from unified.function.methods import MOST_KEPT_ALIVE
 from unified.native.runtime import jit
 
+pytestmark = pytest.mark.slow
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, fork and RLIMIT_AS")
 
 PRELUDE = """
