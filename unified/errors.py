@@ -1,4 +1,4 @@
-"""The errors that the library raises. Each is also the built-in that Python users would catch."""
+"""The library's errors and warnings. Each error is also the built-in that you would catch."""
 
 from unified.core.errors import (
     ArgumentError as ArgumentError,
@@ -29,6 +29,13 @@ from unified.core.errors import (
     UnknownNameError as UnknownNameError,
 )
 from unified.core.process.namespaces import publish as _publish
+from unified.core.warnings import (
+    FrozenRandomWarning as FrozenRandomWarning,
+    LostWriteWarning as LostWriteWarning,
+    MemoryOrderWarning as MemoryOrderWarning,
+    SideEffectWarning as SideEffectWarning,
+    StaleViewWarning as StaleViewWarning,
+)
 from unified.function.api import RetracingWarning as RetracingWarning
 
 _publish(__name__)

@@ -9,7 +9,7 @@ from unified.core import tree
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
-from unified.core.tensor.callbacks import reboxed
+from unified.core.tensor.callbacks import reboxed, warning_of_writes
 from unified.core.tensor.dispatch import as_tensor, boxes
 from unified.gradients.validation import (
     check_declared_fields,
@@ -17,8 +17,16 @@ from unified.gradients.validation import (
     not_numeric_error,
 )
 from unified.graph.capture import result_handles
+from unified.state.changes import Watch
+from unified.state.survey import classes_in
 
 R = TypeVar("R")
+T = TypeVar("T")
+
+_LOST_WRITE = (
+    "a function that is being differentiated writes to one of its other arguments, which changes a "
+    "copy of it. Close over the tensor or make it a un.Variable, or else write to a .copy()"
+)
 Argnums: TypeAlias = int | Sequence[int]
 
 
@@ -78,10 +86,30 @@ class SelectedArguments:
         for tensor in tensors:
             tensor._is_array = False  # So `y = x; y *= 2` leaves a scalar `x` alone, as in Python.
         given = dict(zip(self._leaf_indices, tensors, strict=True))
-        leaves = [given[i] if i in given else reboxed(leaf) for i, leaf in enumerate(self._leaves)]
+        copies: list[object] = []
+
+        def passed_on(value: T) -> T:
+            if (copy := reboxed(value)) is not value:
+                copies.append(copy)
+            return copy
+
+        leaves = [given[i] if i in given else passed_on(x) for i, x in enumerate(self._leaves)]
         selected = dict(zip(self._positions, tree.unflatten(self._structure, leaves), strict=True))
-        args = [selected[i] if i in selected else reboxed(arg) for i, arg in enumerate(self._args)]
-        return function(*args, **reboxed(self._kwargs))
+        args = [selected[i] if i in selected else passed_on(x) for i, x in enumerate(self._args)]
+        kwargs = {name: passed_on(value) for name, value in self._kwargs.items()}
+        if not copies:
+            return function(*args, **kwargs)
+        with warning_of_writes(copies, _LOST_WRITE):
+            return function(*args, **kwargs)
+
+    def watch(self, function: Callable[..., object]) -> Watch:
+        """The state in Python that `call` may change, as it is now."""
+        others = [arg for i, arg in enumerate(self._args) if i not in self._positions]
+        selected = set(self._leaf_indices)
+        passed_on = [x for i, x in enumerate(self._leaves) if i not in selected]
+        classes = classes_in([self._args[i] for i in self._positions])
+        roots = [*others, *passed_on, *self._kwargs.values(), *classes]
+        return Watch(function, [("an argument", value) for value in roots])
 
     def unflatten(self, leaves: Sequence[object]) -> tree.Tree:
         """One thing for each tensor, in containers like the selected arguments; else None."""

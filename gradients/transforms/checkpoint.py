@@ -14,7 +14,7 @@ from unified.core.opdef import OpDef
 from unified.core.scope import Box
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tensor.callbacks import name_of, reboxed, transformed
+from unified.core.tensor.callbacks import name_of, transformed
 from unified.core.tensor.dispatch import apply, apply_many, tensors_read
 from unified.core.wrapping import inspector
 from unified.gradients.engine.forward_rules import Duals, forward
@@ -29,7 +29,15 @@ from unified.graph.recompute import run_again
 from unified.graph.replay import call_graph
 from unified.ops.batching.context import Lanes, batches, call_batched
 from unified.ops.control.definitions import check_specs, define_nested, specs_of
-from unified.ops.control.staging import Body, NestedContext, fresh, stages_control_flow, write_back
+from unified.ops.control.python_state import PythonState
+from unified.ops.control.staging import (
+    Body,
+    NestedContext,
+    captured_operands,
+    fresh,
+    stages_control_flow,
+    write_back,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -85,8 +93,8 @@ def _call_checkpointed(function: Callable[[], R], name: str = "checkpoint") -> R
         body = Body(function, (), context)
     captured, written = body.captured.values(), body.written.values()
     graph = body.graph(body.before(captured), [*body.results, *body.after(written)])
-    outputs = apply_many("Checkpoint", *captured, body=graph)
-    write_back(written, outputs[len(body.results) :])
+    outputs = apply_many("Checkpoint", *captured_operands(captured), body=graph)
+    write_back(written, outputs[len(body.results) :], body)
     result: R = body.shaped(outputs)
     return result
 
@@ -138,9 +146,14 @@ def checkpoint(f: Callable[P, object]) -> Callable[P, tree.Tree]:
 
     @transformed(f, "checkpoint")
     def checkpointed(*args: P.args, **kwargs: P.kwargs) -> tree.Tree:
-        def run() -> tree.Tree:
-            return fresh(f(*reboxed(args), **reboxed(kwargs)))
+        state = PythonState("a checkpoint", "once", f, args, kwargs)
 
-        return _call_checkpointed(run, name_of(f))
+        def attempt(values: list[tree.Tree]) -> tree.Tree:
+            def run() -> tree.Tree:
+                return state.call(lambda: fresh(f(*args, **kwargs)), values)
+
+            return _call_checkpointed(run, name_of(f))
+
+        return state.settle(attempt)
 
     return checkpointed

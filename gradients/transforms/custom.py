@@ -24,8 +24,16 @@ from unified.core.errors import (
 from unified.core.scope import Scope
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tensor.callbacks import name_of, transformed
-from unified.core.tensor.dispatch import TensorLike, apply_many, as_tensor, boxes, tensors_read
+from unified.core.tensor.callbacks import name_of, transformed, warning_of_writes
+from unified.core.tensor.dispatch import (
+    TensorLike,
+    apply_many,
+    as_tensor,
+    boxes,
+    is_scalar,
+    mark_scalars,
+    tensors_read,
+)
 from unified.core.tensor.variable import Variable
 from unified.core.watchers import CustomGradientContext
 from unified.gradients.backward import can_project, project
@@ -34,11 +42,16 @@ from unified.gradients.transforms.custom_op import Custom, Gradients
 from unified.graph.capture import result_handles, trace
 from unified.graph.ir import Graph
 from unified.graph.replay import call_graph
+from unified.ops.streams.state import State
 
 P = ParamSpec("P")
 # A backward function may call its own custom function, so tracing ahead has to stop somewhere.
 HIGHEST_TRACED_ORDER = 4
 _order = contextvars.ContextVar("order", default=0)
+_LOST_WRITE = (
+    "a function with a custom gradient writes to its argument, which changes a copy of it. "
+    "Write to a .copy(), and return the new value"
+)
 
 
 @frozen
@@ -59,6 +72,13 @@ class _TracedBackward:
         return gradients
 
 
+def _is_input(leaf: object) -> bool:
+    """A generator's state is passed on as it is, so that it advances."""
+    return isinstance(leaf, Tensor | np.ndarray | np.generic | float) and not isinstance(
+        leaf, State
+    )
+
+
 class _Call:
     """The arguments of a call, of which the arrays and floats become tensors."""
 
@@ -68,9 +88,9 @@ class _Call:
         self._function, self._kwargs, self.name = function, kwargs, name_of(function)
         leaves, self._structure = tree.flatten(args)
         self._arguments = [tree.flatten(arg)[1] for arg in args]
-        numeric = Tensor | np.ndarray | np.generic | float
-        self._leaf_indices = [i for i, leaf in enumerate(leaves) if isinstance(leaf, numeric)]
-        self._fixed = [None if isinstance(leaf, numeric) else leaf for leaf in leaves]
+        self._leaf_indices = [i for i, leaf in enumerate(leaves) if _is_input(leaf)]
+        self._fixed = [None if _is_input(leaf) else leaf for leaf in leaves]
+        self.scalars = [is_scalar(leaves[i]) for i in self._leaf_indices]
         self.inputs = boxes([as_tensor(leaves[i]).handle for i in self._leaf_indices])
 
     def forward(self, tensors: Sequence[Tensor]) -> tuple[tree.Tree, Callable[[tree.Tree], object]]:
@@ -158,8 +178,9 @@ def _trace_backward(
 def _call_with_custom_gradient(call: _Call, inputs: Sequence[Tensor]) -> tree.Tree:
     frame = current_frame()
     with CustomGradientContext(), in_scope(Scope(frame.scope)) as scope:
-        arguments = boxes([x._handle for x in inputs])
-        value, backward = call.forward(arguments)
+        arguments = mark_scalars(boxes([x._handle for x in inputs]), call.scalars)
+        with warning_of_writes(arguments, _LOST_WRITE):
+            value, backward = call.forward(arguments)
         handles, structure = result_handles(value)
         reads = tensors_read(scope)
         values_read = [(box, scope.read(box)) for box, _ in reads]

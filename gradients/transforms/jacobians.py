@@ -18,8 +18,7 @@ from unified.core.errors import (
     TracingError,
     check_callable,
 )
-from unified.core.handles import Handle
-from unified.core.scope import Box, Scope
+from unified.core.scope import Scope, Write
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, transformed
 from unified.core.tensor.dispatch import TensorLike, boxes
@@ -36,6 +35,7 @@ from unified.ops.basic.creation import arange, to_tensor
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import moveaxis, reshape, stack
 from unified.ops.batching.context import FlatFunction, Lanes, call_batched
+from unified.state.changes import Watch, restore
 
 P = ParamSpec("P")
 _Mode = enum.Enum("_Mode", ["AUTO", "FORWARD", "REVERSE", "FORWARD_IF_POSSIBLE"])
@@ -47,11 +47,15 @@ class _SideEffectsOnce:
     """A function that may have to run several times, but writes and prints as if it ran once."""
 
     _function: FlatFunction
+    #: Python's state before the first run, from which each run starts.
+    _watch: Watch
     _has_run: bool = field(default=False, init=False)
-    _writes: list[tuple[Box, Handle]] | None = field(default=None, init=False)
+    _writes: list[Write] | None = field(default=None, init=False)
 
     def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
         context = RecomputeContext() if self._has_run else nullcontext()
+        if self._has_run:
+            restore(self._watch.changes())
         self._has_run = True
         with context, in_scope(Scope(current_frame().scope)) as scope:
             outputs = [y.handle for y in self._function(*tensors)]
@@ -60,8 +64,8 @@ class _SideEffectsOnce:
         return boxes(outputs)
 
     def commit_writes(self) -> None:
-        for box, handle in self._writes or ():
-            current_frame().scope.write(box, handle)
+        for write in self._writes or ():
+            current_frame().scope.write(*write)
 
 
 def _select_by_tangents(
@@ -105,13 +109,13 @@ def hvp(
     """
     selected, seeds = _select_by_tangents("hvp", f, args, tangents)
 
-    @_SideEffectsOnce
-    def gradient(*tensors: Tensor) -> list[Tensor]:
+    def run(*tensors: Tensor) -> list[Tensor]:
         pullback = Pullback(lambda *xs: [as_loss(selected.call(f, xs), name_of(f))], tensors)
         return instantiate_zeros(
             pullback([Masked(to_tensor(1, dtype=pullback.outputs[0].dtype))]), tensors
         )
 
+    gradient = _SideEffectsOnce(run, selected.watch(f))
     try:
         found = push_forward(gradient, selected.tensors, seeds)[1]
     except MissingRuleError:
@@ -212,12 +216,12 @@ def _jacobian(f: Callable[P, object], argnums: Argnums, mode: _Mode) -> Callable
         _check_real(selected.tensors, selected.paths())
         flat = FlattenedFunction(f, selected)
 
-        @_SideEffectsOnce
-        def floating(*tensors: Tensor) -> list[Tensor]:
+        def run(*tensors: Tensor) -> list[Tensor]:
             outputs = flat(*tensors)
             _check_real(outputs, tree.paths(flat.structure, f"{name_of(f)}'s result"))
             return outputs
 
+        floating = _SideEffectsOnce(run, selected.watch(f))
         blocks = _jacobian_blocks(floating, selected.tensors, mode)
         floating.commit_writes()
         rows = [selected.unflatten(boxes([block.handle for block in row])) for row in blocks]

@@ -1,7 +1,7 @@
 """The diagonals and triangles of matrices."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from unified.core.spec import as_shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.ops.basic.creation import arange, to_tensor
-from unified.ops.basic.shaping import as_integer, as_view, moveaxis, reshape
+from unified.ops.basic.shaping import as_integer, moveaxis, reshape
+from unified.ops.basic.viewing import as_view
 from unified.ops.math.logic import where
 
 
@@ -35,15 +36,13 @@ def diagonal(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) 
     """
     offset = as_integer(offset, "a diagonal's offset")
 
-    def take(parent: Any) -> Any:
-        if isinstance(parent, np.ndarray):
-            return parent.diagonal(offset, axis1, axis2)
+    def take(parent: Tensor) -> Tensor:
         matrices = moveaxis(parent, (axis1, axis2), (-2, -1))
         *leading, rows, columns = matrices.shape
         flat = reshape(matrices, (*leading, rows * columns))
         return flat[..., slice(*_flat_diagonal(rows, columns, offset))].copy()
 
-    return as_view(take(as_tensor(x)), x, take, None)
+    return as_view(take(as_tensor(x)), x, take, None, lambda a: a.diagonal(offset, axis1, axis2))
 
 
 def diag(x: TensorLike, /, k: int = 0) -> Tensor:

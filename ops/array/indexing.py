@@ -6,19 +6,22 @@ from typing import Any, SupportsIndex, TypeAlias, TypeGuard, cast
 import numpy as np
 from attrs import mutable
 
+from unified.core.context import current_frame
 from unified.core.dims import Size, same, symbols_in
 from unified.core.dtypes import bool_, int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError, TracingError
-from unified.core.handles import Array
+from unified.core.handles import Array, ArrayHandle
 from unified.core.shapes import Key, broadcast_shapes, broadcasts_to, normalize_axis, sliced_shape
 from unified.core.spec import Shape, as_size, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, holds_tensors
 from unified.core.tensor.inputs import to_array
+from unified.core.writes import Region, stamp
 from unified.graph.sizes import require_equal
 from unified.ops.array.slice_gather import numpy_key
 from unified.ops.basic.creation import arange, full, to_tensor
-from unified.ops.basic.shaping import as_view, inverse_order, moveaxis, ravel, reshape
+from unified.ops.basic.shaping import inverse_order, moveaxis, ravel, reshape
+from unified.ops.basic.viewing import as_view
 from unified.ops.math.logic import where
 
 _WHOLE_AXIS = (None, None, None)
@@ -172,13 +175,51 @@ def _transpose(x: Tensor, order: tuple[int, ...]) -> Tensor:
     return x if order == tuple(range(x.ndim)) else apply("Transpose", x, axes=order)
 
 
-def _take_from_array(x: Array, index: _Index) -> Array:
-    """What NumPy would share with `x`, which a view needs to know."""
-    sliced = x[(*numpy_key(index.key), ...)]
-    # A traced position may be into an empty axis; that is an error only once it runs.
-    others = [size for axis, size in enumerate(sliced.shape) if axis not in index.positions]
-    first = (0 if axis in index.positions else slice(None) for axis in range(sliced.ndim))
-    return sliced[(*first, ...)] if sliced.size else np.empty(others, x.dtype)
+def _known(positions: Tensor) -> Array | None:
+    """Their values, if those are at hand."""
+    handle = positions._handle if current_frame().scope.owns(positions) else None
+    return handle.numpy() if type(handle) is ArrayHandle else None
+
+
+def _cover(x: Array, index: _Index) -> Array:
+    """The elements of a NumPy array among which the positions choose."""
+    return x[(*numpy_key(index.key), ...)]
+
+
+def _locate(x: Array, index: _Index, positions: dict[int, Array | None]) -> Array:
+    """The view that NumPy would make of `x`. A position that is not known counts as 0."""
+    sliced = _cover(x, index)
+    if not positions:
+        return sliced
+    if not sliced.size:  # A traced position into an empty axis is an error only once it runs.
+        return np.empty([n for i, n in enumerate(sliced.shape) if i not in positions], x.dtype)
+    axes = range(sliced.ndim)
+    return sliced[(*(int(positions[i] or 0) if i in positions else slice(None) for i in axes), ...)]
+
+
+def _numpy_index(index: object) -> tuple[Any, ...]:
+    """An index for a NumPy array that picks the same elements, or more where this one is traced."""
+    items: list[Any] = []
+    for item in index if isinstance(index, tuple) else (index,):
+        if isinstance(entry := _parse_entry(item), Tensor):
+            values = _known(entry)
+            items += [slice(None)] * _axes_used(entry) if values is None else [values]
+        else:
+            items.append(slice(*entry) if isinstance(entry, tuple) else entry)
+    return tuple(items)
+
+
+def region_of(index: object) -> Region:
+    """The elements that a write to `x[index]` may reach."""
+    picks = _numpy_index(index)
+
+    def mark(times: Array, time: int) -> None:
+        try:
+            times[picks] = stamp(times, time)
+        except (IndexError, TracingError):  # The call will raise, or a bound is an unknown size.
+            times[...] = stamp(times, time)
+
+    return mark
 
 
 def _take(x: Tensor, index: _Index) -> Tensor:
@@ -226,19 +267,21 @@ def _has_ellipsis(index: object) -> bool:
 def get_item(x: Tensor, index: object) -> Tensor:
     """`x[index]`."""
     parsed = _parse(index, x.shape)
-    result = _take(x, parsed)
+    result = _take(x._without_view(), parsed)
     # A scalar tensor as an index stands for a Python integer, as when it is a traced loop counter.
     if (result.shape or _has_ellipsis(index)) and not (parsed.positions and parsed.picked_shape):
-        as_view(
+        known = {axis: _known(position) for axis, position in parsed.positions.items()}
+        is_traced = any(position is None for position in known.values())
+        return as_view(
             result,
             x,
-            lambda parent: (
-                _take_from_array(parent, parsed)
-                if isinstance(parent, np.ndarray)
-                else _take(parent, parsed)
-            ),
+            lambda parent: _take(parent, parsed),
             lambda parent, new: _put(parent, parsed, new),
+            lambda array: _locate(array, parsed, known),
+            cover=(lambda array: _cover(array, parsed)) if is_traced else None,
         )
+    if x._view is not None:
+        x._warn_if_stale(lambda: _numpy_index(index))
     return result
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex, cast
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from unified.core import dims
@@ -44,7 +45,9 @@ def to_tensor(
     elif type(obj) is Dim:
         obj = as_tensor(obj)
     elif not isinstance(obj, Tensor):
-        return Tensor(ArrayHandle(to_array(obj, dtype, copy=copy is not False)))
+        array = to_array(obj, dtype, copy=copy is not False)
+        # The base of such a view is no array, by which a copy can tell that the memory is shared.
+        return Tensor(ArrayHandle(as_strided(array) if copy is False else array))
     return astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy))
 
 

@@ -21,11 +21,12 @@ from unified.core.dtypes import (
     uint64,
 )
 from unified.core.errors import DTypeError, NumericsError, ShapeError
-from unified.core.handles import Array
+from unified.core.handles import Array, is_permuted
 from unified.core.opdef import Kind, define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many, as_tensor
+from unified.core.tensor.inputs import ALIGNMENT
 
 T = TypeVar("T")
 
@@ -92,11 +93,23 @@ def _check_cast(source: DType, dtype: DType) -> None:
         raise DTypeError(f"casting {source} to {dtype} would drop the imaginary part")
 
 
+def _needs_own_memory(x: Array) -> bool:
+    """Whether a copy of a value has to be a real one. Otherwise it can share, as values are fixed.
+
+    That is so if someone else can change the memory, if a much larger array would be kept alive,
+    or if the axes are permuted, which those of NumPy's `.copy()` are not.
+    """
+    owner = x.base if isinstance(x.base, np.ndarray) else x
+    return owner.base is not None or owner.nbytes > 2 * x.nbytes + ALIGNMENT or is_permuted(x)
+
+
 def _cast(x: ArrayLike, dtype: DTypeLike, weak: bool) -> ArrayLike:
     x, dtype = np.asarray(x), as_dtype(dtype)
     _check_cast(x.dtype, dtype)
     truncates = x.dtype.kind == "f" and dtype.kind in "iu"
     result = _float_to_integer(x, dtype) if truncates else x.astype(dtype, copy=False)
+    if result is x and _needs_own_memory(x):
+        result = x.copy()
     return result.item() if weak else result
 
 

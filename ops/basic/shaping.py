@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsIndex, cast
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -25,9 +25,10 @@ from unified.core.shapes import broadcast_axes, broadcasts_to, normalize_axes, n
 from unified.core.spec import Shape, ShapeLike, TensorSpec, as_shape, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
-from unified.core.tensor.views import View, overlap
+from unified.core.tensor.views import NotSharedError
 from unified.graph.sizes import require_equal
 from unified.ops.basic.identity import astype
+from unified.ops.basic.viewing import as_view
 
 
 def define_movement(
@@ -35,19 +36,6 @@ def define_movement(
 ) -> None:
     """Register an op that only moves and adds up elements."""
     define(name, kernel, infer, kind=Kind.MOVEMENT, linear=True, **traits)
-
-
-def as_view(
-    result: Tensor,
-    parent: TensorLike,
-    take: Callable[[Any], Any],
-    put: Callable[[Tensor, Tensor], Tensor] | None,
-) -> Tensor:
-    """`result`, marked so that writes to it reach `parent`. See `View`."""
-    if isinstance(parent, Tensor) and not parent._is_scalar:
-        result._view = View(parent, take, put, parent._version, reshapes=put is _reshape_to_parent)
-        result._is_array = True
-    return result
 
 
 def as_integer(value: SupportsIndex, role: str) -> int:
@@ -105,28 +93,42 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
     new_shape = as_shape(sizes)
     result = apply("Reshape", tensor, shape=new_shape)
     if not copy:
-        as_view(result, x, lambda parent: parent.reshape(new_shape), _reshape_to_parent)
-    if copy is False and result._view and result.size and not overlap(result, tensor):
+        _as_reshaped_view(result, x, flattens=False)
+    if copy is False and result._view and result.size and not result._shared_view():
         raise ArgumentError(
             f"reshaping this view of shape {tensor.shape} into {new_shape} needs a copy, "
             "but copy=False"
         )
-    return result
+    return astype(result, result.dtype) if copy else result
 
 
-def _reshape_to_parent(parent: Tensor, new: Tensor) -> Tensor:
-    return apply("Reshape", new, shape=parent.shape)
+def _as_reshaped_view(result: Tensor, x: TensorLike, *, flattens: bool) -> Tensor:
+    shape = result.shape
+
+    def locate(array: Array) -> Array:
+        # NumPy's `ravel` copies whatever has gaps, and its `reshape` only if it has to.
+        if flattens and not array.flags.c_contiguous:
+            raise NotSharedError
+        sizes = tuple(map(operator.index, shape))
+        try:
+            return array.reshape(sizes, copy=False)
+        except ValueError:
+            raise NotSharedError from None
+
+    return as_view(
+        result,
+        x,
+        lambda parent: apply("Reshape", parent, shape=shape),
+        lambda parent, new: apply("Reshape", new, shape=parent.shape),
+        locate,
+        reshapes=True,
+    )
 
 
 def ravel(x: TensorLike, /) -> Tensor:
     """The elements as a vector, row by row."""
     tensor = as_tensor(x)
-    return as_view(
-        apply("Reshape", tensor, shape=(tensor.size,)),
-        x,
-        lambda parent: ravel(parent) if isinstance(parent, Tensor) else parent.ravel(),
-        _reshape_to_parent,
-    )
+    return _as_reshaped_view(apply("Reshape", tensor, shape=(tensor.size,)), x, flattens=True)
 
 
 def expand_dims(x: TensorLike, /, axis: int | Sequence[int] = 0) -> Tensor:
@@ -173,10 +175,9 @@ def permute_dims(x: TensorLike, /, axes: Sequence[int]) -> Tensor:
     return as_view(
         apply("Transpose", tensor, axes=order),
         x,
-        lambda parent: (permute_dims if isinstance(parent, Tensor) else np.transpose)(
-            parent, order
-        ),
+        lambda parent: apply("Transpose", parent, axes=order),
         lambda _, new: apply("Transpose", new, axes=inverse_order(order)),
+        lambda array: array.transpose(order),
     )
 
 
@@ -231,8 +232,9 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     return as_view(
         apply("BroadcastTo", x, shape=target),
         x,
-        lambda p: np.broadcast_to(p, cast("tuple[int, ...]", target)),
+        lambda parent: apply("BroadcastTo", parent, shape=target),
         None,
+        lambda array: np.broadcast_to(array, tuple(map(operator.index, target))),
     )
 
 

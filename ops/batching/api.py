@@ -7,8 +7,8 @@ from unified.core import tree
 from unified.core.dims import Size
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError
 from unified.core.tensor import Tensor
-from unified.core.tensor.callbacks import reboxed, transformed
-from unified.core.tensor.dispatch import TensorLike, as_tensor, boxes
+from unified.core.tensor.callbacks import reboxed, transformed, warning_of_writes
+from unified.core.tensor.dispatch import TensorLike, as_tensor, boxes, mark_scalars
 from unified.graph.capture import result_handles
 from unified.graph.sizes import require_equal
 from unified.ops.basic.shaping import moveaxis
@@ -16,6 +16,11 @@ from unified.ops.batching.context import Lanes, call_batched
 from unified.ops.streams.state import State
 
 P = ParamSpec("P")
+
+_LOST_WRITE = (
+    "a mapped function writes to an argument that is not mapped, which changes a copy of it, once "
+    "for all the lanes. Write to a .copy(), or write x = x + y in place of x += y"
+)
 
 
 def _axis_of_each_leaf(axes: tree.Tree, structure: tree.Structure, name: str) -> list[int | None]:
@@ -95,9 +100,16 @@ def vmap(
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             nonlocal result_structure
-            given = dict(zip(inputs, tensors, strict=True))
-            arguments = [given[i] if i in given else reboxed(x) for i, x in enumerate(leaves)]
-            result = f(*tree.unflatten(structure, arguments), **reboxed(kwargs))
+            # A slice without axes is a scalar, as it is when NumPy iterates.
+            given = dict(zip(inputs, mark_scalars([*tensors], [True] * len(tensors)), strict=True))
+            each = [given[i] if i in given else reboxed(x) for i, x in enumerate(leaves)]
+            arguments, keywords = tree.unflatten(structure, each), reboxed(kwargs)
+            slices = {id(x) for x in tensors}
+            whole = [x for x in arguments if slices.isdisjoint(map(id, tree.leaves(x)))]
+            shared = [x for x in each if id(x) not in slices]
+            copies = [whole, shared] if keywords is kwargs else [whole, shared, keywords]
+            with warning_of_writes(copies, _LOST_WRITE):
+                result = f(*arguments, **keywords)
             handles, result_structure = result_handles(result)
             return boxes(handles)
 

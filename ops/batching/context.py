@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar
 from attrs import frozen
 
 from unified.core import tree
-from unified.core.context import AbstractOperation, Frame, in_scope
+from unified.core.context import AbstractOperation, Frame, entered_frames, in_scope
 from unified.core.devices import DeviceLike
 from unified.core.dims import Size, is_unknown, same
 from unified.core.errors import ArgumentError, LeakError, TracingError, UnifiedError
@@ -18,6 +18,7 @@ from unified.core.spec import Shape, spec_of
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, apply_many, boxes, execute
 from unified.core.wrapping import WrappingContext
+from unified.core.writes import WHOLE, Change
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.identity import weaken
 from unified.ops.control.loops import scan
@@ -111,6 +112,15 @@ class BatchedHandle(AbstractTensorHandle):
         device: DeviceLike = self.all_lanes.device
         return device
 
+    @property
+    def _is_permuted(self) -> bool:
+        return len(self.shape) > 1 and self.all_lanes._is_permuted
+
+    @property
+    def _has_ended(self) -> bool:
+        contexts = (context for frame in entered_frames() for context in frame.wrappers)
+        return not any(getattr(context, "_level", None) is self.level for context in contexts)
+
     def numpy(self) -> Array:
         """Raises: there is no single value."""
         raise TracingError(
@@ -179,21 +189,21 @@ class _LaneScope(Scope):
         with self._outer:
             return self._level.wrap(Lanes(inner_lanes(self._level.size)))
 
-    def write(self, box: Box, handle: Handle) -> None:
+    def write(self, box: Box, handle: Handle, change: Change = WHOLE) -> None:
         if self._level.holds(handle) and not self.owns(box) and not isinstance(box, State):
             raise ArgumentError(
                 f"cannot assign a value that differs between the lanes of a vmap to a "
                 f"{spec_of(handle)} tensor from outside it; return the value instead"
             )
-        super().write(box, handle)
+        super().write(box, handle, change)
 
     def commit(self) -> None:
         # A generator goes on from the furthest that any lane took it; with no lanes, it stays.
-        for box, handle in self.writes():
+        for box, handle, change in self.writes():
             if is_unknown(self._level.size) and isinstance(box, State):
                 self._outer.scope.write(box, self._furthest_if_any(box, handle))
             elif not (same(self._level.size, 0) and self._independent and isinstance(box, State)):
-                self._outer.scope.write(box, self._furthest(handle))
+                self._outer.scope.write(box, self._furthest(handle), change)
 
     def _furthest_if_any(self, state: State, handle: Handle) -> Handle:
         with self._outer:

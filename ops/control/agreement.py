@@ -11,7 +11,7 @@ from unified.core.dims import differ
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import promote, spec_of
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply
+from unified.core.tensor.dispatch import apply, as_result
 from unified.graph.function import are_worked_alike
 
 #: `reconcile(mine, other)` gives `mine` in a form that `other` can take too. It looks only at the
@@ -57,7 +57,9 @@ class StrictReconciler:
         for i, (leaf, like) in enumerate(zip(leaves, others, strict=True)):
             if not isinstance(leaf, Tensor) or (converted := _cast_to_match(leaf, like)) is None:
                 raise self._error(tree.paths(structure, self.name)[i], leaf, like)
-            leaves[i] = converted
+            # What is a scalar on one side is one on both, so that `+=` means one thing for it.
+            is_number = like._is_scalar and not like._handle.weak
+            leaves[i] = as_result(converted) if is_number else converted
         return tree.unflatten(structure, leaves)
 
     def _error(self, path: str, leaf: object, like: Tensor) -> Exception:

@@ -8,16 +8,18 @@ from unified.core.errors import check_callable
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply_many
 from unified.ops.control.agreement import Reconcile, StrictReconciler, have_same_specs
+from unified.ops.control.python_state import PythonState
 from unified.ops.control.staging import (
     Body,
     NestedContext,
     Tensors,
     as_predicate,
+    captured_operands,
     fresh,
     known_truth,
     write_back,
 )
-from unified.ops.streams.state import State
+from unified.state.survey import classes_in
 
 T = TypeVar("T")
 
@@ -41,16 +43,18 @@ def run_cond(
     captured = (true.captured | false.captured).values()
     written = (true.written | false.written).values()
     graphs = [x.graph(x.before(captured), [*x.results, *x.after(written)]) for x in (true, false)]
-    outputs = apply_many("Cond", predicate, *captured, if_true=graphs[0], if_false=graphs[1])
-    write_back(written, outputs[len(true.results) :])
+    outputs = apply_many(
+        "Cond", predicate, *captured_operands(captured), if_true=graphs[0], if_false=graphs[1]
+    )
+    write_back(written, outputs[len(true.results) :], true, false)
     result: T = true.shaped(outputs)
     return result
 
 
-def _copy_operands(operands: tree.Tree) -> tree.Tree:
-    """New boxes for the operands, but for a generator's state, which has to advance."""
-    copies = fresh(operands, "operands")
-    return tree.map(lambda x, copy: x if isinstance(x, State) else copy, operands, copies)
+def _as_operands(operands: tree.Tree) -> tree.Tree:
+    """All as tensors. One that is a tensor already stays itself, so that a write to it is kept."""
+    others = fresh(tree.map(lambda x: 0 if isinstance(x, Tensor) else x, operands), "operands")
+    return tree.map(lambda x, other: x if isinstance(x, Tensor) else other, operands, others)
 
 
 @overload
@@ -79,10 +83,18 @@ def cond(
     must give the same containers, shapes and dtypes.
     """
     check_callable("cond", if_true=if_true, if_false=if_false)
-    given = _copy_operands(operands)
-
-    def run(function: Callable[..., tree.Tree]) -> tree.Tree:
-        return fresh(function(*_copy_operands(given)))
-
+    operands = _as_operands(operands)
     predicate = as_predicate(pred, "the predicate of cond")
-    return run_cond(predicate, lambda: run(if_true), lambda: run(if_false), _SAME_RESULTS)
+    state = PythonState("a branch of cond", "maybe", if_true, if_false, *classes_in(operands))
+
+    def reconcile(mine: tree.Tree, other: tree.Tree) -> tree.Tree:
+        return _SAME_RESULTS(mine[0], other[0]), state.reconcile(mine[1], other[1])
+
+    def attempt(values: list[tree.Tree]) -> tree.Tree:
+        def run(function: Callable[..., tree.Tree]) -> tree.Tree:
+            given = tree.map(lambda x: x, operands)  # Containers of its own, for each branch.
+            return state.call(lambda: fresh(function(*given)), fresh(values))
+
+        return run_cond(predicate, lambda: run(if_true), lambda: run(if_false), reconcile)
+
+    return state.settle(attempt)

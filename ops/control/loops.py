@@ -4,30 +4,37 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import SupportsIndex, TypeAlias, TypeVar, overload
 
 from unified.core import dims, tree
-from unified.core.dims import Dim, Size, differ
+from unified.core.context import current_frame
+from unified.core.dims import Dim, Size, differ, same
 from unified.core.errors import ArgumentError, ShapeError, check_callable
 from unified.core.spec import TensorSpec, as_size
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply_many
 from unified.ops.basic.shaping import stack
 from unified.ops.control.agreement import Reconcile, StrictReconciler, have_same_specs
+from unified.ops.control.python_state import PythonState
 from unified.ops.control.staging import (
     Body,
     NestedContext,
     Tensors,
     as_predicate,
+    captured_operands,
+    check_views_for_next_step,
     fresh,
     known_truth,
     placeholder,
     stages_control_flow,
     write_back,
 )
+from unified.state.survey import classes_in
 
 Carry = TypeVar("Carry")
 Total = TypeVar("Total")
 
 #: From the carry and other arguments, the next carry and the step's other output.
 Step: TypeAlias = Callable[..., tuple[tree.Tree, tree.Tree]]
+#: Of a `while_loop`: its condition, its carry, and the values of the places that it rebinds.
+_WhileState: TypeAlias = tuple[Tensor, tree.Tree, list[tree.Tree]]
 
 _SAME_CARRY = StrictReconciler(
     "carry", "a loop's {path} starts as {other}, but one step makes it {mine}"
@@ -36,6 +43,14 @@ _SAME_OUTPUTS = StrictReconciler(
     "output", "a scan's {path} is {mine} in one step, but {other} in another"
 )
 _MOST_ROWS_SLICED_DIRECTLY = 32
+
+
+def _writes_to_a_later_scalar(body: Body, init: tree.Tree) -> bool:
+    """Whether a step changes in place an array without axes, which is a scalar in later steps."""
+    pairs = enumerate(zip(tree.leaves(init), tree.leaves(body.result[0]), strict=True))
+    return any(
+        y._is_scalar and not x._is_scalar and body.writes_to_argument(i) for i, (x, y) in pairs
+    )
 
 
 def _trace_with_stable_carry(
@@ -49,7 +64,7 @@ def _trace_with_stable_carry(
 
     while True:
         body = Body(reconciled_step, [init, *others], NestedContext(name))
-        if have_same_specs(body.result[0], init):
+        if have_same_specs(body.result[0], init) and not _writes_to_a_later_scalar(body, init):
             return init, body
         init = reconcile(init, body.result[0])
 
@@ -76,8 +91,11 @@ def run_while(step: Callable[[Carry], Carry], state: Carry, reconcile: Reconcile
     graph = body.graph(
         [*body.arguments, *body.before([*written, *read])], [*body.results, *body.after(written)]
     )
-    outputs = apply_many("While", *tree.leaves(state), *written, *read, body=graph)
-    write_back(written, outputs[len(body.results) :])
+    outputs = apply_many(
+        "While", *tree.leaves(state), *captured_operands([*written, *read]), body=graph
+    )
+    write_back(written, outputs[len(body.results) :], body)
+    check_views_for_next_step(body)
     last: Carry = body.shaped(outputs)[0]
     return last
 
@@ -163,9 +181,9 @@ def run_scan(
     outputs = apply_many(
         "Scan",
         *tree.leaves(init),
-        *written,
+        *captured_operands(written),
         *tree.leaves(xs),
-        *read,
+        *captured_operands(read),
         body=body.graph(
             [*carried, *body.arguments[count:], *body.before(read)],
             [*body.results[:count], *body.after(written), *stacked, *history],
@@ -175,7 +193,9 @@ def run_scan(
         length=length,
         reverse=reverse,
     )
-    write_back(written, outputs[count : len(carried)])
+    write_back(written, outputs[count : len(carried)], body)
+    if not same(length, 1):
+        check_views_for_next_step(body)
     result: tuple[tree.Tree, tree.Tree] = body.shaped([*outputs[:count], *outputs[len(carried) :]])
     return result
 
@@ -198,18 +218,30 @@ def while_loop(
     """
     check_callable("while_loop", cond=cond, body=body)
 
-    def with_condition(carry: tree.Tree) -> tuple[Tensor, tree.Tree]:
-        return as_predicate(cond(fresh(carry)), "the condition of while_loop"), carry
+    python = PythonState("a step of while_loop", "repeatedly", body, cond, *classes_in(init))
 
-    def step(state: tuple[Tensor, tree.Tree]) -> tuple[Tensor, tree.Tree]:
-        return with_condition(_SAME_CARRY(fresh(body(fresh(state[1])), "carry"), state[1]))
+    def with_condition(carry: tree.Tree, values: list[tree.Tree]) -> _WhileState:
+        truth, values = python.call(lambda: cond(fresh(carry)), values)
+        return as_predicate(truth, "the condition of while_loop"), carry, values
 
-    def reconcile(
-        mine: tuple[Tensor, tree.Tree], other: tuple[Tensor, tree.Tree]
-    ) -> tuple[Tensor, tree.Tree]:
-        return mine[0], _SAME_CARRY(mine[1], other[1])
+    # The last step that Python has run itself, from which another attempt goes on.
+    base, reached = current_frame().base, with_condition(fresh(init, "init"), [])[:2]
 
-    return run_while(step, with_condition(fresh(init, "init")), reconcile)[1]
+    def step(state: _WhileState) -> _WhileState:
+        nonlocal reached
+        carry, values = python.call(lambda: fresh(body(fresh(state[1])), "carry"), fresh(state[2]))
+        following = with_condition(_SAME_CARRY(carry, state[1]), values)
+        if current_frame().base is base:
+            reached = following[:2]
+        return following
+
+    def reconcile(mine: _WhileState, other: _WhileState) -> _WhileState:
+        return mine[0], _SAME_CARRY(mine[1], other[1]), python.reconcile(mine[2], other[2])
+
+    def attempt(values: list[tree.Tree]) -> tuple[tree.Tree, list[tree.Tree]]:
+        return run_while(step, (*reached, values), reconcile)[1:]
+
+    return python.settle(attempt)
 
 
 def _length_of(xs: tree.Tree, length: SupportsIndex | None) -> Size:
@@ -273,15 +305,25 @@ def scan(
     """
     check_callable("scan", step=step)
 
+    python = PythonState("a step of scan", "repeatedly", step, *classes_in((init, xs)))
+
     def checked_step(carry: tree.Tree, x: tree.Tree) -> tuple[tree.Tree, tree.Tree]:
-        result = step(carry, x)
+        result, values = python.call(lambda: step(carry[0], x), carry[1])
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ArgumentError(
                 "the step of a scan should return (carry, output); output may be None"
             )
-        return fresh(result[0], "carry"), fresh(result[1], "output")
+        return (fresh(result[0], "carry"), values), fresh(result[1], "output")
 
-    xs = fresh(xs, "xs")
-    return run_scan(
-        checked_step, fresh(init, "init"), xs, _length_of(xs, length), bool(reverse), _SAME_CARRY
-    )
+    def reconcile(mine: tree.Tree, other: tree.Tree) -> tree.Tree:
+        return _SAME_CARRY(mine[0], other[0]), python.reconcile(mine[1], other[1])
+
+    def attempt(values: list[tree.Tree]) -> tuple[tuple[tree.Tree, tree.Tree], list[tree.Tree]]:
+        (last, values), ys = run_scan(
+            checked_step, (start, values), rows, count, bool(reverse), reconcile
+        )
+        return (last, ys), values
+
+    rows, start = fresh(xs, "xs"), fresh(init, "init")
+    count = _length_of(rows, length)
+    return python.settle(attempt)

@@ -1,5 +1,8 @@
 """Tracing a callback into a graph that reads nothing but its parameters."""
 
+import functools
+import itertools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -9,9 +12,18 @@ from unified.core.dims import differ
 from unified.core.dtypes import bool_
 from unified.core.errors import DTypeError, ShapeError, TracingError
 from unified.core.handles import ArrayHandle, Token
+from unified.core.scope import watch_writes
 from unified.core.spec import HasSpec, spec_of
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes
+from unified.core.tensor.dispatch import (
+    TensorLike,
+    apply,
+    as_tensor,
+    boxes,
+    is_scalar,
+    mark_scalars,
+)
+from unified.core.tensor.views import warn_of_stale_view
 from unified.core.wrapping import entering, subgraph_contexts
 from unified.graph.capture import result_handles, trace
 from unified.graph.context import GraphContext
@@ -25,12 +37,15 @@ Tensors = TypeVar("Tensors", bound=Tensor | tuple[Tensor, ...] | list[Tensor] | 
 def fresh(value: tree.Tree, root: str = "result") -> tree.Tree:
     """A container of tensors, arrays and numbers, with each in a new box. Errors call it `root`."""
     handles, structure = result_handles(value, root)
-    return tree.unflatten(structure, boxes(handles))
+    copies = boxes(handles)
+    if not all(handle.shape for handle in handles):
+        mark_scalars(copies, map(is_scalar, tree.leaves(value)))
+    return tree.unflatten(structure, copies)
 
 
 def placeholder(like: HasSpec) -> Tensor:
-    """A tensor that has a spec but no value."""
-    return Tensor(Token(like))
+    """A tensor that has a spec but no value. Without axes it is a scalar, as a row would be."""
+    return mark_scalars([Tensor(Token(like))], [True])[0]
 
 
 def as_predicate(value: TensorLike | None, name: str) -> Tensor:
@@ -83,9 +98,10 @@ class Body:
 
         def flat(*tensors: Tensor) -> tree.Tree:
             # New boxes, so that a write to an argument counts for nothing outside.
-            arguments = tree.unflatten(structure, boxes([x.handle for x in tensors]))
+            copies = mark_scalars(boxes([x.handle for x in tensors]), map(is_scalar, leaves))
+            self._logs = list(map(watch_writes, copies))
             with entering(around):
-                return function(*arguments)
+                return function(*tree.unflatten(structure, copies))
 
         self.trace = trace(flat, [x._handle for x in leaves], context.name, context)
         graph, count = self.trace.graph, self.trace.result_count
@@ -94,6 +110,10 @@ class Body:
         self.captured = {id(box): box for box in self.trace.captured}
         written = [self.trace.captured[place - len(leaves)] for place in self.trace.written]
         self.written = {id(box): box for box in written}
+        self.changes = {
+            id(box): self.trace.changes[x]
+            for box, x in zip(written, self.trace.written, strict=True)
+        }
         self._before = dict(zip(self.captured, graph.parameters[len(leaves) :], strict=True))
         self._after = dict(zip(self.written, graph.outputs[count:], strict=True))
 
@@ -103,8 +123,14 @@ class Body:
         return self.shaped([placeholder(value.spec) for value in self.results])
 
     def shaped(self, tensors: Iterable[Tensor]) -> tree.Tree:
-        """The first of these tensors, in the containers of its result."""
-        return tree.unflatten(self.trace.structure, tensors)
+        """The first of these new tensors, in the containers of its result."""
+        results = list(itertools.islice(tensors, len(self.results)))
+        mark_scalars(results, self.trace.scalar_results)
+        return tree.unflatten(self.trace.structure, results)
+
+    def writes_to_argument(self, position: int) -> bool:
+        """Whether it changes a leaf of its arguments in place."""
+        return self._logs[position].latest > 0
 
     def before(self, outer: Iterable[Tensor]) -> list[Value]:
         """The parameter for each of these outer tensors, whether or not it reads them."""
@@ -119,7 +145,20 @@ class Body:
         return Graph(self.trace.graph.name, parameters, self.trace.graph.nodes, outputs)
 
 
-def write_back(outer: Iterable[Tensor], values: Sequence[Tensor]) -> None:
-    """Give outer tensors the values that a subgraph left in them."""
+def captured_operands(outer: Iterable[Tensor]) -> list[Tensor]:
+    """Captured tensors, for an op. Tracing has already warned of each stale view that is read."""
+    return [box._without_view() for box in outer]
+
+
+def write_back(outer: Iterable[Tensor], values: Sequence[Tensor], *bodies: Body) -> None:
+    """Give outer tensors the values that one of these subgraphs left in them."""
     for box, value in zip(outer, values, strict=True):
-        box._store(value)
+        changes = [body.changes[id(box)] for body in bodies if id(box) in body.changes]
+        box._store(value, functools.reduce(operator.or_, changes))
+
+
+def check_views_for_next_step(body: Body) -> None:
+    """After a loop, warn if a step leaves a view stale that the next one reads."""
+    for position, box in enumerate(body.trace.captured, len(body.arguments)):
+        if box._is_stale(current_frame().scope) and position in body.trace.read:
+            warn_of_stale_view()

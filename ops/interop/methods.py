@@ -3,7 +3,7 @@
 from types import ModuleType
 
 from unified.core.tensor.tensor import library
-from unified.ops.array.indexing import get_item, with_item
+from unified.ops.array.indexing import get_item, region_of, with_item
 from unified.ops.basic.identity import weaken
 from unified.ops.interop.dlpack import to_dlpack
 from unified.ops.interop.numpy_dispatch import call_function, call_ufunc
@@ -14,4 +14,4 @@ def connect(namespace: ModuleType) -> None:
     library.namespace, library.functions = namespace, vars(namespace)
     library.get_item, library.with_item, library.weaken = get_item, with_item, weaken
     library.call_function, library.call_ufunc = call_function, call_ufunc
-    library.to_dlpack = to_dlpack
+    library.region_of, library.to_dlpack = region_of, to_dlpack

@@ -13,13 +13,15 @@ from numpy.typing import DTypeLike
 from unified.core import dims
 from unified.core.dims import Size, is_unknown, same
 from unified.core.errors import ArgumentError, ShapeError
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.graph.sizes import require_equal
 from unified.ops.array.diagonals import diagonal
 from unified.ops.array.indexing import with_item
 from unified.ops.basic.creation import to_tensor
-from unified.ops.basic.shaping import as_view, permute_dims, ravel, reshape, squeeze
+from unified.ops.basic.shaping import permute_dims, ravel, reshape, squeeze
+from unified.ops.basic.viewing import as_view
 from unified.ops.linalg.matmul import matmul
 from unified.ops.reductions import reduce
 
@@ -184,14 +186,15 @@ def _next_pair(
 def _as_view_of(x: Tensor, subscripts: str, result: Tensor) -> Tensor:
     """`result`, which only rearranges elements of `x`, marked so that writes to it reach them."""
 
-    def take(parent: Any) -> Any:
-        return (np.einsum if isinstance(parent, np.ndarray) else einsum)(subscripts, parent)
+    def locate(array: Array) -> Array:
+        view: Array = np.einsum(subscripts, array)
+        return view
 
     def put(parent: Tensor, new: Tensor) -> Tensor:
-        places = take(np.arange(cast(int, parent.size)).reshape(parent.shape))
+        places = locate(np.arange(cast(int, parent.size)).reshape(parent.shape))
         return reshape(with_item(ravel(parent), places, new), parent.shape)
 
-    return as_view(result, x, take, put)
+    return as_view(result, x, lambda parent: einsum(subscripts, parent), put, locate)
 
 
 def einsum(

@@ -1,7 +1,6 @@
 """Between complex numbers and their parts."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +12,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.elementwise import define_elementwise, define_ufunc
-from unified.ops.basic.shaping import as_view
+from unified.ops.basic.viewing import as_view
 
 
 def _part_dtypes(z: TensorSpec) -> Sequence[DType]:
@@ -49,10 +48,13 @@ def from_parts(real: TensorLike, imag: TensorLike) -> Tensor:
 
 
 def _part(op_type: str, z: Tensor, put: Callable[[Tensor, Tensor], Tensor] | None) -> Tensor:
-    def take(parent: Any) -> Any:
-        return parent if isinstance(parent, np.ndarray) else apply(op_type, parent)
+    def take(parent: Tensor) -> Tensor:
+        return apply(op_type, parent)
 
-    return as_view(take(z), z, take, put)
+    def locate(array: Array) -> Array:
+        return array.imag if op_type == "Imag" and array.dtype.kind == "c" else array.real
+
+    return as_view(take(z), z, take, put, locate)
 
 
 def real(x: TensorLike, /) -> Tensor:

@@ -14,7 +14,7 @@ import pytest
 from helpers import assert_close, assert_equal, f32, f64, run, run_python
 
 import unified as un
-from unified.function import api
+from unified.function.entries import MOST_SIGNATURES
 
 Pair = collections.namedtuple("Pair", "left right")
 GLOBAL_SCALE = 2
@@ -72,10 +72,10 @@ def test_static_arguments_are_checked():
 def test_the_cache_is_bounded_and_retracing_warns():
     f = un.function(lambda x, n: x * n, implementation="graph")
     with pytest.warns(un.errors.RetracingWarning, match="n was 6 and is now 7") as caught:
-        [f(1.0, n) for n in range(api.MOST_SIGNATURES + 1)]
+        [f(1.0, n) for n in range(MOST_SIGNATURES + 1)]
     assert [warning.filename for warning in caught] == [__file__]
     f(1.0, 0)
-    assert f.trace_count == api.MOST_SIGNATURES + 2
+    assert f.trace_count == MOST_SIGNATURES + 2
 
 
 def test_clear_caches():
@@ -142,7 +142,8 @@ def test_arguments_are_written_back_and_aliases_stay_aliases(mode):
         return b * 1
 
     f, x, y, array = un.function(bump), un.asarray(1.0), un.asarray(1.0), np.ones(())
-    assert_equal((f(x, y), f(x, x), f(array, array), x, y), (1, 3, 1, 3, 1))
+    with pytest.warns(un.errors.LostWriteWarning, match="argument a"):
+        assert_equal((f(x, y), f(x, x), f(array, array), x, y), (1, 3, 1, 3, 1))
     assert array == 1
 
 
@@ -275,7 +276,7 @@ def test_equal_values_earlier_values_and_side_effects_do_not_retrace():
     assert f.trace_count == count == len(calls) == 4
 
 
-def test_rebinding_a_captured_tensor_inside_is_refused_and_undone(implementation):
+def test_a_graph_function_that_would_rebind_a_captured_tensor_is_refused(implementation):
     model = types.SimpleNamespace(state=un.asarray(1.0))
 
     @un.function
@@ -283,8 +284,10 @@ def test_rebinding_a_captured_tensor_inside_is_refused_and_undone(implementation
         model.state = model.state + 1
 
     with pytest.raises(un.errors.LeakError, match=r"model\.state\[\.\.\.\] = value"):
-        step()
+        step.trace()
     assert_equal(model.state, 1)
+    step()
+    assert_equal(model.state, 2)
 
 
 @dataclasses.dataclass
@@ -474,22 +477,29 @@ class Trainer:
         return g / self.step
 
 
-@pytest.mark.parametrize(
-    "method", ["rebind_container", "rebind_item", "rebind_array", "rebind_number", "create_late"]
-)
+REBINDINGS = ["rebind_container", "rebind_item", "rebind_array", "rebind_number", "create_late"]
+
+
+@pytest.mark.parametrize("method", REBINDINGS)
 def test_state_that_would_freeze_is_refused_and_left_as_it_was(implementation, method):
     trainer = Trainer()
     with pytest.raises(un.errors.LeakError, match=r"rebinds self\.\w+"):
-        un.function(getattr(trainer, method))(1.0)
+        un.function(getattr(trainer, method)).trace(1.0)
     assert_equal(trainer.params, {"w": [[1]]})
     assert (trainer.array.tolist(), trainer.total, trainer.moment) == ([1], 0, None)
 
 
-def test_state_made_in_a_dict_is_refused_when_it_is_read_again(implementation):
-    step = un.function(Trainer().create_slot)
-    step(np.ones(2))
-    with pytest.raises(un.errors.LeakError, match="existing tensor"):
-        step(np.ones(2))
+@pytest.mark.parametrize("method", [*REBINDINGS, "create_slot"])
+def test_state_is_rebound_as_in_python(mode, method):
+    plain, compiled = Trainer(), Trainer()
+    step = un.function(getattr(compiled, method))
+    for g in (1.0, 2.0, 4.0, 8.0):
+        getattr(plain, method)(un.full(1, g))
+        step(un.full(1, g))
+    expected = un.tree.map(np.asarray, vars(plain))
+    assert_equal(un.tree.map(un.asarray, vars(compiled)), expected)
+    assert type(compiled.moment) is type(plain.moment)
+    assert step.trace_count <= 2
 
 
 def test_a_python_counter_that_is_used_stays_right_and_warns(implementation):
@@ -555,7 +565,7 @@ def test_a_repeated_call_still_notices_every_change(implementation):
             ({"b": [2.0], "a": x}, y, 3),
             ({"a": (x,), "b": 1.0}, y, True),
             ({"a": [y], "b": 1.0}, y, 3),
-            ({"a": [np.ones(2, np.float32)], "b": 1.0}, np.ones((1, 2)), 3),
+            ({"a": [np.ones(2, np.float32)], "b": 1.0}, un.ones((1, 2)), 3),
         ]
         for scale in (2, 5):
             for arguments in calls[: 9 // scale + 1]:

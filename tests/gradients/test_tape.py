@@ -47,7 +47,7 @@ def test_a_source_means_its_value_when_watched(mode):
             y = x * twin * twin
         return tape.gradient(y, [x, twin])
 
-    assert_equal(run(f, f64(2)), (12, 24))
+    assert_equal(run(f, un.asarray(2.0)), (12, 24))
     assert_equal(run(lambda x: un.grad(lambda a, b: a * b * b, (0, 1))(x, x), 3.0), (9, 18))
 
 
@@ -92,7 +92,8 @@ def test_the_function_gets_fresh_boxes():
         return x * other
 
     x, other = un.asarray(1.0), un.asarray(1.0)
-    assert_equal((un.grad(f)(x, other), x, other), (2, 1, 1))
+    with pytest.warns(un.errors.LostWriteWarning, match="other arguments"):
+        assert_equal((un.grad(f)(x, other), x, other), (2, 1, 1))
 
 
 def test_vjp_can_be_pulled_back_many_times(mode):

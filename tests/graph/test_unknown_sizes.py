@@ -187,7 +187,7 @@ def test_each_none_is_a_size_of_its_own(mode):
     "f",
     [
         operator.matmul,
-        operator.iadd,
+        lambda a, b: operator.iadd(a.copy(), b),
         lambda a, b: un.stack([a, b]),
         lambda a, b: un.vmap(un.add)(a, b),
         lambda a, b: un.scan(lambda c, x: (c, x[0]), 0, (a, b)),

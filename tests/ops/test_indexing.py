@@ -43,7 +43,7 @@ def test_writing(mode, index):
         return x
 
     values = -np.arange(X[index].size).reshape(X[index].shape)
-    assert_equal(run(write, X, values), write(X.copy(), values))
+    assert_equal(run(write, un.array(X), values), write(X.copy(), values))
 
 
 def random_index(rng, shape):
@@ -117,7 +117,7 @@ def test_a_traced_mask_beside_slices_can_assign_a_scalar(mode):
         return x
 
     mask = np.array([True, False, False, True])
-    assert_equal(run(clear, X, mask), clear(X.copy(), mask))
+    assert_equal(run(clear, un.array(X), mask), clear(X.copy(), mask))
 
 
 def nested_item(x):
@@ -215,14 +215,15 @@ def test_a_traced_integer_makes_a_view_as_a_python_integer_does(mode):
         x[i][0] = -1
         return x
 
-    assert_equal(run(write, X, np.array(2)), write(X.copy(), 2))
+    assert_equal(run(write, un.array(X), np.array(2)), write(X.copy(), 2))
 
 
 def test_a_view_keeps_its_value_when_the_parent_changes():
     x = un.asarray([1.0, 2])
     view = x[:]
     x[0] = 5
-    assert_equal(view, [1, 2])
+    with pytest.warns(un.errors.StaleViewWarning, match="convert"):
+        assert_equal(view, [1, 2])
 
 
 def test_a_broadcast_is_read_only():
@@ -240,7 +241,7 @@ def test_a_traced_mask_can_assign_a_scalar_but_not_read(mode):
         x[x > 30] = 0
         return x
 
-    assert_equal(run(clear, X), clear(X.copy()))
+    assert_equal(run(clear, un.array(X)), clear(X.copy()))
     if mode != "eager":
         with pytest.raises(un.errors.TracingError, match=r"un\.where"):
             run(lambda x: x[x > 30], X)
@@ -268,7 +269,7 @@ def test_an_empty_mask_fits_any_axis(mode):
         x[mask] = 5
         return x
 
-    assert un.function(assigned)(x).tolist() == x.tolist()
+    assert un.function(assigned)(un.array(x)).tolist() == x.tolist()
 
 
 def test_an_update_at_a_traced_position_of_an_empty_axis_is_an_index_error(mode):
@@ -276,4 +277,4 @@ def test_an_update_at_a_traced_position_of_an_empty_axis_is_an_index_error(mode)
         x[:, i] += 1
 
     with pytest.raises(un.errors.IndexingError, match="size 0"):
-        un.function(f)(np.ones((2, 0, 3)), np.array(0))
+        un.function(f)(un.ones((2, 0, 3)), np.array(0))

@@ -12,7 +12,7 @@ from helpers import ROOT
 LAYERS = [
     ["core"],
     ["graph", "formulas"],
-    ["eager", "debug", "native", "mlir"],
+    ["state", "eager", "debug", "native", "mlir"],
     ["distributed"],
     ["ops"],
     ["function"],

@@ -16,6 +16,16 @@ Array: TypeAlias = NDArray[Any]
 CPU = "cpu"
 
 
+def is_permuted(array: Array) -> bool:
+    """Whether the axes of an array lie in memory in another order than C's."""
+    if array.flags.c_contiguous:
+        return False
+    steps = [
+        abs(step) for step, n in zip(array.strides, array.shape, strict=True) if step and n > 1
+    ]
+    return steps != sorted(steps, reverse=True)
+
+
 class AbstractTensorHandle(ABC):
     """An immutable value. A subclass supplies `shape` and `dtype`, and `numpy` if it can."""
 
@@ -34,6 +44,16 @@ class AbstractTensorHandle(ABC):
     def numpy(self) -> Array:
         """The value as a read-only array, if it has one."""
         raise self.misplaced()
+
+    @property
+    def _is_permuted(self) -> bool:
+        """Whether NumPy may keep this value with its axes in another order than C's."""
+        return False
+
+    @property
+    def _has_ended(self) -> bool:
+        """Whether the trace or transform that it belongs to is over."""
+        return False
 
     def _replaces(self, old: "AbstractTensorHandle") -> None:  # noqa: B027
         """Hear that a tensor gives up `old` for this value, which may yet fail to be computed."""
@@ -65,6 +85,10 @@ class ArrayHandle(AbstractTensorHandle):
         view: Array = np.asarray(self.value).view()
         view.flags.writeable = False
         return view
+
+    @property
+    def _is_permuted(self) -> bool:
+        return isinstance(self.value, np.ndarray) and is_permuted(self.value)
 
 
 def in_memory(handle: AbstractTensorHandle) -> ArrayHandle:

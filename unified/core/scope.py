@@ -5,19 +5,59 @@ other threads never see them, and the scope's owner decides what becomes of them
 function makes them outputs, and a failed call drops them.
 """
 
-from unified.core.handles import Handle
+import functools
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from unified.core.handles import Array, Handle
+from unified.core.writes import WHOLE, Change, WriteLog, now
 
 
 class Box:
     """A mutable reference to a handle. This is the part of a `Tensor` that scopes work with."""
 
-    __slots__ = ("__weakref__", "_handle", "_scope", "_version")
+    __slots__ = ("__weakref__", "_handle", "_log", "_scope")
 
     _handle: Handle
     #: The scope that made it.
     _scope: "Scope"
-    #: Counts writes, so that views can tell when they are out of date.
-    _version: int
+    _log: "weakref.ref[WriteLog] | None"
+
+
+def watch_writes(box: Box) -> WriteLog:
+    """The log of the writes that reach a box. It is kept for as long as the caller holds it."""
+    log = box._log() if box._log else None
+    if log is None:
+        log = WriteLog(box._handle)
+        box._log = weakref.ref(log)
+    return log
+
+
+class Snapshot(ABC):
+    """Some elements of a box as they were at one time. This is what scopes know of a view."""
+
+    __slots__ = ("log", "root", "scope", "time")
+
+    root: Box
+    #: The writes to `root` outside every scope that keeps a log of its own.
+    log: WriteLog
+    #: The scope that made it.
+    scope: "Scope"
+    time: int
+
+    @abstractmethod
+    def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
+        """Its elements at `index`, or more if they are not known, in an array like `root`."""
+
+
+class Write(NamedTuple):
+    """All that a scope did to one outer box."""
+
+    box: Box
+    handle: Handle
+    change: Change
 
 
 class Scope:
@@ -26,22 +66,38 @@ class Scope:
     def __init__(self, parent: "Scope | None") -> None:
         self.parent = parent
         self._open = True
+        self._forget()
+
+    def _forget(self) -> None:
         # Boxes compare elementwise, so they are keyed by id, and held so that the id stays theirs.
         self._boxes: dict[int, Box] = {}
         self._first_reads: dict[int, Handle] = {}
         self._latest: dict[int, Handle] = {}
-        self._written: dict[int, None] = {}
+        self._written: dict[int, WriteLog] = {}
+        #: By the id of their root: when outer views were last brought up to date.
+        self._refreshed: dict[int, dict[Snapshot, int]] = {}
 
-    def owns(self, box: Box) -> bool:
-        """Whether the box was made here, or in a finished scope inside this one."""
-        home = box._scope
+    def _contains(self, home: "Scope") -> bool:
         while not home._open and home is not self and home.parent is not None:
             home = home.parent
         return home is self or self.parent is None
 
+    def owns(self, box: Box) -> bool:
+        """Whether the box was made here, or in a finished scope inside this one."""
+        return self._contains(box._scope)
+
+    def _up_to(self, home: "Scope") -> Iterator["Scope"]:
+        """This scope and those around it that keep logs of what `home` made."""
+        scope: Scope | None = self
+        while scope is not None and not scope._contains(home):
+            yield scope
+            scope = scope.parent
+
+    # Values
+
     def read(self, box: Box) -> Handle:
         """The box's value as seen from this scope."""
-        if self.owns(box):
+        if self._contains(box._scope):
             return box._handle
         key = id(box)
         if key not in self._latest:
@@ -62,31 +118,84 @@ class Scope:
             self._boxes[id(box)] = box
             self._latest[id(box)] = handle
 
-    def write(self, box: Box, handle: Handle) -> None:
+    def write(self, box: Box, handle: Handle, change: Change = WHOLE) -> None:
         """Give the box a new value."""
         self.rename(box, handle)
-        box._version += 1
-        if not self.owns(box):
-            self._written[id(box)] = None
+        if self.owns(box):
+            log = box._log() if box._log else None
+        elif (log := self._written.get(id(box))) is None:
+            log = self._written[id(box)] = WriteLog(handle)
+        if log is not None:
+            log.record(change.region)
+        for view in change.refreshed:
+            assert isinstance(view, Snapshot)
+            self.mark_current(view)
+
+    def note_rebinding(self, scalar: Box, handle: Handle) -> None:
+        """Hear that `scalar += ...` has given this value, and left the scalar as it was."""
+
+    # Views
+
+    def time_of(self, view: Snapshot) -> int:
+        """When a view last agreed with its root, as seen from this scope."""
+        for scope in self._up_to(view.scope):
+            if time := scope._refreshed.get(id(view.root), {}).get(view):
+                return time
+        return view.time
+
+    def mark_current(self, view: Snapshot) -> None:
+        """Note that a view has the values that its root has now."""
+        if self._contains(view.scope):
+            view.time = now()
+        else:
+            self._refreshed.setdefault(id(view.root), {})[view] = now()
+
+    def _logs_of(self, view: Snapshot) -> list[WriteLog]:
+        key = id(view.root)
+        inner = [x._written[key] for x in self._up_to(view.root._scope) if key in x._written]
+        return [*inner, view.log]
+
+    def is_written(self, view: Snapshot) -> bool:
+        """Whether any part of a view's root has been written since the two agreed."""
+        time = self.time_of(view)
+        return any(log.latest > time for log in self._logs_of(view))
+
+    def is_stale(self, view: Snapshot, index: tuple[Any, ...] = (...,)) -> bool:
+        """Whether some of a view's own elements have, of those that a NumPy index picks."""
+        time, locate = self.time_of(view), functools.partial(view.locate, index=index)
+        return any(log.is_written(locate, time) for log in self._logs_of(view))
+
+    def sees_every_write_to(self, view: Snapshot) -> bool:
+        """Whether `is_stale` holds for each time that this code runs: a trace is run again."""
+        return self._contains(view.scope) or view in self._refreshed.get(id(view.root), ())
+
+    # What it has logged
 
     def reads(self) -> list[tuple[Box, Handle]]:
         """Each outer box that was read, with the handle that the first read gave."""
         return [(self._boxes[key], handle) for key, handle in self._first_reads.items()]
 
-    def writes(self) -> list[tuple[Box, Handle]]:
+    def writes(self) -> list[Write]:
         """Each outer box that was written, with its last value."""
-        return [(self._boxes[key], self._latest[key]) for key in self._written]
+
+        def change(key: int, log: WriteLog) -> Change:
+            views = self._refreshed.get(key, {}).items()
+            current = [view for view, time in views if not log.is_written(view.locate, time)]
+            return Change(log.region(), frozenset(current))
+
+        logs = self._written.items()
+        return [Write(self._boxes[key], self._latest[key], change(key, log)) for key, log in logs]
 
     def commit(self) -> None:
         """Pass the writes on to the parent scope."""
         assert self.parent is not None
-        for box, handle in self.writes():
-            self.parent.write(box, handle)
+        for write in self.writes():
+            self.parent.write(*write)
 
     def close(self) -> None:
         """Forget the log, and hand the boxes made here to the parent."""
         self._open = False
-        self._boxes, self._first_reads, self._latest, self._written = {}, {}, {}, {}
+        self._forget()
 
 
 OUTERMOST = Scope(None)

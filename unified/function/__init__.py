@@ -4,9 +4,9 @@ Read in this order:
 
 - `call` turns a call into a cache key and a list of tensors, once `signature` has applied what
   the user declared.
+- `entries` makes a trace, with guards on the Python state that it read: see `unified.state`.
 - `api` keeps the traces, and chooses how a call runs.
-- `guards` notices when one of the `names` that the function read has been rebound, and
-  `side_effects` deals with those that the function itself rebinds.
+- `lost_writes` warns of the writes that a call does not pass back.
 
 `shortcut` is the quick way through a repeated call, `methods` keeps traces for each object, and
 `traced` is what `.trace(...)` gives.

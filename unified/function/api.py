@@ -5,11 +5,10 @@ import sys
 import time
 import types
 import warnings
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy as np
-from attrs import evolve, mutable
 
 from unified.core import tree, watchers
 from unified.core.context import current_frame, in_scope, stack
@@ -17,32 +16,32 @@ from unified.core.errors import ArgumentError
 from unified.core.handles import ArrayHandle
 from unified.core.implementations import check_implementation
 from unified.core.origin import Origin, user_line
-from unified.core.process.caches import Cache
 from unified.core.process.config import config
 from unified.core.process.metrics import counters, trace_seconds
-from unified.core.scope import OUTERMOST, Scope
+from unified.core.scope import OUTERMOST, Scope, watch_writes
 from unified.core.spec import TensorSpec
+from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import box, boxes, execute
+from unified.core.warnings import FrozenRandomWarning, warn
 from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
-from unified.function import guards
-from unified.function.call import Call, Static
+from unified.function.call import Call
+from unified.function.entries import MOST_VARIANTS, Entry, History, StatefulEntry, new_entry
+from unified.function.lost_writes import warn_of_lost_writes
 from unified.function.methods import State, States
 from unified.function.shortcut import MISS, Shortcut, shortcut
-from unified.function.side_effects import guards_to_keep
 from unified.function.signature import Parameters
 from unified.function.traced import TracedFunction
-from unified.graph.capture import Trace, result_handles, trace
+from unified.graph.capture import Trace, result_handles
 from unified.graph.context import create_tracing_context
-from unified.graph.function import MOST_SPECIALISATIONS, GraphFunction
+from unified.graph.function import GraphFunction
+from unified.state.carrying import WithState
+from unified.state.places import all_hold
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 
-MOST_SIGNATURES = 64
-# For one signature, how many states of the guarded names keep their traces.
-MOST_VARIANTS = 4
 TRACES_BEFORE_WARNING = 8
 _MOST_SHORTCUTS = 3
 
@@ -52,42 +51,6 @@ _BORROWED = _IMMUTABLE | {np.ndarray}
 
 class RetracingWarning(UserWarning):
     """A function is being traced again and again, which is slow."""
-
-
-@mutable(eq=False)
-class _Entry:
-    trace: Trace
-    guards: list[guards.Guard]
-    captured_ids: frozenset[int]
-    #: What the function both used and rebound. If there is any, the trace serves one call only.
-    advanced: list[str]
-    #: How often it has run under the plain eager context without its shortcut.
-    direct_runs: int = 0
-    shortcut: Shortcut | None = None
-    #: If the trace has unknown sizes: by the shapes of the arguments, an entry for just those.
-    sized: "Cache[_Entry] | None" = None
-
-    def for_sizes_of(self, call: Call) -> "_Entry":
-        """The entry that can run this call directly."""
-        if self.sized is None:
-            return self
-        shapes = tuple([getattr(x, "shape", ()) for x in (*call.inputs, *self.trace.captured)])
-        if (entry := self.sized.get(shapes)) is None:
-            traced = evolve(self.trace, function=self.trace.function._specialised(shapes))
-            entry = self.sized.put(shapes, _Entry(traced, self.guards, self.captured_ids, []))
-        return entry
-
-
-class _History:
-    """The traces of one function, or of one method on one object."""
-
-    def __init__(self) -> None:
-        self.entries: Cache[list[_Entry]] = Cache(MOST_SIGNATURES, "traces")
-        #: By implementation: the shortcuts of the latest traces to be used.
-        self.shortcuts: Cache[list[Shortcut]] = Cache(MOST_VARIANTS)
-        self.count = 0
-        #: A description of each argument leaf of the last trace.
-        self.last: dict[str, str] = {}
 
 
 class Function(Generic[P, R]):
@@ -101,9 +64,11 @@ class Function(Generic[P, R]):
         self._name: str = getattr(python, "__name__", type(python).__name__)
         self._implementation: str | None = options["implementation"]
         self._parameters = Parameters(python, options["static"], options["input_signature"])
-        self._history = _History()
+        self._history = History()
         #: The state for each object that it is a method of. Bound to one, it shares this.
         self._methods = States()
+        #: The keys of the places in Python's state that are among its arguments.
+        self._carried: frozenset[Hashable] = frozenset()
 
     @property
     def trace_count(self) -> int:
@@ -182,16 +147,37 @@ class Function(Generic[P, R]):
                 if (result := run((args, kwargs) if kwargs else (args,))) is not MISS:
                     counters.cache_hits += 1
                     return result
-        call = self._call(args, kwargs)
-        entry = self._entry(call)
-        if entry.captured_ids and not entry.captured_ids.isdisjoint(map(id, call.inputs)):
-            call, entry = self._with_captured_arguments(args, kwargs, entry)
+        call, entry = self._call_and_entry(args, kwargs, self._carried)
+        if isinstance(entry, StatefulEntry):
+            return self._run_with_state(entry, args, kwargs)
+        if (traced := entry.trace).written or traced.lost_updates or entry.changed_arguments:
+            lost = traced.written, traced.lost_updates, entry.changed_arguments
+            warn_of_lost_writes(self._name, self._parameters, call, *lost)
         if not direct or (entry.sized and TensorSpec in map(type, call.inputs)):
             result = entry.trace.call(call.tensors())
             return result
         entry = entry.for_sizes_of(call)
         result = _run_directly(entry.trace, call)
         self._offer_shortcut(self._implementation or config.tracing_implementation, entry, call)
+        return result
+
+    def _run_with_state(
+        self, entry: StatefulEntry, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> R:
+        """Run as a function of the places that it rebinds too, and then rebind them."""
+        inner = object.__new__(Function)
+        vars(inner).update(vars(self), _history=entry.history)
+        inner._python = WithState(self._python, entry.slots)
+        inner._parameters = self._parameters.undeclared()
+        inner._carried = self._carried | {slot.key for slot in entry.slots}
+        # The state of a function around this one, if it has any, goes in under its own keyword.
+        state = {inner._python.keyword: [slot.get() for slot in entry.slots]}
+        count = entry.history.count
+        result: R
+        result, changed = inner(*args, **kwargs, **state)
+        self._history.count += entry.history.count - count
+        for position, value in changed.items():
+            entry.slots[position].set(value.unpack())
         return result
 
     def _call(
@@ -202,7 +188,7 @@ class Function(Generic[P, R]):
             call.declare(self._parameters.open_shapes)
         return call
 
-    def _offer_shortcut(self, implementation: str, entry: _Entry, call: Call) -> None:
+    def _offer_shortcut(self, implementation: str, entry: Entry, call: Call) -> None:
         entry.direct_runs += 1
         if entry.direct_runs == 2:  # A trace that runs once has no use for one.
             entry.shortcut = shortcut(entry.trace, call, entry.guards)
@@ -216,62 +202,56 @@ class Function(Generic[P, R]):
             args, kwargs = self._parameters.prepare(
                 args if args or kwargs else self._parameters.declared_arguments(), kwargs
             )
-        call = self._call(args, kwargs)
-        entry = self._entry(call)
-        if not entry.captured_ids.isdisjoint(map(id, call.inputs)):
-            call, entry = self._with_captured_arguments(args, kwargs, entry)
+        call, entry = self._call_and_entry(args, kwargs, None)
+        assert isinstance(entry, Entry)
+        if entry.is_random:
+            warn(
+                f"{self._name} {entry.advanced[0]}, which happens only while tracing, so this "
+                "graph has fixed numbers. Draw from un.random.default_rng, or pass them in",
+                FrozenRandomWarning,
+            )
         return TracedFunction(entry.trace, call, self._parameters)
 
-    def _with_captured_arguments(
-        self, args: tuple[object, ...], kwargs: dict[str, object], entry: _Entry
-    ) -> tuple[Call, _Entry]:
-        """A trace in which a tensor that is both passed and captured is one box, as in Python."""
-        call = self._call(args, kwargs, entry.captured_ids)
-        return call, self._entry(call)
+    def _call_and_entry(
+        self,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+        carried: frozenset[Hashable] | None,
+    ) -> tuple[Call, Entry | StatefulEntry]:
+        call = self._call(args, kwargs)
+        entry = self._entry(call, carried)
+        if isinstance(entry, Entry) and not entry.captured_ids.isdisjoint(map(id, call.inputs)):
+            # A tensor that is both passed and captured has to be one box, as it is in Python.
+            call = self._call(args, kwargs, entry.captured_ids)
+            entry = self._entry(call, carried)
+        return call, entry
 
-    def _entry(self, call: Call) -> _Entry:
+    def _entry(self, call: Call, carried: frozenset[Hashable] | None) -> Entry | StatefulEntry:
         key = (self._implementation or config.tracing_implementation, call.key)
         outdated = self._history.entries.get(key)
         for entry in outdated or ():
-            if guards.all_hold(entry.guards):
-                counters.cache_hits += 1
+            if all_hold(entry.guards) and (carried is not None or isinstance(entry, Entry)):
+                counters.cache_hits += isinstance(entry, Entry)
                 return entry
-        start = time.perf_counter()
-        entry = self._new_entry(call, key[0])
-        counters.traces += 1
-        trace_seconds.add(time.perf_counter() - start)
+        start, context = time.perf_counter(), create_tracing_context(self._name, key[0])
+        paths = self._parameters.paths(call)
+        entry = new_entry(self._python, call, paths, context, self._name, carried)
         # Threads that meet a new signature together each trace it, which is no fault of the caller.
         raced = self._history.entries.get(key) is not outdated
-        if not entry.advanced:
+        if isinstance(entry, StatefulEntry) or not entry.advanced:
             self._history.entries.put(key, [entry, *(outdated or ())][:MOST_VARIANTS])
         if isinstance(self._python, types.MethodType):
             self._methods.avoid_keeping_alive(self._python.__self__)
-        if not raced:
-            self._count_trace(call, entry, outdated or [])
+        if isinstance(entry, Entry):
+            counters.traces += 1
+            trace_seconds.add(time.perf_counter() - start)
+            if not raced:
+                self._count_trace(call, entry, outdated or [])
         return entry
 
-    def _new_entry(self, call: Call, implementation: str) -> _Entry:
-        paths = self._parameters.paths(call)
-        roots = [
-            (path, role.value)
-            for path, role in zip(paths, call.roles, strict=True)
-            if isinstance(role, Static)
-        ]
-        before = guards.survey(self._python, roots)
-        traced = trace(
-            lambda *tensors: call.invoke(self._python, tensors),
-            call.specs(),
-            self._name,
-            create_tracing_context(self._name, implementation),
-            call.make_boxes,
-        )
-        kept, advanced = guards_to_keep(self._name, before, guards.survey(self._python, roots))
-        entry = _Entry(traced, kept, frozenset(map(id, traced.captured)), advanced)
-        if traced.function._has_unknown_sizes:
-            entry.sized = Cache(MOST_SPECIALISATIONS)
-        return entry
-
-    def _count_trace(self, call: Call, entry: _Entry, outdated: list[_Entry]) -> None:
+    def _count_trace(
+        self, call: Call, entry: Entry, outdated: Sequence[Entry | StatefulEntry]
+    ) -> None:
         history = self._history
         described = dict(zip(self._parameters.paths(call), map(str, call.roles), strict=True))
         last, history.last = history.last, described
@@ -279,9 +259,9 @@ class Function(Generic[P, R]):
         if history.count != TRACES_BEFORE_WARNING:
             return
         if entry.advanced:
-            changes = [f"it rebound {path}, which it also uses" for path in entry.advanced]
+            changes = [f"it {action}" for action in entry.advanced]
         elif outdated:
-            changes = [f"{g.path} was rebound" for g in outdated[0].guards if not g.holds()]
+            changes = [f"{x.path} was {x.verb}" for x in outdated[0].guards if not x.holds()]
         else:
             changes = [
                 f"{path} was {last.get(path, 'absent')} and is now {now}"
@@ -304,9 +284,12 @@ class Function(Generic[P, R]):
             args, kwargs = self._parameters.prepare(args, kwargs)
         call = Call(args, kwargs)
         tensors = call.tensors()
+        logs = list(map(watch_writes, tensors))
         with in_scope(Scope(current_frame().scope)) as scope:
             results, structure = result_handles(call.invoke(self._python, tensors))
             scope.commit()
+        written = [position for position, log in enumerate(logs) if log.latest]
+        warn_of_lost_writes(self._name, self._parameters, call, written, (), call.changed_arguments)
         result: R = tree.unflatten(structure, boxes(execute("IdentityN", *results)))
         return note_results(result)
 
@@ -315,6 +298,8 @@ def _run_directly(traced: Trace, call: Call) -> Any:
     """What `traced.call` does under the plain eager context, without going through it."""
     executable = traced.function._executable
     inputs: list[Any] = [*call.inputs, *traced.captured]
+    if any(isinstance(x, Tensor) and x._is_stale(OUTERMOST) for x in inputs):
+        return traced.call(call.tensors())  # That sees to views that are out of date.
     plain = _BORROWED if executable.borrows_arguments else _IMMUTABLE
     try:
         values = [x if type(x) in plain else x._handle.value for x in inputs]

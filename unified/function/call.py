@@ -11,7 +11,7 @@ from unified.core.errors import ArgumentError
 from unified.core.handles import Handle
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import boxes
+from unified.core.tensor.dispatch import boxes, mark_scalars
 from unified.core.tensor.inputs import literal, to_array
 from unified.core.tensor.variable import Variable
 from unified.core.tree import Exact, Identity
@@ -25,6 +25,8 @@ class Parameter(NamedTuple):
     dtype: DType
     weak: bool = False
     is_variable: bool = False
+    #: Whether it is a number of NumPy's, which `+=` rebinds, and no array without axes.
+    is_scalar: bool = False
 
     @property
     def spec(self) -> TensorSpec:
@@ -32,7 +34,8 @@ class Parameter(NamedTuple):
         return TensorSpec(self.shape, self.dtype, weak=self.weak)
 
     def __str__(self) -> str:
-        return f"variable {self.spec}" if self.is_variable else str(self.spec)
+        kind = "variable " if self.is_variable else "scalar " if self.is_scalar else ""
+        return f"{kind}{self.spec}"
 
 
 class Alias(NamedTuple):
@@ -68,7 +71,7 @@ Role: TypeAlias = Parameter | Alias | Captured | Static
 class Call:
     """The arguments of one call, taken apart."""
 
-    __slots__ = ("declared", "inputs", "key", "leaves", "roles", "structure")
+    __slots__ = ("changed_arguments", "declared", "inputs", "key", "leaves", "roles", "structure")
 
     def __init__(
         self, args: tuple[object, ...], kwargs: dict[str, object], by_capture: Container[int] = ()
@@ -80,6 +83,8 @@ class Call:
         self.roles: list[Role] = []
         #: The leaves whose shapes the user wrote, so that any symbols in them are the user's.
         self.declared: Container[int] = ()
+        #: Once it has been invoked: the arguments whose containers the function changed.
+        self.changed_arguments: Sequence[int | str] = ()
         inputs, roles = self.inputs, self.roles
         positions: dict[int, int] = {}
         for leaf in self.leaves:
@@ -93,7 +98,9 @@ class Call:
                 else:
                     positions[identity] = len(inputs)
                     handle, is_variable = leaf._handle, kind is not Tensor
-                    roles.append(Parameter(handle.shape, handle.dtype, handle.weak, is_variable))
+                    shape, weak = handle.shape, handle.weak
+                    is_scalar = not (shape or weak or leaf._is_array)
+                    roles.append(Parameter(shape, handle.dtype, weak, is_variable, is_scalar))
                     inputs.append(leaf)
             elif kind is float or kind is complex:
                 roles.append(Parameter((), SCALAR_DTYPES[kind], weak=True))
@@ -104,7 +111,9 @@ class Call:
             elif hasattr(kind, "__array__") and not isinstance(leaf, str):
                 plain = kind is np.ndarray and leaf.dtype in SUPPORTED
                 array = leaf if plain else to_array(leaf)
-                roles.append(Parameter(array.shape, array.dtype))
+                roles.append(
+                    Parameter(array.shape, array.dtype, is_scalar=isinstance(leaf, np.generic))
+                )
                 inputs.append(array)
             else:
                 roles.append(leaf if kind is Static else Static(leaf))
@@ -136,12 +145,22 @@ class Call:
         """The inputs as tensors."""
         if any(isinstance(x, TensorSpec) for x in self.inputs):
             raise ArgumentError("a TensorSpec has no value to call with; pass it to .trace(...)")
-        return [x if isinstance(x, Tensor) else Tensor(literal(x)) for x in self.inputs]
+        return [
+            x if isinstance(x, Tensor) else mark_scalars([Tensor(literal(x))], [role.is_scalar])[0]
+            for x, role in zip(self.inputs, self._parameters(), strict=True)
+        ]
+
+    def _parameters(self) -> list[Parameter]:
+        return [role for role in self.roles if isinstance(role, Parameter)]
+
+    def arguments(self) -> tree.Tree:
+        """The arguments, in their containers."""
+        return tree.unflatten(self.structure, self.leaves)
 
     def make_boxes(self, handles: list[Handle]) -> list[Tensor]:
         """A new box for each parameter, which is a variable if the argument was one."""
-        made = boxes(handles)
-        parameters = [role for role in self.roles if isinstance(role, Parameter)]
+        parameters = self._parameters()
+        made = mark_scalars(boxes(handles), [parameter.is_scalar for parameter in parameters])
         for box, parameter in zip(made, parameters, strict=True):
             if parameter.is_variable:
                 box.__class__ = Variable
@@ -161,4 +180,10 @@ class Call:
                     return value
 
         args, *kwargs = tree.unflatten(self.structure, map(leaf_for, self.roles))
-        return function(*args, **(kwargs[0] if kwargs else {}))
+        keywords = kwargs[0] if kwargs else {}
+        given = [(place, x, tree.flatten(x)) for place, x in (*enumerate(args), *keywords.items())]
+        result = function(*args, **keywords)
+        self.changed_arguments = [
+            place for place, x, flat in given if not tree.is_unchanged(x, flat)
+        ]
+        return result

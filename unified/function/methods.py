@@ -12,6 +12,7 @@ from typing import Any
 
 from unified.core import tree
 from unified.core.process.caches import Cache
+from unified.state.survey import TRACES_ATTRIBUTE
 
 #: Of the objects whose end cannot be seen, this many keep their traces, and are kept alive.
 MOST_KEPT_ALIVE = 64
@@ -80,9 +81,9 @@ class States:
         own = getattr(instance, "__dict__", None)
         # In a dataclass, a new attribute would be a new leaf.
         if isinstance(own, dict) and not tree.is_container(type(instance)):
-            if not isinstance(own.get("_unified_traces"), _Held):
-                own["_unified_traces"] = _Held()
-            own["_unified_traces"][id(state)] = state
+            if not isinstance(own.get(TRACES_ATTRIBUTE), _Held):
+                own[TRACES_ATTRIBUTE] = _Held()
+            own[TRACES_ATTRIBUTE][id(state)] = state
             self._watched[identity] = weakref.ref(state), self._watched[identity][1]
         else:
             self._kept_alive.put(identity, (state, instance))

@@ -16,8 +16,8 @@ from unified.core.scope import OUTERMOST
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.function.call import Call, Parameter, Static
-from unified.function.guards import Guard, all_hold
 from unified.graph.capture import Trace
+from unified.state.places import Binding, Place, all_hold
 
 #: What a shortcut gives for a call that it does not fit.
 MISS = object()
@@ -75,6 +75,10 @@ class _Writer:
         if isinstance(like, float | complex):
             return name
         if isinstance(like, Tensor):
+            view = self.let(f"{name}._view")
+            self.require(f"{view} is None or {view}.log.latest < {view}.time")
+            if not like.shape:
+                self.require(f"{name}._is_array is {like._is_array}")
             like, name = like._handle, self.let(f"{name}._handle")
             self.require(f"type({name}) is {self.name(ArrayHandle)} and {name}.weak is {like.weak}")
         self.require(
@@ -89,7 +93,7 @@ class _Writer:
             f"{handle}.value = {value}; {handle}.token = None; {handle}.weak = {spec.weak}",
             f"{handle}.shape = {self.name(spec.shape)}; {handle}.dtype = {self.name(spec.dtype)}",
             f"{tensor}._handle = {handle}; {tensor}._scope = {self.name(OUTERMOST)}",
-            f"{tensor}._version = 0; {tensor}._view = None; {tensor}._is_array = True",
+            f"{tensor}._log = None; {tensor}._view = None; {tensor}._is_array = True",
         ]
         return tensor
 
@@ -103,7 +107,7 @@ class _Writer:
         return self.let(f"{self.name(tree.container_of(kind).join)}({self.name(extra)}, [{items}])")
 
 
-def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Shortcut | None:
+def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | None:
     """A function from `(args,)` or `(args, kwargs)` to the result or `MISS`, or else None."""
     executable, writer = traced.function._executable, _Writer()
     plain = (float, complex, np.ndarray) if executable.borrows_arguments else (float, complex)
@@ -132,9 +136,13 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Guard]) -> Shortcut | N
         tensors.append(name)
     if len(tensors) > 1:  # A tensor that comes twice has a trace of its own.
         writer.require(f"len({{{', '.join(f'id({x})' for x in tensors)}}}) == {len(tensors)}")
-    if guards:
-        same = " and ".join(f"{writer.name(g.read)}() is {writer.name(g.expected)}" for g in guards)
-        writer.require(f"{same} or {writer.name(all_hold)}({writer.name(guards)})")
+    if bindings := [x for x in guards if isinstance(x, Binding)]:
+        same = (f"{writer.name(x.read)}() is {writer.name(x.expected)}" for x in bindings)
+        writer.require(f"{' and '.join(same)} or {writer.name(all_hold)}({writer.name(bindings)})")
+    for guard in guards:
+        if not isinstance(guard, Binding):
+            writer.require(f"{writer.name(guard.holds)}()")
+
     specs = [value.spec for value in traced.graph.outputs]
     values = writer.unpack(f"{writer.name(executable.run)}({', '.join(operands)})", len(specs))
     outputs = list(map(writer.boxed, values, specs))

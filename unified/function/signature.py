@@ -1,5 +1,6 @@
 """What the user declares of a function's parameters: `static` and `input_signature`."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -73,6 +74,12 @@ class Parameters:
                     f"such parameter"
                 )
         return resolved
+
+    def undeclared(self) -> "Parameters":
+        """The same names, for arguments that have been through `prepare` already."""
+        plain = copy.copy(self)
+        plain.are_declared, plain.open_shapes = False, None
+        return plain
 
     def label(self, place: int | str) -> str:
         """The name of the parameter at this position or keyword."""

@@ -1,23 +1,25 @@
 """Tracing a Python function, with the outer tensors that it reads and writes."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.handles import Handle
-from unified.core.scope import Box, Scope
+from unified.core.process.caches import cached_property
+from unified.core.scope import Box, Scope, Write, watch_writes
 from unified.core.spec import HasSpec
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import boxes, tensors_read, unbox
+from unified.core.tensor.dispatch import boxes, is_scalar, tensors_read, unbox
 from unified.core.tensor.views import overlap
-from unified.graph.context import GraphContext, TracingContext
+from unified.core.writes import WHOLE, Change
+from unified.graph.context import GraphContext, GraphHandle, TracingContext
 from unified.graph.function import GraphFunction
-from unified.graph.ir import Graph
+from unified.graph.ir import Graph, Value
 
 
 def _add_parameter(context: TracingContext, like: HasSpec) -> Handle:
@@ -32,12 +34,17 @@ class _CaptureScope(Scope):
     def __init__(self, context: TracingContext) -> None:
         super().__init__(current_frame().scope)
         self._context = context
+        #: By the id of each scalar that met a `+=`: the scalar, and the values that gave.
+        self.rebindings: dict[int, tuple[Box, list[Handle]]] = {}
+
+    def note_rebinding(self, scalar: Box, handle: Handle) -> None:
+        self.rebindings.setdefault(id(scalar), (scalar, []))[1].append(handle)
 
     def bring_in(self, box: Box) -> Handle:
         return _add_parameter(self._context, box._handle)
 
 
-@frozen
+@frozen(slots=False)
 class Trace:
     """A traced Python function.
 
@@ -49,6 +56,12 @@ class Trace:
     captured: Sequence[Tensor]
     written: Sequence[int]
     structure: tree.Structure
+    #: By position, what the writes to a parameter reach, where that is known.
+    changes: Mapping[int, Change] = field(factory=dict)
+    #: For each leaf of the result, whether it was a scalar.
+    scalar_results: Sequence[bool] = ()
+    #: The scalar parameters on which a `+=` had no effect at all.
+    lost_updates: Sequence[int] = ()
 
     @property
     def graph(self) -> Graph:
@@ -60,10 +73,28 @@ class Trace:
         """How many of the graph's outputs are leaves of the result."""
         return len(self.graph.outputs) - len(self.written)
 
+    @cached_property
+    def read(self) -> Container[int]:
+        """The positions of the parameters whose first values matter."""
+        needed = _needed_values(self.graph)
+        return {i for i, value in enumerate(self.graph.parameters) if value in needed}
+
     def call(self, arguments: Sequence[Tensor]) -> tree.Tree:
         """Run under the current context, write back, and give the result."""
         inputs = [*arguments, *self.captured]
-        return self.deliver(inputs, boxes(self.function._run([x.handle for x in inputs])))
+        return self.deliver(inputs, boxes(self.function._run(self.operands(inputs))))
+
+    def operands(self, inputs: Sequence[Tensor]) -> list[Handle]:
+        """The handles to run on. A view among them is brought up to date if it is to be written."""
+        handles = []
+        for position, x in enumerate(inputs):
+            if x._view is not None:
+                if position in self.written and position < len(inputs) - len(self.captured):
+                    x._catch_up()
+                if position not in self.read:
+                    x = x._without_view()
+            handles.append(x.handle)
+        return handles
 
     def deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> tree.Tree:
         """Write the outputs of a run back into its inputs, and give the result."""
@@ -71,11 +102,11 @@ class Trace:
         if self.written and any(getattr(x, "_view", None) for x in inputs):
             self._refuse_overlaps(inputs, first_capture)
         for position, value in zip(self.written, outputs[self.result_count :], strict=True):
-            target = inputs[position]
+            target, change = inputs[position], self.changes.get(position, WHOLE)
             if position >= first_capture:
-                target._store(value)  # If it is a view, its parent was captured and written too.
+                target._store(value, change)  # If it is a view, its root is written too.
             elif isinstance(target, Tensor):
-                target._assign(value)
+                target._assign(value, change.region)
         return tree.unflatten(self.structure, outputs)
 
     def _refuse_overlaps(self, inputs: Sequence[Any], first_capture: int) -> None:
@@ -87,7 +118,7 @@ class Trace:
                 and min(written, other) < first_capture
                 and all(isinstance(x, Tensor) for x in pair)
                 and (pair[0]._view or pair[1]._view)
-                and overlap(*pair)
+                and overlap(pair[0], pair[0]._shared_view(), pair[1], pair[1]._shared_view())
             ):
                 raise ArgumentError(
                     f"{self.graph.name} writes to a tensor that overlaps another one that it is "
@@ -110,6 +141,24 @@ def result_handles(result: object, root: str = "result") -> tuple[list[Handle], 
     return handles, structure
 
 
+def _needed_values(graph: Graph) -> set[Value]:
+    needed = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node.has_effect or not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+    return needed
+
+
+def _lost_updates(graph: Graph, updates: Mapping[int, Sequence[Handle]]) -> list[int]:
+    """The parameters of which no updated value is needed."""
+    needed = _needed_values(graph) if updates else set()
+    return [
+        position
+        for position, handles in updates.items()
+        if all(isinstance(x, GraphHandle) and x.value_in_graph not in needed for x in handles)
+    ]
+
+
 def trace(
     function: Callable[..., object],
     specs: Sequence[HasSpec],
@@ -123,12 +172,23 @@ def trace(
     try:
         with context:
             arguments = make_boxes([_add_parameter(context, spec) for spec in specs])
-            outputs, structure = result_handles(function(*arguments))
+            logs = [watch_writes(box) for box in arguments]
+            result = function(*arguments)
+            outputs, structure = result_handles(result)
             captured = [box for box, _ in tensors_read(scope)]
             positions = {id(box): i for i, box in enumerate([*arguments, *captured])}
-            writes = [(box, box._handle) for box in arguments if box._version] + scope.writes()
+            writes = [
+                Write(box, box._handle, Change(log.region()))
+                for box, log in zip(arguments, logs, strict=True)
+                if log.latest
+            ]
+            writes += scope.writes()
     finally:
         scope.close()
-    recorded = context.finalize([*outputs, *(handle for _, handle in writes)])
+    recorded = context.finalize([*outputs, *(write.handle for write in writes)])
     recorded.implementation = context.implementation
-    return Trace(recorded, captured, [positions[id(box)] for box, _ in writes], structure)
+    changes = {positions[id(write.box)]: write.change for write in writes}
+    updates = {positions[key]: x for key, (_, x) in scope.rebindings.items() if key in positions}
+    scalars = list(map(is_scalar, tree.leaves(result)))
+    lost = _lost_updates(recorded.graph, updates)
+    return Trace(recorded, captured, list(changes), structure, changes, scalars, lost)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from attrs import field, frozen, mutable
 from numpy.typing import DTypeLike
 
@@ -21,7 +22,7 @@ from unified.core.implementations import (
     check_implementation,
     register_tracing_implementation,
 )
-from unified.core.opdef import Attrs, OpDef
+from unified.core.opdef import Attrs, Kind, OpDef
 from unified.core.origin import Origin, user_line
 from unified.core.process.config import config
 from unified.core.scope import OUTERMOST, Scope
@@ -59,6 +60,8 @@ class _Recording:
     name: str
     parameters: list[Value] = field(factory=list)
     nodes: list[Node] = field(factory=list)
+    #: By the id of their array, so that one that is used many times is one constant.
+    constants: dict[int, Value] = field(factory=dict)
     finished: bool = False
     #: Gives a value early, where the graph is for one call whose arguments are known.
     peek: Callable[[Value], Array] | None = None
@@ -71,7 +74,11 @@ class _Recording:
         if isinstance(handle, GraphHandle) and handle.recording is self and not self.finished:
             return handle.value_in_graph
         if isinstance(handle, ArrayHandle):
-            return Value.of(handle.value)
+            if type(handle.value) is not np.ndarray:
+                return Value.of(handle.value)
+            if id(handle.value) not in self.constants:
+                self.constants[id(handle.value)] = Value.of(handle.value)
+            return self.constants[id(handle.value)]
         if isinstance(handle, AbstractTensorHandle):
             raise handle.misplaced()
         raise ArgumentError(f"expected a handle, not a {type(handle).__name__}; use tensor.handle")
@@ -84,6 +91,7 @@ class GraphHandle(AbstractTensorHandle):
         "__weakref__",
         "dtype",
         "origin",
+        "permuted",
         "recording",
         "shape",
         "token",
@@ -94,7 +102,15 @@ class GraphHandle(AbstractTensorHandle):
     def __init__(self, value: Value, recording: _Recording, origin: Origin | None) -> None:
         self.value_in_graph, self.recording, self.origin = value, recording, origin
         self.shape, self.dtype, self.weak = value.spec.shape, value.spec.dtype, value.spec.weak
-        self.token = None
+        self.token, self.permuted = None, False
+
+    @property
+    def _is_permuted(self) -> bool:
+        return self.permuted
+
+    @property
+    def _has_ended(self) -> bool:
+        return self.recording.finished
 
     def numpy(self) -> Array:
         """Raises: the value is not known yet."""
@@ -120,6 +136,18 @@ class GraphHandle(AbstractTensorHandle):
         )
 
 
+def _gives_permuted(node: Node, operands: Sequence[Handle]) -> bool:
+    """Whether NumPy may keep a result out of C order. Most ops keep their operands' order."""
+    if node.op_type == "Transpose":
+        return list(node.attrs["axes"]) != sorted(node.attrs["axes"])
+    if node.op_type == "Cast" and node.inputs[0].spec.dtype == node.outputs[0].spec.dtype:
+        return False  # It is a copy.
+    if node.op.kind is Kind.OTHER or node.op_type == "Reshape":
+        return False
+    matrices = [x for x in operands if len(x.shape) > 1]
+    return bool(matrices) and all(x._is_permuted for x in matrices)
+
+
 @frozen(eq=False)
 class _GraphOperation(AbstractOperation):
     recording: _Recording
@@ -133,7 +161,10 @@ class _GraphOperation(AbstractOperation):
         specs = self.op.output_specs([value.spec for value in inputs], self.attrs)
         node = Node(self.op, self.attrs, inputs, tuple(map(Value, specs)), user_line())
         recording.nodes.append(node)
-        return tuple([GraphHandle(value, recording, node.origin) for value in node.outputs])
+        outputs = [GraphHandle(value, recording, node.origin) for value in node.outputs]
+        if len(outputs) == 1 and len(outputs[0].shape) > 1:
+            outputs[0].permuted = _gives_permuted(node, handles)
+        return tuple(outputs)
 
 
 class GraphContext(OpDefContext, TracingContext):

@@ -16,6 +16,7 @@ from unified.core.tree import exact_key
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Value
 from unified.graph.replay import call_graph
+from unified.ops.control.python_state import PythonState
 from unified.ops.control.staging import Body, NestedContext
 from unified.solvers.solver_op import Method, solve
 
@@ -84,7 +85,10 @@ class Problem:
         self.parameters: list[Tensor] = []
 
         try:
-            body = Body(function, like, NestedContext(f"the function given to {name}"))
+            title = f"the function given to {name}"
+            body = PythonState(title, "repeatedly", function).call_without_carry(
+                lambda: Body(function, like, NestedContext(title))
+            )
         except TracingError as error:
             if frame.has_values and not frame.watchers:
                 return  # Nothing needs a graph, so the solver can call the Python function.

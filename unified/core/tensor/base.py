@@ -1,7 +1,8 @@
 """What a tensor can tell without running an op: its spec, and its value in Python's terms."""
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,8 +21,9 @@ from unified.core.errors import (
     TracingError,
 )
 from unified.core.handles import Array, Handle
-from unified.core.scope import Box
+from unified.core.scope import Box, Scope
 from unified.core.spec import Shape, spec_of
+from unified.core.tensor.views import View, warn_of_stale_view
 from unified.core.wrapping import inspector
 
 _DLPACK_CPU = (1, 0)
@@ -30,13 +32,44 @@ _DLPACK_CPU = (1, 0)
 class BaseTensor(Box):
     """The part of `Tensor` that runs no op."""
 
-    __slots__ = ()
+    __slots__ = ("_is_array", "_view")
+
+    #: Without axes: whether it stands for an array, and not for one of NumPy's scalars.
+    _is_array: bool
+    _view: View[Self] | None
 
     @property
     def handle(self) -> Handle:
         """The current value, for use with operations."""
         scope = stack.get()[0].scope
+        if self._view is not None and self._is_stale(scope):
+            warn_of_stale_view()
         return self._handle if self._scope is scope else scope.read(self)
+
+    def _shared_view(self) -> View[Self] | None:
+        """What this is a view of. A reshape that NumPy would copy becomes a root of its own."""
+        if self._view is not None and self._view.is_copy():
+            self._view = None
+        return self._view
+
+    def _is_stale(self, scope: Scope) -> bool:
+        view = self._view
+        if view is None or (view.root._scope is scope and view.log.latest < view.time):
+            return False
+        if not (view.is_settled or scope.is_written(view)):
+            return False
+        return self._shared_view() is not None and scope.is_stale(view)
+
+    def _warn_if_stale(self, index: Callable[[], tuple[Any, ...]]) -> None:
+        """Warn if the elements that a NumPy index picks from this view are out of date."""
+        scope = current_frame().scope
+        if self._is_stale(scope) and self._view and scope.is_stale(self._view, index()):
+            warn_of_stale_view()
+
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether it stands for a scalar of Python or NumPy, which `+=` leaves as it is."""
+        return self._handle.weak or not (self._handle.shape or self._is_array)
 
     @property
     def shape(self) -> Shape:

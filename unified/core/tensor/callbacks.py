@@ -1,12 +1,16 @@
 """What every transform does with the user's function and the arguments that it passes on."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from unified.core import tree
 from unified.core.errors import check_callable
+from unified.core.scope import watch_writes
+from unified.core.tensor.dispatch import mark_scalars
 from unified.core.tensor.tensor import Tensor
+from unified.core.warnings import LostWriteWarning, warn
 from unified.core.wrapping import note_results
 
 P = ParamSpec("P")
@@ -34,9 +38,23 @@ def transformed(
     return decorate
 
 
+@contextmanager
+def warning_of_writes(copies: object, message: str) -> Iterator[None]:
+    """Warn if the block changes these containers, or a plain tensor in them."""
+    before = tree.flatten(copies)
+    logs = [watch_writes(leaf) for leaf in before[0] if type(leaf) is Tensor]
+    yield
+    if any(log.latest for log in logs) or not tree.is_unchanged(copies, before):
+        warn(message, LostWriteWarning)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return mark_scalars([Tensor(tensor.handle)], [tensor._is_scalar])[0]
+
+
 def reboxed(value: R) -> R:
     """`value` with a new box for each plain tensor in it. A variable stays itself."""
     if not any(type(leaf) is Tensor for leaf in tree.leaves(value)):
         return value
-    copies: R = tree.map(lambda leaf: Tensor(leaf.handle) if type(leaf) is Tensor else leaf, value)
+    copies: R = tree.map(lambda leaf: _copy(leaf) if type(leaf) is Tensor else leaf, value)
     return copies

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import cast
 
+import numpy as np
+
 from unified.core import tree, watchers
 from unified.core.context import stack
 from unified.core.dims import Dim
@@ -18,7 +20,7 @@ _new, _top = object.__new__, stack.get
 def box(handle: Handle, scope: Scope) -> Tensor:
     """`Tensor(handle)` as if made in `scope`, without the checks."""
     tensor = _new(Tensor)
-    tensor._handle, tensor._scope, tensor._version, tensor._view = handle, scope, 0, None
+    tensor._handle, tensor._scope, tensor._log, tensor._view = handle, scope, None, None
     tensor._is_array = True
     return tensor
 
@@ -47,6 +49,18 @@ def as_result(x: Tensor) -> Tensor:
     scalar = box(x.handle, stack.get()[0].scope)
     scalar._is_array = False
     return scalar
+
+
+def is_scalar(value: object) -> bool:
+    """Whether a leaf is a number, which `+=` rebinds, and not an array, which it changes."""
+    return value._is_scalar if isinstance(value, Tensor) else np.isscalar(value)
+
+
+def mark_scalars(fresh: list[Tensor], flags: Iterable[bool]) -> list[Tensor]:
+    """Boxes that nobody else holds, each marked as a scalar or as an array."""
+    for tensor, flag in zip(fresh, flags, strict=True):
+        tensor._is_array = not flag
+    return fresh
 
 
 def holds_tensors(value: object) -> bool:
@@ -81,7 +95,8 @@ def apply(op_type: str, /, *operands: TensorLike, **attrs: object) -> Tensor:
     frame = _top()[0]
     scope, handles = frame.scope, []
     for x in operands:
-        handles.append(x._handle if type(x) is Tensor and x._scope is scope else unbox(x))
+        is_plain = type(x) is Tensor and x._scope is scope and x._view is None
+        handles.append(x._handle if is_plain else unbox(x))  # type: ignore[union-attr]
     if watchers.recording != frame.watchers:
         watchers.refuse_unseen_use(frame, handles)
     context, y = frame.context, _new(Tensor)
@@ -92,7 +107,7 @@ def apply(op_type: str, /, *operands: TensorLike, **attrs: object) -> Tensor:
         y._handle = operation.execute(handles[0], handles[1])[0]
     else:
         y._handle = operation.execute(*handles)[0]
-    y._scope, y._version, y._view = scope, 0, None
+    y._scope, y._log, y._view = scope, None, None
     y._is_array = False
     return y
 

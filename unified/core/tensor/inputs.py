@@ -1,11 +1,14 @@
 """Taking the user's arrays, scalars and lists in."""
 
 import sys
+import weakref
 from collections import deque
+from typing import Literal
 
 import numpy as np
 
 from unified.core import tree
+from unified.core.context import current_frame
 from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType, as_dtype
 from unified.core.errors import DTypeError, RangeError, ShapeError, UnifiedError
 from unified.core.handles import Array, ArrayHandle
@@ -16,6 +19,8 @@ ALIGNMENT = 64
 _LEAST_ALIGNED_BYTES = 4096
 _MOST_AXES = 64
 _SEQUENCES = (list, tuple, deque)
+
+_copies: weakref.WeakValueDictionary[object, Array] = weakref.WeakValueDictionary()
 
 
 def aligned_block(nbytes: int) -> tuple[Array, int]:
@@ -42,15 +47,16 @@ def to_array(value: object, dtype: DType | None = None, *, copy: bool | None = T
         and dtype is None
     ):
         return _aligned_copy(value)
+    order: Literal["C", "K"] = "C" if copy else "K"
     try:
-        array: Array = np.array(value, copy=copy if dtype is None else None)
+        array: Array = np.array(value, copy=copy if dtype is None else None, order=order)
         if array.dtype not in SUPPORTED:
             if array.dtype.hasobject and not isinstance(value, np.ndarray):
                 array = _only_numbers(array, dtype)
             array = np.array(array, as_dtype(array.dtype), copy=None if copy else copy)
         if dtype is not None:
             # From `value`, so that NumPy checks Python integers against the range of the dtype.
-            array = quiet().run(np.array, value, dtype, copy=copy)
+            array = quiet().run(np.array, value, dtype, copy=copy, order=order)
     except UnifiedError:
         raise
     except OverflowError as error:
@@ -99,6 +105,29 @@ def _only_numbers(objects: Array, dtype: DType | None) -> Array:
     return objects.astype(dtype)
 
 
+def _have_same_bits(one: Array, other: Array) -> bool:
+    if one.dtype.kind == "c":
+        return _have_same_bits(one.real, other.real) and _have_same_bits(one.imag, other.imag)
+    word = f"u{one.itemsize}"
+    return bool((one.view(word) == other.view(word)).all())
+
+
+def _shared_copy(value: Array) -> Array:
+    """A copy, or the last one of the same memory if that is still held and nothing has changed."""
+    key = (value.ctypes.data, value.shape, value.strides, value.dtype)
+    copy = _copies.get(key)
+    if copy is None or not _have_same_bits(copy, value):
+        copy = _copies[key] = _aligned_copy(value)
+    return copy
+
+
 def literal(value: object) -> ArrayHandle:
     """A handle to a value that holds no tensors. Python scalars stay weak."""
-    return ArrayHandle(value if type(value) in SCALAR_DTYPES else to_array(value))
+    if type(value) in SCALAR_DTYPES:
+        return ArrayHandle(value)
+    if type(value) is np.ndarray and value.nbytes >= _LEAST_ALIGNED_BYTES:
+        frame = current_frame()
+        # A tape or a graph keeps its operands, and would keep a matrix once for each use.
+        if (frame.tracing or frame.watchers) and value.dtype in SUPPORTED:
+            return ArrayHandle(_shared_copy(value))
+    return ArrayHandle(to_array(value))

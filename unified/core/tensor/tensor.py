@@ -16,7 +16,7 @@ from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingEr
 from unified.core.handles import AbstractTensorHandle, Array, Handle, in_memory
 from unified.core.spec import ShapeLike
 from unified.core.tensor.base import BaseTensor
-from unified.core.tensor.views import View, shared_chain
+from unified.core.writes import WHOLE, Change, Region
 
 
 class SupportsArray(Protocol):
@@ -32,6 +32,10 @@ TensorLike: TypeAlias = (
 
 _Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
 _OPERANDS = (float, int, np.ndarray, np.generic, complex, list, tuple, Dim)
+_INTEGER_ARITHMETIC = frozenset(
+    {"add", "subtract", "multiply", "floor_divide", "remainder", "pow", "negative", "positive"}
+    | {"abs", "bitwise_left_shift", "bitwise_right_shift"}
+)
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
@@ -47,6 +51,8 @@ class Library:
     functions: Mapping[str, Callable[..., "Tensor"]]
     get_item: Callable[["Tensor", object], "Tensor"]
     with_item: Callable[["Tensor", object, TensorLike], "Tensor"]
+    #: The elements that an index picks.
+    region_of: Callable[[object], Region]
     weaken: Callable[["Tensor"], "Tensor"]
     call_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
     call_function: Callable[[Callable[..., object], Sequence[object], dict[str, object]], object]
@@ -66,9 +72,17 @@ def _is_weak(value: object) -> bool:
     return type(value) in SCALAR_DTYPES or type(value) is Dim
 
 
+def _bool_as_int(weak: Any) -> Any:
+    """Python computes with a bool as the integer that it is."""
+    if isinstance(weak, BaseTensor) and weak.dtype.kind == "b":
+        return library.weaken(_call("astype", weak, int))
+    return int(weak) if type(weak) is bool else weak
+
+
 def _unary(name: str) -> Callable[["Tensor"], "Tensor"]:
     def method(self: "Tensor") -> "Tensor":
-        result = library.functions[name](self)
+        is_number = self._handle.weak and name in _INTEGER_ARITHMETIC
+        result = library.functions[name](_bool_as_int(self) if is_number else self)
         return library.weaken(result) if self._handle.weak else result
 
     return method
@@ -81,6 +95,8 @@ def _binary(name: str, *, reflected: bool = False) -> _Operator:
         ):
             return NotImplemented
         function = library.functions[name]
+        if self._handle.weak and name in _INTEGER_ARITHMETIC and _is_weak(other):
+            self, other = _bool_as_int(self), _bool_as_int(other)
         result = function(other, self) if reflected else function(self, other)
         # Python's operators make a Python scalar of Python scalars.
         return library.weaken(result) if self._handle.weak and _is_weak(other) else result
@@ -93,7 +109,9 @@ def _in_place(name: str) -> _Operator:
 
     def method(self: "Tensor", other: TensorLike) -> "Tensor":
         if self._is_scalar:
-            return plain(self, other)
+            if (result := plain(self, other)) is not NotImplemented:
+                current_frame().scope.note_rebinding(self, result._handle)
+            return result
         self._catch_up()
         result = plain(self, other)
         if result is NotImplemented:
@@ -136,18 +154,14 @@ class Tensor(BaseTensor):
     that NumPy would make this a view of. Where NumPy would give a scalar, `x += v` makes a new box.
     """
 
-    __slots__ = ("_is_array", "_view")
-
-    #: Without axes: whether it stands for an array, and not for one of NumPy's scalars.
-    _is_array: bool
-    _view: "View[Tensor] | None"
+    __slots__ = ()
 
     def __init__(self, handle: Handle) -> None:
         if not isinstance(handle, AbstractTensorHandle):
             raise ArgumentError(
                 f"Tensor() boxes a handle, not a {type(handle).__name__}; use un.asarray(value)"
             )
-        self._handle, self._scope, self._version, self._view = handle, stack.get()[0].scope, 0, None
+        self._handle, self._scope, self._log, self._view = handle, stack.get()[0].scope, None, None
         self._is_array = True
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
@@ -207,38 +221,47 @@ class Tensor(BaseTensor):
         if self._handle.weak:
             raise ArgumentError("this tensor stands for a Python scalar; use un.asarray(x) first")
         self._catch_up()
-        self._assign(library.with_item(self, key, value))
+        self._assign(library.with_item(self, key, value), library.region_of(key))
 
-    @property
-    def _is_scalar(self) -> bool:
-        """Whether it stands for a scalar of Python or NumPy, which no write can change.
+    def _without_view(self) -> "Tensor":
+        """Something to read in its place, which gives no warning even if this is a stale view."""
+        return self if self._view is None else Tensor(current_frame().scope.read(self))
 
-        One from an outer scope does not count: a trace can pass on a write, but not a rebinding.
-        """
-        handle = self._handle
-        return handle.weak or (
-            not (handle.shape or self._is_array) and stack.get()[0].scope.owns(self)
-        )
-
-    def _store(self, value: "Tensor") -> None:
+    def _store(self, value: "Tensor", change: Change = WHOLE) -> None:
+        """Take a new value of the same spec, and pass it on to no other tensor."""
         (handle := value.handle)._replaces(self._handle)
-        current_frame().scope.write(self, handle)
+        current_frame().scope.write(self, handle, change)
 
-    def _assign(self, value: "Tensor") -> None:
-        """Take a new value of the same spec, and pass it on to what this is a view of."""
-        chain = shared_chain(self) if self._view else ()
+    def _refresh(self, value: "Tensor") -> None:
+        """As a view, take the value that its root has for it."""
+        scope = current_frame().scope
+        scope.read(self)  # A trace can write only what it has captured.
         self._store(value)
-        for child, view in chain:
-            assert view.put is not None
-            view.parent._store(view.put(view.parent, child))
-            view.version = view.parent._version
+        assert self._view is not None
+        scope.mark_current(self._view)
+
+    def _assign(self, value: "Tensor", region: Region | None = None) -> None:
+        """Take a new value, which differs at most in `region`. A view passes it on to its root."""
+        if (view := self._shared_view()) is None:
+            self._store(value, WHOLE if region is None else Change(region))
+            return
+        view.check_writable()
+        value = Tensor(value.handle)  # It may be a view of the same root, and about to go stale.
+        view.root._store(view.put(value), Change(view.region_in_root(region)))
+        self._refresh(value)
+        for parent in (reference() for reference in view.parents):
+            if parent is not None and parent._view is not None:
+                parent._refresh(parent._view.take())
 
     def _catch_up(self) -> None:
-        """Before a view is modified, let it see what has been written to its parents."""
-        for child, view in reversed(shared_chain(self)) if self._view else ():
-            if view.version != view.parent._version:
-                child._store(view.take(view.parent))
-                view.version = view.parent._version
+        """Before a view is modified, let it see what has been written to its root."""
+        if self._view is not None:
+            self._view.warn_of_memory_order()
+        if (view := self._shared_view()) is not None:
+            frame = current_frame()
+            is_unknown = frame.tracing and not frame.scope.sees_every_write_to(view)
+            if is_unknown or self._is_stale(frame.scope):
+                self._refresh(view.take())
 
     def __copy__(self) -> "Tensor":
         return self.copy()

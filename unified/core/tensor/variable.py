@@ -16,6 +16,7 @@ from unified.core.scope import OUTERMOST
 from unified.core.spec import promote
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, execute
 from unified.core.tensor.tensor import Tensor, library
+from unified.core.writes import WHOLE, Change
 
 
 class Variable(Tensor):
@@ -28,7 +29,9 @@ class Variable(Tensor):
 
     def __init__(self, value: TensorLike, *, dtype: DTypeLike | None = None) -> None:
         super().__init__(
-            apply("StopGradient", library.functions["asarray"](value, dtype=dtype)).handle
+            apply(
+                "StopGradient", library.functions["asarray"](value, dtype=dtype, copy=True)
+            ).handle
         )
 
     @property
@@ -62,7 +65,7 @@ class Variable(Tensor):
             raise DTypeError(
                 f"cannot assign {new.dtype} to a variable of {self.dtype}; cast it with un.astype"
             )
-        self._assign(library.functions["asarray"](new, dtype=self.dtype))
+        self._assign(library.functions["asarray"](new, dtype=self.dtype, copy=new is value or None))
         return self
 
     def assign_add(self, value: TensorLike) -> Self:
@@ -73,10 +76,10 @@ class Variable(Tensor):
         """Subtract from the value, and return this variable."""
         return self.assign(self - value)
 
-    def _store(self, value: Tensor) -> None:
+    def _store(self, value: Tensor, change: Change = WHOLE) -> None:
         # Later reads are tied to the old value for gradients, so that they count as reads of this
         # variable even from outside a traced function.
-        super()._store(apply("Assign", self, value))
+        super()._store(apply("Assign", self, value), change)
 
     def __copy__(self) -> "Variable":
         return Variable(self)

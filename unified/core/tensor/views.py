@@ -1,92 +1,172 @@
-"""Writes through what NumPy would make a view.
+"""What NumPy would make a view: a root tensor, and the steps that cut the view from it.
 
-Tensors are values, so a slice shares nothing with its parent. It does remember the parent,
-though, and a write to the slice is applied to the parent too, as in NumPy.
+The root owns the value. A write through a view goes to the root, and so cannot undo another. The
+view itself keeps what it held when it was taken, and reading it warns once that is out of date.
 """
 
 import itertools
-from collections.abc import Callable
-from typing import Any, Generic, Protocol, Self, TypeVar
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from attrs import mutable
 
+from unified.core.dims import is_unknown
 from unified.core.errors import ArgumentError, TracingError
-from unified.core.spec import Shape
+from unified.core.handles import Array
+from unified.core.scope import Box, Scope, Snapshot, watch_writes
+from unified.core.warnings import MemoryOrderWarning, StaleViewWarning, warn
+from unified.core.writes import Region, now, stamp
+
+T = TypeVar("T", bound=Box)
 
 
-class _Viewable(Protocol):
-    """What this module needs of a tensor."""
-
-    @property
-    def shape(self) -> Shape: ...
-
-    @property
-    def _view(self) -> "View[Self] | None": ...
+class NotSharedError(Exception):
+    """NumPy would copy in this step."""
 
 
-T = TypeVar("T", bound=_Viewable)
+@mutable(eq=False)  # Every slice makes one, and a frozen record is slower to make.
+class Step(Generic[T]):
+    """How a view is cut from what it was taken of."""
 
-
-@mutable(eq=False)
-class View(Generic[T]):
-    """How a tensor was cut from its parent."""
-
-    parent: T
-    #: Takes the view from the parent: works on tensors and on NumPy arrays.
-    take: Callable[[Any], Any]
-    #: From the parent and the view's new value, the parent's new value. None if read-only.
+    take: Callable[[T], T]
+    #: From that and the view's new value, the new value of that. None if the view is read-only.
     put: Callable[[T, T], T] | None
-    #: The parent's count of writes when the view last agreed with it.
-    version: int
+    #: The same view of a NumPy array. It may raise `NotSharedError`.
+    locate: Callable[[Array], Array]
     #: Whether it is a reshape, the only view that NumPy may have to copy.
     reshapes: bool = False
+    #: If a traced index leaves its elements unknown, so that `locate` tells only their layout:
+    #: all those that it may pick.
+    cover: Callable[[Array], Array] | None = None
 
 
-def overlap(one: T, other: T) -> bool:
-    """Whether NumPy would keep some element of two tensors in the same memory."""
-    probes: dict[int, Any] = {}
+def blank_like(box: Box) -> Array:
+    """Memory that is never touched, on which NumPy can show what it would share."""
+    handle = box._handle
+    return np.empty(handle.shape, np.complex64 if handle.dtype.kind == "c" else np.bool_)
 
-    def probe(box: T) -> Any:
-        if id(box) not in probes:
-            view = box._view
-            probes[id(box)] = (
-                view.take(probe(view.parent)) if view else np.empty(box.shape, np.bool_)
+
+class View(Snapshot, Generic[T]):
+    """The part of a tensor that says what it is a view of."""
+
+    __slots__ = ("is_settled", "parents", "steps")
+
+    root: T
+
+    def __init__(self, root: T, steps: Sequence[Step[T]], scope: Scope) -> None:
+        self.root, self.steps, self.scope = root, steps, scope
+        self.log, self.time = watch_writes(root), now()
+        #: The views that it was taken of, which see its writes if they are still in use.
+        self.parents: Sequence[weakref.ref[T]] = ()
+        #: Whether it is known to be a view. A reshape of one is asked only when that matters.
+        self.is_settled = True
+
+    def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
+        """Its elements at `index`, or more if they are not known, in an array like `root`."""
+        for step in self.steps:
+            if step.cover is not None:
+                return step.cover(whole)
+            whole = step.locate(whole)
+        try:
+            return np.asarray(whole[index])
+        except (IndexError, TracingError):  # The call will raise, or a bound is an unknown size.
+            return whole
+
+    def layout(self) -> Array:
+        """An array with its shape and strides."""
+        probe = blank_like(self.root)
+        for step in self.steps:
+            probe = step.locate(probe)
+        return probe
+
+    def is_copy(self) -> bool:
+        """Whether NumPy would have made a copy, and no view."""
+        if not self.is_settled:
+            try:
+                self.layout()
+            except NotSharedError:
+                return True
+            except TracingError:
+                return False  # Some size is unknown, so `check_writable` will refuse.
+            self.is_settled = True
+        return False
+
+    def take(self) -> T:
+        """Its value, as the root has it now."""
+        value = self.root
+        for step in self.steps:
+            value = step.take(value)
+        return value
+
+    def put(self, value: T) -> T:
+        """The root's value, if the view had this one."""
+        outer = [*itertools.accumulate(self.steps[:-1], lambda x, s: s.take(x), initial=self.root)]
+        for step, parent in zip(reversed(self.steps), reversed(outer), strict=True):
+            assert step.put is not None
+            value = step.put(parent, value)
+        return value
+
+    def region_in_root(self, region: Region | None) -> Region:
+        """The elements of the root that a write to these elements of the view may reach."""
+        steps = self.steps  # Not the view itself, which would keep its root alive in a log.
+
+        def mark(times: Array, time: int) -> None:
+            for step in steps:
+                if step.cover is not None:
+                    step.cover(times)[...] = stamp(times, time)
+                    return
+                times = step.locate(times)
+            if region is None:
+                times[...] = stamp(times, time)
+            else:
+                region(times, time)
+
+        return mark
+
+    def warn_of_memory_order(self) -> None:
+        """Before a write, warn if it rests on the root's being in C order, and it may not be."""
+        if any(step.reshapes for step in self.steps) and self.root._handle._is_permuted:
+            warn(
+                "this writes through a reshape of a tensor that was computed from a transpose. "
+                "NumPy may keep that in another order, and so differ on whether the write reaches "
+                "it. Reshape a .copy() of it, or write to it directly",
+                MemoryOrderWarning,
             )
-        return probes[id(box)]
 
-    return bool(np.shares_memory(probe(one), probe(other)))
-
-
-def _shared_in_numpy(chain: list[tuple[T, View[T]]], root: T) -> list[tuple[T, View[T]]]:
-    # Whether a reshape copies depends on strides, so ask NumPy, on memory that is never touched.
-    probe = np.empty(root.shape, np.bool_)
-    shared: list[tuple[T, View[T]]] = []
-    for child, view in reversed(chain):
-        taken = view.take(probe)
-        shared = [(child, view), *shared] if np.may_share_memory(taken, probe) else []
-        probe = taken
-    return shared
-
-
-def shared_chain(box: T) -> list[tuple[T, View[T]]]:
-    """`box` and each ancestor with its view, as far up as NumPy would share their memory."""
-    chain = []
-    while box._view is not None:
-        chain.append((box, box._view))
-        box = box._view.parent
-    try:
-        shared = _shared_in_numpy(chain, box)
-    except TracingError:  # Some size is unknown.
-        if any(b.reshapes and not a.reshapes for (_, b), (_, a) in itertools.pairwise(chain)):
+    def check_writable(self) -> None:
+        """Raise unless a write can be passed on to the root."""
+        pairs = itertools.pairwise(self.steps)
+        if not self.is_settled and any(b.reshapes and not a.reshapes for a, b in pairs):
             raise TracingError(
                 "whether a write to this reshaped view reaches its parent depends on an unknown "
                 "size; write to a .copy() of it, or write x = x + y in place of x += y"
-            ) from None
-        shared = chain
-    if any(view.put is None for _, view in shared):
-        raise ArgumentError(
-            "a broadcast, a diagonal or the imaginary part of a real tensor is read-only, as in "
-            "NumPy. Write to the original, as in x[i, j] = v, or to a copy made with .copy()"
-        )
-    return shared
+            )
+        if any(step.put is None for step in self.steps):
+            raise ArgumentError(
+                "a broadcast, a diagonal or the imaginary part of a real tensor is read-only, as "
+                "in NumPy. Write to the original, as in x[i, j] = v, or to a copy made with .copy()"
+            )
+
+
+def warn_of_stale_view() -> None:
+    """Say that a view was read after a write to its elements."""
+    warn(
+        "this reads a slice that was taken before a write to its parent. It still has the old "
+        "values, where NumPy's view would have the new ones. Take the slice again after the write, "
+        "or use un.convert, whose views are NumPy's. To keep the old values, take a .copy() of it",
+        StaleViewWarning,
+    )
+
+
+def overlap(one: Box, its_view: View[Any] | None, other: Box, other_view: View[Any] | None) -> bool:
+    """Whether NumPy may keep some element of two tensors in the same memory."""
+    root = its_view.root if its_view else one
+    if root is not (other_view.root if other_view else other):
+        return False
+    if is_unknown(*root._handle.shape):
+        return True
+    blank = blank_like(root)
+    mine, theirs = (view.locate(blank) if view else blank for view in (its_view, other_view))
+    return bool(np.shares_memory(mine, theirs))

@@ -19,6 +19,7 @@ from unified.core.tree.matching import (
     argument_paths as argument_paths,
     flatten_like as flatten_like,
     flatten_prefix as flatten_prefix,
+    is_unchanged as is_unchanged,
     map as map,
     paths as paths,
     undeclared as undeclared,

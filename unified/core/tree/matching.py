@@ -103,3 +103,10 @@ def map(function: Callable[..., object], tree: Tree, *others: Tree) -> Tree:
     found, structure = flatten(tree)
     columns = [flatten_like(structure, other, f"tree {i}") for i, other in enumerate(others, 2)]
     return unflatten(structure, [function(*row) for row in zip(found, *columns, strict=True)])
+
+
+def is_unchanged(tree: object, flattened: tuple[Sequence[object], Structure]) -> bool:
+    """Whether a tree has the very leaves, and the structure, that `flatten` gave."""
+    (leaves, structure), (earlier, earlier_structure) = flatten(tree), flattened
+    pairs = zip(leaves, earlier, strict=True)
+    return structure == earlier_structure and all(one is other for one, other in pairs)

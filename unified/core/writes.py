@@ -1,0 +1,111 @@
+"""When each element of a tensor was last written, which tells whether a view of it is stale.
+
+Time is a count. The log of a tensor lives only as long as something, such as a view, holds it.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from attrs import frozen
+
+from unified.core.dims import is_unknown
+from unified.core.handles import Array
+from unified.core.spec import HasSpec
+
+#: The next moment.
+now: Callable[[], int] = itertools.count(1).__next__
+
+#: `mark(times, time)` sets the written elements in an array of the tensor's shape.
+Region: TypeAlias = Callable[[Array, int], None]
+
+# Regions wait until they are asked about. Beyond this many, an array takes less memory.
+_MOST_WAITING = 64
+
+
+def stamp(times: Array, time: int) -> complex:
+    """What marks an element of `times`. A complex one has a time for each of its parts."""
+    return complex(time, time) if times.dtype.kind == "c" else time
+
+
+def _parts(times: Array) -> Sequence[Array]:
+    return (times.real, times.imag) if times.dtype.kind == "c" else (times,)
+
+
+class WriteLog:
+    """The writes to one tensor."""
+
+    __slots__ = ("__weakref__", "_dtype", "_shape", "_times", "_waiting", "_whole", "latest")
+
+    def __init__(self, like: HasSpec) -> None:
+        self._shape, self._dtype = like.shape, like.dtype
+        #: The time of the last write, and of the last one to every element.
+        self.latest = self._whole = 0
+        self._waiting: list[tuple[Region, int]] = []
+        self._times: Array | None = None
+
+    def record(self, region: Region | None) -> None:
+        """Note a write. None is every element."""
+        self.latest = now()
+        if region is None or is_unknown(*self._shape):
+            self._whole, self._waiting, self._times = self.latest, [], None
+            return
+        self._waiting.append((region, self.latest))
+        if len(self._waiting) > _MOST_WAITING:
+            self._all_times()
+
+    def _all_times(self) -> Array:
+        if self._times is None:
+            self._times = np.zeros(self._shape, complex if self._dtype.kind == "c" else np.int64)
+        waiting, self._waiting = self._waiting, []
+        for region, time in waiting:
+            region(self._times, time)
+        return self._times
+
+    def is_written(self, locate: Callable[[Array], Array], since: int) -> bool:
+        """Whether some element that `locate` picks has been written after this time."""
+        if self.latest <= since or self._whole > since:
+            return self.latest > since
+        return any(part.max(initial=0) > since for part in _parts(locate(self._all_times())))
+
+    def region(self) -> Region | None:
+        """All that has been written."""
+        if self._whole:
+            return None
+        waiting, earlier = [*self._waiting], self._times
+
+        def mark(times: Array, time: int) -> None:
+            if earlier is not None:
+                for part, written in zip(_parts(times), _parts(earlier), strict=False):
+                    part[written > 0] = time
+            for region, _ in waiting:
+                region(times, time)
+
+        return mark
+
+
+@frozen
+class Change:
+    """What one write does to a tensor that owns its value, beyond giving it a new one."""
+
+    #: The elements that it reaches. None is all.
+    region: Region | None = None
+    #: The views that have their new values too, so that it leaves them current.
+    refreshed: frozenset[object] = frozenset()
+
+    def __or__(self, other: "Change") -> "Change":
+        """One of two changes, it is not known which."""
+        first, second = self.region, other.region
+        refreshed = self.refreshed & other.refreshed
+        if first is None or second is None:
+            return Change(None, refreshed)
+
+        def mark(times: Array, time: int) -> None:
+            first(times, time)
+            second(times, time)
+
+        return Change(mark, refreshed)
+
+
+WHOLE = Change()

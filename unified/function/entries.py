@@ -1,0 +1,148 @@
+"""What `un.function` keeps of each trace, and making one."""
+
+from collections.abc import Callable, Hashable, Sequence, Set
+
+from attrs import evolve, field, mutable
+
+from unified.core import tree
+from unified.core.errors import LeakError
+from unified.core.process.caches import Cache
+from unified.core.tensor import Tensor
+from unified.function.call import Call, Static
+from unified.function.shortcut import Shortcut
+from unified.graph.capture import Trace, trace
+from unified.graph.context import TracingContext
+from unified.graph.function import MOST_SPECIALISATIONS
+from unified.state.carrying import StateFound
+from unified.state.changes import Watch, computed_slots, is_computed, is_leaked, restore
+from unified.state.places import Binding, Place, RandomState, Slot
+from unified.state.survey import Survey, classes_in
+
+MOST_SIGNATURES = 64
+# For one signature, how many states of the guarded names keep their traces.
+MOST_VARIANTS = 4
+
+
+@mutable(eq=False)
+class Entry:
+    """A trace, with what has to hold for it to serve another call."""
+
+    trace: Trace
+    guards: list[Place]
+    captured_ids: frozenset[int]
+    #: What the function did that it would do otherwise next time, in words. If there is anything,
+    #: the trace serves one call only.
+    advanced: Sequence[str] = ()
+    #: The positions of the arguments in which it changed a list, a dict or a record.
+    changed_arguments: Sequence[int | str] = ()
+    #: Whether it has drawn random numbers that are now constants.
+    is_random: bool = False
+    #: How often it has run under the plain eager context without its shortcut.
+    direct_runs: int = 0
+    shortcut: Shortcut | None = None
+    #: If the trace has unknown sizes: by the shapes of the arguments, an entry for just those.
+    sized: "Cache[Entry] | None" = None
+
+    def for_sizes_of(self, call: Call) -> "Entry":
+        """The entry that can run this call directly."""
+        if self.sized is None:
+            return self
+        shapes = tuple([getattr(x, "shape", ()) for x in (*call.inputs, *self.trace.captured)])
+        if (entry := self.sized.get(shapes)) is None:
+            traced = evolve(self.trace, function=self.trace.function._specialised(shapes))
+            entry = self.sized.put(shapes, Entry(traced, self.guards, self.captured_ids))
+        return entry
+
+
+class History:
+    """The traces of one function, or of one method on one object."""
+
+    def __init__(self) -> None:
+        self.entries: Cache[list[Entry | StatefulEntry]] = Cache(MOST_SIGNATURES, "traces")
+        #: By implementation: the shortcuts of the latest traces to be used.
+        self.shortcuts: Cache[list[Shortcut]] = Cache(MOST_VARIANTS)
+        self.count = 0
+        #: A description of each argument leaf of the last trace.
+        self.last: dict[str, str] = {}
+
+
+@mutable(eq=False)
+class StatefulEntry:
+    """For a function that rebinds places to computed values: its traces with those as arguments."""
+
+    slots: Sequence[Slot]
+    guards: list[Place]
+    history: History = field(factory=History)
+
+
+def _refuse_kept_tensors(name: str, changed: Sequence[Place], watch: Watch) -> None:
+    """Raise if the next call would read a tensor that belongs to this trace, or to a loop in it."""
+    new = [x for key, x in watch.after.places.items() if key not in watch.before.places]
+    for place in (*changed, *new):
+        if not isinstance(place, Binding) or not place.consulted:
+            continue
+        if is_computed(place.get()) or is_leaked(place.get()):
+            restore(changed)
+            raise LeakError(
+                f"{name} rebinds {place.path}, which would happen only while tracing. Make its "
+                f"tensors before the first call, and write into them: {place.path}[...] = value"
+            )
+
+
+def new_entry(
+    python: Callable[..., object],
+    call: Call,
+    paths: Sequence[str],
+    context: TracingContext,
+    name: str,
+    carried: Set[Hashable] | None,
+) -> Entry | StatefulEntry:
+    """Trace a function for a call, whose leaves have these paths.
+
+    `carried` has the keys of the places that are among its arguments already. For None no place
+    may become one, as the graph has to have just the parameters that the call shows.
+    """
+    pairs = zip(paths, call.roles, strict=True)
+    roots = [(path, role.value) for path, role in pairs if isinstance(role, Static)]
+    roots += [("an argument", value) for value in classes_in(call.arguments())]
+    watch = Watch(python, roots, carried or ())
+    changed: list[Place] = []
+    kept: list[Slot] = []
+
+    def run(*tensors: Tensor) -> tree.Tree:
+        try:
+            with watch.enclosing():
+                result = call.invoke(python, tensors)
+        except Exception:
+            restore(computed_slots(watch.changes()))  # They would spoil every later call.
+            raise
+        changed.extend(watch.changes())
+        if carried is not None and (slots := computed_slots(changed)):
+            restore(changed)
+            raise StateFound(slots)
+        _refuse_kept_tensors(name, changed, watch)
+        kept.extend(computed_slots(changed))
+        return result
+
+    try:
+        traced = trace(run, call.specs(), name, context, call.make_boxes)
+    except StateFound as found:
+        # The entry is for these very places. What else the function reads, its traces guard.
+        keys = {place.key for place in changed}
+        survey = Survey(python, roots, {*keys, *(carried or ())})
+        bindings = [x for x in survey.places.values() if isinstance(x, Binding) and x.consulted]
+        return StatefulEntry(found.slots, [x for x in bindings if id(x.expected) in survey.reached])
+    draws = [f"draws from {x.path}" for x in changed if isinstance(x, RandomState)]
+    draws += watch.after.unrepeatable
+    updated = [x for x in changed if (x.consulted or x in kept) and not isinstance(x, RandomState)]
+    entry = Entry(
+        traced,
+        watch.guards(changed),
+        frozenset(map(id, traced.captured)),
+        [*draws, *(f"{x.verb} {x.path}, which it also uses" for x in updated)],
+        call.changed_arguments,
+        bool(draws),
+    )
+    if traced.function._has_unknown_sizes:
+        entry.sized = Cache(MOST_SPECIALISATIONS)
+    return entry

@@ -1,0 +1,10 @@
+"""The Python state around code that is being traced: what it reads there, and what it changes.
+
+A trace runs Python once, and its graph many times. For that to mean the same, what the Python read
+must not have changed since, and what it wrote has to be written again.
+
+- `places` has the kinds of `Place`: a name, an item, the contents of an array, and so on.
+- `survey` finds those that a function can reach, going by the `names` in its bytecode.
+- `changes` compares two surveys, one from before the code ran and one from after.
+- `carrying` turns places that the code rebinds into its arguments and results.
+"""

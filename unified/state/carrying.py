@@ -1,0 +1,98 @@
+"""Passing Python's state through a graph: as more arguments, and as more results.
+
+Which places some code rebinds is known only once it has run. So its first trace is given up, its
+changes are undone, and it is traced again with those places among its arguments and results.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from attrs import frozen
+
+from unified.core import tree
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import is_scalar
+from unified.state.places import Slot
+
+STATE = "outer state"
+
+
+class StateFound(BaseException):
+    """Ends a trace that has to be made again. No handler of the user's is meant to catch it."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        super().__init__()
+        self.slots = slots
+
+
+@contextmanager
+def holding(slots: Sequence[Slot], values: Sequence[object]) -> Iterator[None]:
+    """Let these places hold these values in the block, and what they held before after it."""
+    earlier = [slot.get() for slot in slots]
+    try:
+        put(slots, values)
+        yield
+    finally:
+        put(slots, earlier)
+
+
+def put(slots: Sequence[Slot], values: Sequence[object]) -> None:
+    """Let each place hold its value."""
+    for slot, value in zip(slots, values, strict=True):
+        slot.set(value)
+
+
+@frozen
+class Packed:
+    """Any value, as a container whose leaves are its tensors. The rest is part of its structure."""
+
+    tensors: Sequence[Tensor]
+    #: The value's structure, and for each leaf the class of its tensor or else the leaf itself.
+    layout: tuple[tree.Structure, tuple[object, ...]]
+
+    @classmethod
+    def of(cls, value: object) -> "Packed":
+        """The value, taken apart."""
+        leaves, structure = tree.flatten(value)
+        kinds = [
+            (type(x), is_scalar(x)) if isinstance(x, Tensor) else tree.Identity(x) for x in leaves
+        ]
+        return cls([x for x in leaves if isinstance(x, Tensor)], (structure, tuple(kinds)))
+
+    def unpack(self) -> object:
+        """The value. Its tensors must be new ones, which nobody else holds."""
+        tensors, (structure, kinds) = iter(self.tensors), self.layout
+
+        def leaf(kind: object) -> object:
+            if isinstance(kind, tree.Identity):
+                return kind.value
+            assert isinstance(kind, tuple)
+            tensor = next(tensors)
+            tensor.__class__, tensor._is_array = kind[0], not kind[1]
+            return tensor
+
+        return tree.unflatten(structure, map(leaf, kinds))
+
+
+tree.register(Packed, lambda x: (x.tensors, x.layout), lambda layout, xs: Packed(xs, layout))
+
+
+class WithState:
+    """A function that takes the values of some places too, and gives those that it changes."""
+
+    def __init__(self, function: Callable[..., object], slots: Sequence[Slot]) -> None:
+        self.__wrapped__, self.slots = function, slots
+        #: It takes the values under this name, which no parameter can have, and which differs
+        #: from that of a `WithState` inside it.
+        self.keyword: str = f"{function.keyword}'" if isinstance(function, WithState) else STATE
+
+    def __call__(self, /, *args: object, **kwargs: object) -> tuple[object, dict[int, Packed]]:
+        """The function's result, and the new value of each changed place by its position."""
+        state = kwargs.pop(self.keyword)
+        assert isinstance(state, list)
+        before = list(map(tree.flatten, state))
+        with holding(self.slots, state):
+            result = self.__wrapped__(*args, **kwargs)
+            after = [slot.get() for slot in self.slots]
+        changed = (i for i, value in enumerate(after) if not tree.is_unchanged(value, before[i]))
+        return result, {i: Packed.of(after[i]) for i in changed}
