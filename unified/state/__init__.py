@@ -4,7 +4,8 @@ A trace runs Python once, and its graph many times. For that to mean the same, w
 must not have changed since, and what it wrote has to be written again.
 
 - `places` has the kinds of `Place`: a name, an item, the contents of an array, and so on.
-- `survey` finds those that a function can reach, going by the `names` in its bytecode.
+- `survey` finds those that a function can reach, going by the `names` in its bytecode, and by
+  what is known of Python's own `objects`. `routes` tells which of them results may depend on.
 - `changes` compares two surveys, one from before the code ran and one from after.
 - `carrying` turns places that the code rebinds into its arguments and results.
 """

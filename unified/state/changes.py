@@ -86,7 +86,7 @@ class Watch:
         if place.consulted or (names := _enclosing.get()) is None:
             return place.consulted or (place.tallied and isinstance(place, Binding))
         survey = self.after if place.key in self.after.places else self.before
-        return survey.is_consulted(survey.places[place.key], names)
+        return survey.routes.is_consulted(survey.places[place.key], names)
 
     def guards(self, changed: Iterable[Place]) -> list[Place]:
         """What has to stay as it is now, for the function to do the same again."""

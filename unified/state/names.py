@@ -33,9 +33,15 @@ _KINDS = {
 _IGNORED = frozenset({"SWAP", "COPY", "EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOP"})
 
 
+class Key(NamedTuple):
+    """A constant key, as in `x["k"]`, among names."""
+
+    value: Hashable
+
+
 @frozen
 class Names:
-    """Of some code, and the code nested in it. Constant keys, as in `x["k"]`, count as names."""
+    """Of some code, and the code nested in it. A `Key` counts as a name."""
 
     #: The globals and the attributes that it may load, and those that it stores to.
     global_names: frozenset[str] = frozenset()
@@ -128,7 +134,7 @@ def names_used(code: types.CodeType) -> Names:
     for i, (kind, name, span) in enumerate(tokens):
         following = tokens[i + 1 : i + 5]
         if kind == "item" and tokens[i - 1].kind == "constant":
-            name = tokens[i - 1].value
+            name = Key(tokens[i - 1].value)
         elif kind == "local" and name in parameters:
             items[_use_of_items(following, targets)].add(name)
             continue

@@ -5,44 +5,39 @@ objects. Of each object we take the attributes whose names appear in any code th
 covers aliases and helpers without watching the function run, and errs towards finding too much.
 """
 
-import array
 import collections
 import contextlib
-import contextvars
-import functools
-import gc
 import importlib.util
 import inspect
 import io
+import operator
 import random
 import sys
-import threading
 import types
 import weakref
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from unified.core import tree
 from unified.core.origin import is_installed, is_our_module, is_standard
 from unified.core.tensor import Tensor
-from unified.state.names import Names, names_used
+from unified.state.names import Key, Names, names_used
+from unified.state.objects import instance_dict, place_of, wrapped_by
 from unified.state.places import (
     MISSING,
     SCALARS,
     Binding,
-    Contents,
     Members,
     Place,
-    RandomState,
-    Reading,
-    Table,
     Unbound,
 )
+from unified.state.routes import Route, Routes
 
 _OPAQUE = (*SCALARS, np.dtype, np.ufunc, Tensor)
 _CONTAINERS = (list, dict, set, collections.deque)
+_WITHOUT_ATTRIBUTES = (*_CONTAINERS, tuple, frozenset, types.MethodType, types.BuiltinMethodType)
 # Python calls special methods without their names appearing in the code. These feed no result.
 _IDLE_METHODS = frozenset(
     f"__{name}__"
@@ -55,19 +50,8 @@ _GENERATED_METHODS = frozenset(f"__{x}__" for x in ("eq", "ne", "lt", "le", "gt"
 #: followed.
 MOST_ITEMS_FOLLOWED = 256
 _LONGEST_PATH = 400
-# A container that lies inside more others than this is taken to be read, and to be no mere log.
-_DEEPEST_LOG = 2
 #: Where an object that refers to itself keeps the traces of its methods.
 TRACES_ATTRIBUTE = "_unified_traces"
-# How a value was reached, if not by a name that the code uses.
-_UNNAMED = object()
-
-
-class _Route(NamedTuple):
-    """How a value is reached: by a name or key, in the owner of this id."""
-
-    owner: int = 0
-    name: Hashable = _UNNAMED
 
 
 def _is_special(name: object) -> bool:
@@ -87,10 +71,8 @@ class Survey:
         ignored: Container[Hashable] = (),
     ) -> None:
         inner = inspect.unwrap(function, stop=inspect.ismethod)
-        home = getattr(inspect.unwrap(function), "__module__", None) or ""
-        self._home = (
-            "" if home.partition(".")[0] in ("numpy", "builtins") else home.partition(".")[0]
-        )
+        home = (getattr(inspect.unwrap(function), "__module__", None) or "").partition(".")[0]
+        self._home = "" if home in ("numpy", "builtins") else home
         self._bound_to = inner.__self__ if inspect.ismethod(inner) else MISSING
         self._ignored = ignored
         #: By key.
@@ -100,19 +82,15 @@ class Survey:
         #: By id, all that was reached.
         self.reached: dict[int, object] = {}
         self._iterators: list[str] = []
-        #: By the id of each value, the ways to it.
-        self._routes: dict[int, list[_Route]] = collections.defaultdict(list)
-        #: The owners of which any attribute may be read, and single attributes that may be.
-        self._read_whole: set[int] = set()
-        self._library_arrays: set[Hashable] = set()
-        self._cell_names: dict[int, str] = {}
+        self.routes = Routes()
         self._pending: list[tuple[str, object]] = []
         self._objects: list[tuple[str, object]] = []
         for path, value in [("function", function), *roots]:
             self._follow(path, value)
-        if numpy_random := sys.modules.get("numpy.random"):  # Any library may draw from it.
-            self._follow("np.random", numpy_random.get_bit_generator())
         self._walk()
+        if "random" in self.names.attributes or "numpy.random" in sys.modules:
+            # Any library may draw from NumPy's own generator, which loads on first use.
+            self._visit("np.random", np.random)
         self.judge(self.names)
 
     def _walk(self) -> None:
@@ -128,60 +106,19 @@ class Survey:
 
     @property
     def unrepeatable(self) -> list[str]:
-        """What the code reads that gives something new each time, and whose state is not seen."""
-        found = [f"takes items from {path}" for path in self._iterators]
-        found = found if "next" in self.names.global_names else []
-        return (
-            [*found, "makes a random generator without a seed"]
-            if self.names.takes_entropy
-            else found
-        )
-
-    # What the code depends on
+        """What the code does that gives something new each time, from state that is not seen."""
+        actions = []
+        if "next" in self.names.global_names:
+            actions += [f"takes items from {path}" for path in self._iterators]
+        if self.names.takes_entropy:
+            actions.append("makes a random generator without a seed")
+        return actions
 
     def judge(self, names: Names) -> None:
         """Note on each place what code that uses these names does with it."""
         for place in self.places.values():
-            place.tallied = self._is_tallied(place, names)
-            place.consulted = self.is_consulted(place, names)
-
-    def _name_of(self, place: Place) -> Hashable:
-        return self._cell_names.get(*place.key)
-
-    def _is_tallied(self, place: Place, names: Names) -> bool:
-        containers = (route.name for route in self._routes[place.key[0]])
-        return self._name_of(place) in names.tallied or not names.tallied_in.isdisjoint(containers)
-
-    def is_consulted(self, place: Place, names: Names) -> bool:
-        """Whether the results of code that uses these names may depend on a place."""
-        owner = place.key[0]
-        if isinstance(place, Binding):
-            if self._name_of(place) in names.consulted:
-                return True
-            if (owner, Members) in self.places:
-                # An item of a list has more than one index.
-                is_list = not isinstance(self.reached[owner], dict)
-                return self._is_read(owner, names, by_index=is_list)
-            is_unnamed = owner in self._read_whole or place.key in self._library_arrays
-            return is_unnamed and not place.tallied
-        if isinstance(place, Members | Contents | Table):
-            return self._is_read(owner, names, by_index=True)
-        return True
-
-    def _is_read(self, identity: int, names: Names, *, by_index: bool, depth: int = 0) -> bool:
-        """Whether any item of a container may be read. `by_index`, a constant key counts."""
-        return depth > _DEEPEST_LOG or any(
-            name is _UNNAMED
-            or name in names.opened
-            or (by_index and name in names.indexed)
-            or (owner in self._read_whole and name not in names.attributes)
-            or (owner, name) in self._library_arrays
-            or (
-                (owner, Members) in self.places
-                and self._is_read(owner, names, by_index=type(name) is int, depth=depth + 1)
-            )
-            for owner, name in self._routes[identity]
-        )
+            place.tallied = self.routes.is_tallied(place, names)
+            place.consulted = self.routes.is_consulted(place, names)
 
     # Whose code it is
 
@@ -201,19 +138,21 @@ class Survey:
     def _add(self, place: Place) -> None:
         self.places[place.key] = place
 
-    def _follow(self, path: str, value: object, route: _Route | None = None) -> None:
+    def _follow(self, path: str, value: object, route: Route | None = None) -> None:
         if value is not MISSING and not isinstance(value, _OPAQUE):
-            self._routes[id(value)].append(route or _Route())
+            self.routes.to[id(value)].append(route or Route())
             self._pending.append((path, value))
 
-    def _bind(self, owner: object, key: Hashable, path: str, name: Hashable = None) -> None:
+    def _bind(self, owner: object, key: Hashable, path: str, name: Hashable) -> None:
+        """Add the place that the code would call `name`, and follow what it holds."""
         if (id(owner), key) in self.places or (id(owner), key) in self._ignored:
             return
         # A method is called only while its object lives, so a place in a slot need not keep it.
         is_weak = owner is self._bound_to and not isinstance(owner, (*_CONTAINERS, type))
         proxy = weakref.proxy(owner) if is_weak and hasattr(type(owner), "__weakref__") else None
         self._add(place := Binding(owner, key, path, through=proxy))
-        self._follow(path, place.expected, _Route(id(owner), key if name is None else name))
+        self.routes.names[place.key] = name
+        self._follow(path, place.expected, Route(id(owner), name))
 
     def _visit(self, path: str, value: Any) -> None:
         if id(value) in self.reached:
@@ -221,7 +160,9 @@ class Survey:
         self.reached[id(value)] = value
         if len(path) > _LONGEST_PATH:  # Or a long chain would take the square of its length.
             path = f"{path[:40]}...<{id(value):#x}>"
-        if isinstance(value, types.FunctionType):
+        if place := place_of(value, path):
+            self._add(place)
+        elif isinstance(value, types.FunctionType):
             self._visit_function(path, value)
         elif isinstance(value, types.ModuleType):
             if value is random:
@@ -232,42 +173,18 @@ class Survey:
             if self._is_users_class(value):
                 self._objects.append((path, value))
                 self._follow(path, type(value))
-        elif not self._visit_data(path, value):
-            for part in _wrapped_by(value):
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self.names |= Names(reflects=True)
+        elif isinstance(value, Iterator) and not self._is_users_class(type(value)):
+            if not isinstance(value, io.IOBase):
+                self._iterators.append(path)
+        else:
+            for part in wrapped_by(value):
                 is_self = inspect.ismethod(value) and part is value.__self__
                 self._follow("self" if is_self else path, part)
             self._visit_container(path, value)
-            if not is_our_module(type(value).__module__) and _may_have_attributes(value):
+            if not is_our_module(type(value).__module__) and type(value) not in _WITHOUT_ATTRIBUTES:
                 self._objects.append((path, value))
-
-    def _visit_data(self, path: str, value: Any) -> bool:
-        """Add the place of a value whose state lies in no attribute, and tell whether it is one."""
-        pandas, numpy_random = sys.modules.get("pandas"), sys.modules.get("numpy.random")
-        if isinstance(value, np.ndarray):
-            self._add(Contents(value, path))
-        elif pandas and isinstance(value, pandas.Series | pandas.DataFrame):
-            self._add(Table(value, path))
-        elif isinstance(value, bytearray | array.array):
-            self._add(Reading(value, functools.partial(bytes, value), f"the data in {path}"))
-        elif isinstance(value, contextvars.ContextVar):
-            self._add(Reading(value, functools.partial(value.get, None), path))
-        elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-            self._add(RandomState(value, value.getstate, value.setstate, path))
-        elif numpy_random and isinstance(value, numpy_random.Generator):
-            self._follow(path, value.bit_generator)
-        elif numpy_random and isinstance(value, numpy_random.RandomState):
-            get = functools.partial(value.get_state, legacy=False)
-            self._add(RandomState(value, get, value.set_state, path))
-        elif numpy_random and isinstance(value, numpy_random.BitGenerator):
-            get, set_ = (functools.partial(f, value, "state") for f in (getattr, setattr))
-            self._add(RandomState(value, get, set_, path))
-        elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
-            if self._is_users_class(type(value)):
-                return False
-            self._iterators.append(path)
-        else:
-            return False
-        return True
 
     def _visit_function(self, path: str, function: types.FunctionType) -> None:
         code, namespace = function.__code__, function.__globals__
@@ -283,16 +200,14 @@ class Survey:
             return
         names = names_used(code)
         self.names |= names
-        self.reached[id(namespace)] = namespace
         for name in sorted((names.global_names & namespace.keys()) | names.stored_globals):
-            self._bind(namespace, name, name)
+            self._bind(namespace, name, name, name)
         for name, cell in cells.items():
-            self._cell_names[id(cell)] = name
             self._bind(cell, "cell_contents", name, name)
         positional = code.co_varnames[: code.co_argcount]
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
         for name, value in (defaults | (function.__kwdefaults__ or {})).items():
-            self._follow(name, value, _Route(name=name))
+            self._follow(name, value, Route(name=name))
         for name in names.imports:
             with contextlib.suppress(ImportError):  # The import itself will say so.
                 parts = importlib.util.resolve_name(name, namespace.get("__package__")).split(".")
@@ -308,59 +223,57 @@ class Survey:
         elif isinstance(value, _CONTAINERS) and (id(value), Members) not in self._ignored:
             has_places = len(value) <= MOST_ITEMS_FOLLOWED and not isinstance(value, set)
             self._add(Members(value, path, items_are_places=has_places))
+            if not isinstance(value, dict):
+                self.routes.sequences.add(id(value))
             if has_places:
                 for key in list(value) if isinstance(value, dict) else range(len(value)):
-                    self._bind(value, key, f"{path}[{key!r}]")
+                    self._bind(value, key, f"{path}[{key!r}]", Key(key))
 
-    def _visit_attributes(self, path: str, owner: Any) -> None:
+    def _visit_attributes(self, path: str, owner: object) -> None:
         kind = owner if isinstance(owner, type) else type(owner)
-        names = self.names
-        named = names.attributes | names.stored_attributes
-        is_record = tree.is_container(kind)
         # Places hold the instance's dict, not the instance, which can then be collected.
-        own = None if owner is kind else _instance_dict(owner)
-        if own is not None:
-            is_module = isinstance(owner, types.ModuleType)
-            wraps_container = any(base.__module__ == "collections" for base in kind.__mro__)
-            reads_all = (is_record or names.reflects or wraps_container) and not is_module
-            self.reached[id(own)] = own
-            if reads_all:
-                self._read_whole.add(id(own))
-            elif not (is_module or self._is_users_class(kind)):
-                # Its library's own code reads it, and of that, arrays are what shapes a result.
-                arrays = {name for name, x in own.items() if isinstance(x, np.ndarray)}
-                self._library_arrays.update((id(own), name) for name in arrays)
-                named |= arrays
-            for name in sorted(own if reads_all else named & own.keys(), key=str):
-                if name != TRACES_ATTRIBUTE:
-                    self._bind(own, name, f"{path}.{name}")
-            self._add(
-                Unbound(
-                    own,
-                    own.keys(),
-                    None if names.reflects and not is_module else names.attributes,
-                    path,
-                )
-            )
+        if owner is not kind and (own := instance_dict(owner)) is not None:
+            self._visit_instance(path, kind, own)
         for cls in filter(self._is_users_class, kind.__mro__):
-            members = vars(cls)
-            idle = _IDLE_METHODS | _GENERATED_METHODS if is_record else _IDLE_METHODS
-            special = {x for x in members if _is_special(x) and inspect.isroutine(members[x])}
-            others = {x for x in members if not _is_special(x)}
-            slots = {x for x in others if isinstance(members[x], types.MemberDescriptorType)}
-            wanted = (named & members.keys()) | (
-                others if names.reflects else slots if is_record else set()
-            )
-            self.reached[id(cls)] = cls
-            for name in sorted(special - idle - wanted):
+            self._visit_class(path, owner, cls, is_record=tree.is_container(kind))
+
+    def _visit_instance(self, path: str, kind: type, own: dict[str, object]) -> None:
+        names, is_module = self.names, issubclass(kind, types.ModuleType)
+        reflects = names.reflects and not is_module
+        wanted = own.keys() & (names.attributes | names.stored_attributes)
+        wraps_container = any(base.__module__ == "collections" for base in kind.__mro__)
+        if reflects or wraps_container or tree.is_container(kind):
+            self.routes.open_owners.add(id(own))
+            wanted = own.keys() - {TRACES_ATTRIBUTE}
+        elif not (is_module or self._is_users_class(kind)):
+            # Its library's own code reads it, and of that, arrays are what shapes a result.
+            arrays = {name for name, value in own.items() if isinstance(value, np.ndarray)}
+            self.routes.open_attributes.update((id(own), name) for name in arrays)
+            wanted |= arrays
+        for name in sorted(wanted, key=str):
+            self._bind(own, name, f"{path}.{name}", name)
+        self._add(Unbound(own, own.keys(), None if reflects else names.attributes, path))
+
+    def _visit_class(self, path: str, owner: object, cls: type, *, is_record: bool) -> None:
+        """Take what `cls` gives to an object, which is an instance or a subclass of it."""
+        names, members = self.names, vars(cls)
+        slots = {x for x, member in members.items() if type(member) is types.MemberDescriptorType}
+        wanted = members.keys() & (names.attributes | names.stored_attributes)
+        if names.reflects:
+            wanted |= {name for name in members if not _is_special(name)}
+        elif is_record:
+            wanted |= slots
+        for name in sorted(wanted):
+            holder = owner if name in slots and not isinstance(owner, type) else cls
+            if names.reflects or (is_record and holder is owner):
+                self.routes.open_owners.add(id(holder))
+            self._bind(holder, name, f"{path}.{name}", name)
+        idle = _IDLE_METHODS | _GENERATED_METHODS if is_record else _IDLE_METHODS
+        for name in sorted(members.keys() - idle - wanted):
+            if _is_special(name) and inspect.isroutine(members[name]):
                 self._follow(f"{path}.{name}", members[name])
-            for name in sorted(wanted):
-                holder = owner if name in slots and owner is not kind else cls
-                if names.reflects or (is_record and holder is owner):
-                    self._read_whole.add(id(holder))
-                self._bind(holder, name, f"{path}.{name}")
-            if owner is kind or names.reflects:
-                self._add(Unbound(cls, members.keys(), names.attributes, path))
+        if owner is cls or names.reflects or any(map(self._is_users_class, cls.__bases__)):
+            self._add(Unbound(cls, members.keys(), names.attributes, path))
 
 
 def classes_in(value: object) -> list[object]:
@@ -374,46 +287,3 @@ def classes_in(value: object) -> list[object]:
             if kind not in (tuple, list):
                 found |= {id(kind): kind, id(extra): extra}
     return list(found.values())
-
-
-def _instance_dict(owner: object) -> dict[str, object] | None:
-    """The dict of an object's attributes, without asking a `__getattr__` of the user's."""
-    try:
-        own = object.__getattribute__(owner, "__dict__")
-    except AttributeError:
-        own = vars(owner) if isinstance(owner, threading.local) else None
-    return own if isinstance(own, dict) else None
-
-
-def _may_have_attributes(value: object) -> bool:
-    return type(value) not in (*_CONTAINERS, tuple, frozenset) and not inspect.isroutine(value)
-
-
-def _wrapped_by(value: Any) -> Iterable[object]:
-    """What calling or reading an object of Python's own, or of ours, passes on to."""
-    match value:
-        case types.MethodType():
-            return value.__func__, value.__self__
-        case types.BuiltinMethodType():
-            return [value.__self__]
-        case functools.partial() | functools.partialmethod():
-            return value.func, *value.args, *value.keywords.values()
-        case functools.cached_property():
-            return [value.func]
-        case functools.singledispatchmethod():
-            return [value.dispatcher]
-        case property():
-            return value.fget, value.fset
-        case staticmethod() | classmethod():
-            return [value.__func__]
-        case np.vectorize():
-            return [value.pyfunc]
-        case types.MappingProxyType():
-            return gc.get_referents(value)
-        case weakref.ref():
-            return [value()]
-        case tree.Identity():
-            return [value.value]
-    if is_our_module(type(value).__module__):
-        return [getattr(value, name, None) for name in ("__wrapped__", "_users_function")]
-    return [(_instance_dict(value) or {}).get("__wrapped__")]

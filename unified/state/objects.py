@@ -1,0 +1,83 @@
+"""What the objects of Python, NumPy and pandas hold, other than in attributes and items."""
+
+import array
+import contextvars
+import functools
+import gc
+import random
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from unified.core import tree
+from unified.core.origin import is_our_module
+from unified.state.places import Contents, Place, RandomState, Reading, Table
+
+
+def place_of(value: Any, path: str) -> Place | None:
+    """The place that has all the state of an array, a generator or the like. None for others."""
+    pandas, numpy_random = sys.modules.get("pandas"), sys.modules.get("numpy.random")
+    if isinstance(value, np.ndarray):
+        return Contents(value, path)
+    if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
+        return Table(value, path)
+    if isinstance(value, bytearray | array.array):
+        return Reading(value, functools.partial(bytes, value), f"the data in {path}")
+    if isinstance(value, contextvars.ContextVar):
+        return Reading(value, functools.partial(value.get, None), path)
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return RandomState(value, value.getstate, value.setstate, path)
+    if numpy_random is None:
+        return None
+    if value is numpy_random or isinstance(value, numpy_random.RandomState):
+        get = functools.partial(value.get_state, legacy=False)
+        return RandomState(value, get, value.set_state, path)
+    if isinstance(value, numpy_random.Generator | numpy_random.BitGenerator):
+        bits = getattr(value, "bit_generator", value)
+        get, put = (functools.partial(f, bits, "state") for f in (getattr, setattr))
+        return RandomState(bits, get, put, path)
+    return None
+
+
+def instance_dict(owner: object) -> dict[str, object] | None:
+    """The dict of an object's attributes, without asking a `__getattr__` of the user's."""
+    try:
+        own = object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        own = vars(owner) if isinstance(owner, threading.local) else None
+    return own if isinstance(own, dict) else None
+
+
+def wrapped_by(value: Any) -> Iterable[object]:
+    """What calling or reading an object of Python's own, or of ours, passes on to."""
+    match value:
+        case types.MethodType():
+            return value.__func__, value.__self__
+        case types.BuiltinMethodType():
+            return [value.__self__]
+        case functools.partial() | functools.partialmethod():
+            return value.func, *value.args, *value.keywords.values()
+        case functools.cached_property():
+            return [value.func]
+        case functools.singledispatchmethod():
+            return [value.dispatcher]
+        case property():
+            return value.fget, value.fset
+        case staticmethod() | classmethod():
+            return [value.__func__]
+        case np.vectorize():
+            return [value.pyfunc]
+        case types.MappingProxyType():
+            return gc.get_referents(value)
+        case weakref.ref():
+            return [value()]
+        case tree.Identity():
+            return [value.value]
+    if is_our_module(type(value).__module__):
+        return [getattr(value, name, None) for name in ("__wrapped__", "_users_function")]
+    return [(instance_dict(value) or {}).get("__wrapped__")]
