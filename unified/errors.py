@@ -33,6 +33,7 @@ from unified.core.warnings import (
     FrozenRandomWarning as FrozenRandomWarning,
     LostWriteWarning as LostWriteWarning,
     MemoryOrderWarning as MemoryOrderWarning,
+    NumPyMismatchWarning as NumPyMismatchWarning,
     SideEffectWarning as SideEffectWarning,
     StaleViewWarning as StaleViewWarning,
 )

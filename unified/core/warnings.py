@@ -27,6 +27,10 @@ class SideEffectWarning(UserWarning):
     """A traced branch or loop changes something in Python, which happens just once."""
 
 
+class NumPyMismatchWarning(UserWarning):
+    """The gradient checker found that a function gives another value on NumPy arrays."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line."""
     frame: FrameType | None = sys._getframe()

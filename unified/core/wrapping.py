@@ -58,6 +58,11 @@ class InspectingContext(WrappingContext):
     """
 
     spans_subgraphs = True
+    #: Whether `un.function` hands its arguments to the Python function without converting them.
+    calls_plain_python: ClassVar[bool] = False
+
+    def ran_op_by_op(self) -> None:
+        """Hear that a function which would have run compiled does not, because of this context."""
 
     def value_read(self, handle: Handle) -> None:
         """Hear that Python is about to look at this value."""

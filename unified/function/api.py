@@ -26,7 +26,14 @@ from unified.core.warnings import FrozenRandomWarning, warn
 from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
 from unified.function.call import Call
-from unified.function.entries import MOST_VARIANTS, Entry, History, StatefulEntry, new_entry
+from unified.function.entries import (
+    MOST_VARIANTS,
+    Entry,
+    History,
+    StatefulEntry,
+    new_entry,
+    trial_entries,
+)
 from unified.function.lost_writes import warn_of_lost_writes
 from unified.function.methods import State, States
 from unified.function.shortcut import MISS, Shortcut, shortcut
@@ -116,7 +123,12 @@ class Function(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run the trace that fits these arguments, tracing first if there is none."""
         frame = stack.get()[0]
-        if config.run_eagerly or (frame.wrappers and inspector(frame)):
+        if frame.wrappers and (listener := inspector(frame)):
+            listener.ran_op_by_op()
+            if listener.calls_plain_python:
+                return self._python(*args, **kwargs)
+            return self._run_python(args, kwargs)
+        if config.run_eagerly:
             return self._run_python(args, kwargs)
         plain = type(frame.context) is EagerContext and frame.scope is OUTERMOST
         direct = plain and not watchers.recording
@@ -229,13 +241,18 @@ class Function(Generic[P, R]):
     def _entry(self, call: Call, carried: frozenset[Hashable] | None) -> Entry | StatefulEntry:
         key = (self._implementation or config.tracing_implementation, call.key)
         outdated = self._history.entries.get(key)
-        for entry in outdated or ():
+        trial = trial_entries(self._history, key)
+        for entry in (*trial, *(outdated or ())) if trial else outdated or ():
             if all_hold(entry.guards) and (carried is not None or isinstance(entry, Entry)):
                 counters.cache_hits += isinstance(entry, Entry)
                 return entry
         start, context = time.perf_counter(), create_tracing_context(self._name, key[0])
         paths = self._parameters.paths(call)
         entry = new_entry(self._python, call, paths, context, self._name, carried)
+        if trial is not None:
+            if isinstance(entry, StatefulEntry) or not entry.advanced:
+                trial[:] = [entry, *trial][:MOST_VARIANTS]
+            return entry
         # Threads that meet a new signature together each trace it, which is no fault of the caller.
         raced = self._history.entries.get(key) is not outdated
         if isinstance(entry, StatefulEntry) or not entry.advanced:

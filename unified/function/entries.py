@@ -1,6 +1,8 @@
 """What `un.function` keeps of each trace, and making one."""
 
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from attrs import evolve, field, mutable
 
@@ -73,6 +75,27 @@ class StatefulEntry:
     slots: Sequence[Slot]
     guards: list[Place]
     history: History = field(factory=History)
+
+
+_trial: ContextVar[dict[Hashable, list[Entry | StatefulEntry]] | None] = ContextVar(
+    "trial", default=None
+)
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """Functions use the traces that they have. New ones last for the block, and are not counted."""
+    reset = _trial.set({})
+    try:
+        yield
+    finally:
+        _trial.reset(reset)
+
+
+def trial_entries(history: History, key: Hashable) -> list[Entry | StatefulEntry] | None:
+    """Inside `on_trial`, the list of a function's new entries for one kind of call."""
+    made = _trial.get()
+    return None if made is None else made.setdefault((history, key), [])
 
 
 def _refuse_kept_tensors(name: str, changed: Sequence[Place], watch: Watch) -> None:

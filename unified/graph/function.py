@@ -259,8 +259,10 @@ class GraphFunction:
             self._specialised([x.shape for x in handles]) if self._has_unknown_sizes else self
         )
         frame = current_frame()
+        if listener := inspector(frame):
+            listener.ran_op_by_op()
         # The backward pass of a call runs it again, which must not take more items from a queue.
-        if frame.tracing or inspector(frame) or (frame.watchers and not self.graph.repeatable):
+        if frame.tracing or listener or (frame.watchers and not self.graph.repeatable):
             return inline(function.graph, handles)
         return execute("Call", *handles, function=function)
 
