@@ -1,6 +1,8 @@
 """`Tape`: records the ops that watched tensors pass through."""
 
+import contextlib
 import functools
+import weakref
 from collections.abc import Collection, Sequence
 from typing import ClassVar, Self
 
@@ -8,8 +10,9 @@ from attrs import field, mutable
 
 from unified.core import tree, watchers
 from unified.core.context import AbstractContext, AbstractOperation, Frame, current_frame
-from unified.core.errors import ArgumentError, GradientError
+from unified.core.errors import ArgumentError, DroppedGradientError, GradientError
 from unified.core.handles import Handle, Token
+from unified.core.marks import MARKED, internally
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import user_line
 from unified.core.scope import Box
@@ -22,9 +25,12 @@ from unified.gradients.backward import OpInstance, Record, backpropagate
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.registry import GradientRegistry
 from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rule, RuleTable
+from unified.gradients.unseen import Missed, mark_reading, readings_behind
 from unified.gradients.validation import as_derivative, check_differentiable
 from unified.ops.basic.creation import ones_like
 from unified.ops.math.complex_parts import conjugated
+
+_AS_IT_IS = contextlib.nullcontext()
 
 
 @mutable(eq=False)
@@ -37,6 +43,8 @@ class _TapeState:
     records: list[Record] = field(factory=list)
     #: By the id of each watched box: the box, and the tokens whose gradients add up to its own.
     sources: dict[int, tuple[Box, list[Token]]] = field(factory=dict)
+    #: By the id of each variable that another thread has read: the variable, and those readings.
+    missed: dict[int, tuple[Box, Missed]] = field(factory=dict)
     spent: bool = False
 
     def tracks(self, handle: Handle) -> bool:
@@ -51,6 +59,10 @@ class _TapeState:
         # A tracked reading follows an assignment, and its gradient flows on to an earlier one.
         if not self.spent and not self.tracks(handle):
             self.sources.setdefault(id(variable), (variable, []))[1].append(self.track(handle))
+
+    def variable_missed(self, variable: Box, handle: Handle) -> None:
+        entry = self.missed.setdefault(id(variable), (variable, Missed(weakref.ref(self))))
+        mark_reading(handle, entry[1])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -206,6 +218,16 @@ class Tape:
             )
         return [handle.token]
 
+    def _refuse_missed_readings(self, targets: Sequence[Handle], sources: tree.Tree) -> None:
+        behind = {reading for target in targets for reading in readings_behind(target)}
+        for source, name in self._named_tensors(sources, "sources"):
+            if (entry := self._state.missed.get(id(source))) and entry[1] in behind:
+                raise DroppedGradientError(
+                    f"the target depends on a reading of the variable {name} on another thread, "
+                    "which this tape could not see. Run that code where the tape is (another "
+                    "thread can through contextvars.copy_context().run), or use un.stop_gradient"
+                )
+
     def gradient(
         self, targets: tree.Tree, sources: tree.Tree, output_gradients: tree.Tree = None
     ) -> tree.Tree:
@@ -221,6 +243,8 @@ class Tape:
         if output_gradients is not None:
             given = tree.flatten_like(structure, output_gradients, "output_gradients")
         outputs = [as_tensor(leaf) for leaf in leaves]
+        if self._state.missed:
+            self._refuse_missed_readings([y.handle for y in outputs], sources)
         seeds = [
             Masked(ones_like(y) if seed is None else conjugated(as_derivative(seed, y, path)))
             for y, seed, path in zip(
@@ -247,9 +271,10 @@ class Tape:
         records = state.records.copy()
         if not self._persistent:
             state.spent = True
-            for kept in (state.records, state.tracked, state.sources):
+            for kept in (state.records, state.tracked, state.sources, state.missed):
                 kept.clear()
         wanted = {token for tokens in sources for token in tokens}
-        found = backpropagate(records, totals, wanted, self._registry, masked_sources)
+        with internally() if MARKED else _AS_IT_IS:
+            found = backpropagate(records, totals, wanted, self._registry, masked_sources)
         parts = [[found[token] for token in tokens if token in found] for tokens in sources]
         return [functools.reduce(add_masked, terms) if terms else None for terms in parts]

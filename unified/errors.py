@@ -29,6 +29,11 @@ from unified.core.errors import (
     UnknownNameError as UnknownNameError,
 )
 from unified.core.process.namespaces import publish as _publish
+from unified.core.tensor.labels import (
+    AlignmentWarning as AlignmentWarning,
+    MissingValueWarning as MissingValueWarning,
+    PandasDefaultWarning as PandasDefaultWarning,
+)
 from unified.core.warnings import (
     FrozenRandomWarning as FrozenRandomWarning,
     LostWriteWarning as LostWriteWarning,

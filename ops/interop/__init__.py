@@ -2,4 +2,5 @@
 
 Read `methods` first: it gives `Tensor` the functions of `numpy_dispatch` and `dlpack`.
 `dtype_functions` has the Array API's inspection, and `user_ops` has `define_op`.
+`pandas_objects` has what pandas needs beyond the labels that ops pass on.
 """

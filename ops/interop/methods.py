@@ -2,16 +2,24 @@
 
 from types import ModuleType
 
+from unified.core.context import before_entering
 from unified.core.tensor.tensor import library
-from unified.ops.array.indexing import get_item, region_of, with_item
+from unified.ops.array.indexing import region_of, with_item
 from unified.ops.basic.identity import weaken
 from unified.ops.interop.dlpack import to_dlpack
 from unified.ops.interop.numpy_dispatch import call_function, call_ufunc
+from unified.ops.interop.pandas_objects import (
+    call_labelled_method,
+    get_labelled_item,
+    take_over_products,
+)
 
 
 def connect(namespace: ModuleType) -> None:
     """Let tensors use the public functions of this module, and the few that have no name there."""
     library.namespace, library.functions = namespace, vars(namespace)
-    library.get_item, library.with_item, library.weaken = get_item, with_item, weaken
+    library.get_item, library.with_item, library.weaken = get_labelled_item, with_item, weaken
     library.call_function, library.call_ufunc = call_function, call_ufunc
     library.region_of, library.to_dlpack = region_of, to_dlpack
+    library.call_labelled_method = call_labelled_method
+    before_entering.append(take_over_products)

@@ -13,10 +13,12 @@ from numpy.typing import DTypeLike
 from unified.core import tree
 from unified.core.errors import ArgumentError, DroppedGradientError, TracingError
 from unified.core.handles import Array
+from unified.core.marks import internally
 from unified.core.tensor.dispatch import TensorLike
 from unified.core.tensor.tensor import Tensor, library
 from unified.ops.array.indexing import scatter_add
 from unified.ops.basic.creation import asarray
+from unified.ops.interop.pandas_objects import call_with_labels
 
 _MODULES = {"numpy": None, "numpy.linalg": "linalg", "numpy.fft": "fft"}
 # These need no values, or give no array: NumPy can answer them itself.
@@ -24,6 +26,12 @@ _OF_SPECS = {"shape", "ndim", "size", "iscomplexobj", "isrealobj", "common_type"
 _OF_VALUES = {"array_equiv", "may_share_memory", "shares_memory"}
 _EXPORTS = {"array2string", "array_repr", "array_str", "save", "savetxt", "savez"}
 _EXPORTS |= {"savez_compressed", "copyto"}
+# These call the method of a series or a frame. NumPy's other functions take it for a plain array.
+_KEEP_LABELS = {"sum", "prod", "mean", "std", "var", "max", "min", "amax", "amin", "argmax"}
+_KEEP_LABELS |= {"argmin", "cumsum", "cumprod", "any", "all", "clip", "round", "around"}
+_KEEP_LABELS |= {"transpose", "squeeze"}
+# Ours are made of steps that give plain arrays, but pandas aligns the operands of every ufunc.
+_LOSE_LABELS = {np.fmax, np.fmin, np.heaviside, np.logical_and, np.logical_or, np.logical_xor}
 _REDUCTIONS = {
     "add.reduce": "sum",
     "multiply.reduce": "prod",
@@ -188,9 +196,11 @@ def call_function(
         raise _no_counterpart_error(full_name)
     if function is np.where and len(args) == 1:
         return library.functions["nonzero"](*args)
-    return _call_counterpart(
-        function, _find_counterpart(_MODULES[module], name, full_name), full_name, args, kwargs
-    )
+    ours = _find_counterpart(_MODULES[module], name, full_name)
+    if "pandas" not in sys.modules or name in _KEEP_LABELS:
+        return _call_counterpart(function, ours, full_name, args, kwargs)
+    with internally():
+        return _call_counterpart(function, ours, full_name, args, kwargs)
 
 
 @functools.cache
@@ -236,6 +246,8 @@ def call_ufunc(
 ) -> object:
     """What a ufunc, or one of its methods, gives for tensors. `ndarray * tensor` comes here too."""
     if method == "__call__" and not options:
+        if ufunc in _LOSE_LABELS and "pandas" in sys.modules:
+            return call_with_labels(_ufunc_counterpart(ufunc), inputs)
         return _ufunc_counterpart(ufunc)(*inputs)
     called = f"{ufunc.__name__}.{method}".removesuffix(".__call__")
     name, options = f"numpy.{called}", _without_defaults(options, _UFUNC_DEFAULTS)

@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 _MOST_OPERATIONS_KEPT = 4096
 
+#: Called whenever a context is entered: work that has to wait for another library to be imported.
+before_entering: list[Callable[[], None]] = []
+
 
 class AbstractOperation(ABC):
     """One op with its attributes, bound to a context. Immutable and reusable."""
@@ -94,6 +97,8 @@ class AbstractContext(ABC):
         return outer.wrapped_by(self)
 
     def __enter__(self) -> Self:
+        for prepare in before_entering:
+            prepare()
         self._frame_over(current_frame()).__enter__()
         return self
 

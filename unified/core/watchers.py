@@ -3,16 +3,25 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol, cast
 
 from unified.core.context import Frame, Watcher, entered_frames
 from unified.core.errors import DroppedGradientError
 from unified.core.handles import Handle
 from unified.core.process.forking import in_forked_child
+from unified.core.scope import Box
 from unified.core.wrapping import WrappingContext
 
 
 class CustomGradientContext(WrappingContext):
     """Runs code whose derivative the user supplies, so its values may leave one tape's sight."""
+
+
+class VariableWatcher(Watcher, Protocol):
+    """A watcher that `follows_variables`."""
+
+    def variable_missed(self, variable: Box, handle: Handle) -> None:
+        """Hear, on another thread, that `handle` is a reading whose uses it will not see."""
 
 
 #: The tapes that are recording, on any thread, oldest first.
@@ -75,6 +84,12 @@ def refuse_unseen_reading(frame: Frame) -> None:
                 "a tape is recording outside this context, and cannot see the variable being read "
                 "here. Enter the context first, and open the tape inside it"
             )
+
+
+def on_other_threads() -> list[VariableWatcher]:
+    """The tapes that follow variables, and are recording on other threads or in other tasks."""
+    here = [watcher for frame in entered_frames() for watcher in frame.watchers]
+    return [cast(VariableWatcher, x) for x in recording if x.follows_variables and x not in here]
 
 
 def times_differentiated(handle: Handle) -> int:

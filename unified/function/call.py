@@ -8,13 +8,18 @@ import numpy as np
 from unified.core import dims, tree
 from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType
 from unified.core.errors import ArgumentError
-from unified.core.handles import Handle
+from unified.core.handles import ArrayHandle, Handle
+from unified.core.marks import MARKED, put_mark
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes, mark_scalars
 from unified.core.tensor.inputs import literal, to_array
+from unified.core.tensor.labels import Labelled, labels_of
+from unified.core.tensor.tables import is_table
 from unified.core.tensor.variable import Variable
 from unified.core.tree import Exact, Identity
+from unified.function.labels import TracedLabels
+from unified.function.tables import Layout, TableTensor
 from unified.graph.sizes import name_unknowns, symbols_in_use
 
 
@@ -27,6 +32,10 @@ class Parameter(NamedTuple):
     is_variable: bool = False
     #: Whether it is a number of NumPy's, which `+=` rebinds, and no array without axes.
     is_scalar: bool = False
+    #: For a series or a data frame, its columns.
+    layout: Layout | None = None
+    #: If it comes from pandas: for each axis, whether that has labels.
+    labelled: tuple[bool, ...] = ()
 
     @property
     def spec(self) -> TensorSpec:
@@ -35,6 +44,7 @@ class Parameter(NamedTuple):
 
     def __str__(self) -> str:
         kind = "variable " if self.is_variable else "scalar " if self.is_scalar else ""
+        kind = f"{self.layout} " if self.layout else "labelled " if self.labelled else kind
         return f"{kind}{self.spec}"
 
 
@@ -71,7 +81,17 @@ Role: TypeAlias = Parameter | Alias | Captured | Static
 class Call:
     """The arguments of one call, taken apart."""
 
-    __slots__ = ("changed_arguments", "declared", "inputs", "key", "leaves", "roles", "structure")
+    __slots__ = (
+        "changed_arguments",
+        "declared",
+        "inputs",
+        "key",
+        "labels",
+        "leaves",
+        "marks",
+        "roles",
+        "structure",
+    )
 
     def __init__(
         self, args: tuple[object, ...], kwargs: dict[str, object], by_capture: Container[int] = ()
@@ -85,6 +105,10 @@ class Call:
         self.declared: Container[int] = ()
         #: Once it has been invoked: the arguments whose containers the function changed.
         self.changed_arguments: Sequence[int | str] = ()
+        #: By position, the marks of the inputs that come from pandas.
+        self.marks: dict[int, Labelled] = {}
+        #: Once it has been traced: what the function does with those.
+        self.labels: TracedLabels | None = None
         inputs, roles = self.inputs, self.roles
         positions: dict[int, int] = {}
         for leaf in self.leaves:
@@ -97,10 +121,15 @@ class Call:
                     roles.append(Captured(leaf))
                 else:
                     positions[identity] = len(inputs)
-                    handle, is_variable = leaf._handle, kind is not Tensor
+                    handle = leaf._handle
+                    is_variable = kind is not Tensor and not isinstance(leaf, TableTensor)
                     shape, weak = handle.shape, handle.weak
                     is_scalar = not (shape or weak or leaf._is_array)
                     roles.append(Parameter(shape, handle.dtype, weak, is_variable, is_scalar))
+                    if kind is not Tensor and not is_variable:
+                        roles[-1] = self._from_pandas(handle, leaf._layout, labels_of(handle))
+                    elif MARKED and not is_variable and (mark := labels_of(handle)):
+                        roles[-1] = self._from_pandas(handle, None, mark)
                     inputs.append(leaf)
             elif kind is float or kind is complex:
                 roles.append(Parameter((), SCALAR_DTYPES[kind], weak=True))
@@ -108,6 +137,11 @@ class Call:
             elif kind is TensorSpec:
                 roles.append(Parameter(leaf.shape, leaf.dtype, leaf.weak))
                 inputs.append(leaf)
+            elif kind is not np.ndarray and is_table(leaf):
+                array = to_array(leaf)
+                layout, mark = Layout.of(leaf, array), Labelled.of(leaf, array)
+                roles.append(self._from_pandas(ArrayHandle(array), layout, mark))
+                inputs.append(array)
             elif hasattr(kind, "__array__") and not isinstance(leaf, str):
                 plain = kind is np.ndarray and leaf.dtype in SUPPORTED
                 array = leaf if plain else to_array(leaf)
@@ -118,6 +152,13 @@ class Call:
             else:
                 roles.append(leaf if kind is Static else Static(leaf))
         self.key = (self.structure, *roles)
+
+    def _from_pandas(self, value: Handle, layout: Layout | None, mark: Labelled | None) -> Role:
+        """The role of the next input. Its labels are no part of that, so new ones need no trace."""
+        if mark is not None:
+            self.marks[len(self.inputs)] = mark
+        labelled = tuple(labels is not None for labels in mark.axes) if mark else ()
+        return Parameter(value.shape, value.dtype, layout=layout, labelled=labelled)
 
     def declare(self, shapes: Iterable[Shape]) -> None:
         """Make this stand for every call of an input signature, which has these shapes."""
@@ -145,10 +186,15 @@ class Call:
         """The inputs as tensors."""
         if any(isinstance(x, TensorSpec) for x in self.inputs):
             raise ArgumentError("a TensorSpec has no value to call with; pass it to .trace(...)")
-        return [
-            x if isinstance(x, Tensor) else mark_scalars([Tensor(literal(x))], [role.is_scalar])[0]
-            for x, role in zip(self.inputs, self._parameters(), strict=True)
-        ]
+        tensors = []
+        for position, (x, role) in enumerate(zip(self.inputs, self._parameters(), strict=True)):
+            if not isinstance(x, Tensor):
+                (x,) = mark_scalars([Tensor(literal(x))], [role.is_scalar])
+                if role.layout is not None:
+                    put_mark(x._handle, self.marks[position])
+                    x = role.layout.box(x)
+            tensors.append(x)
+        return tensors
 
     def _parameters(self) -> list[Parameter]:
         return [role for role in self.roles if isinstance(role, Parameter)]
@@ -161,7 +207,12 @@ class Call:
         """A new box for each parameter, which is a variable if the argument was one."""
         parameters = self._parameters()
         made = mark_scalars(boxes(handles), [parameter.is_scalar for parameter in parameters])
-        for box, parameter in zip(made, parameters, strict=True):
+        self.labels = TracedLabels()
+        for position, (box, parameter) in enumerate(zip(made, parameters, strict=True)):
+            if parameter.labelled:
+                self.labels.mark_parameter(box._handle, position, parameter.labelled)
+            if parameter.layout is not None:
+                made[position] = parameter.layout.box(box)
             if parameter.is_variable:
                 box.__class__ = Variable
         return made
@@ -183,6 +234,8 @@ class Call:
         keywords = kwargs[0] if kwargs else {}
         given = [(place, x, tree.flatten(x)) for place, x in (*enumerate(args), *keywords.items())]
         result = function(*args, **keywords)
+        if self.labels is not None:
+            self.labels.note_result(result)
         self.changed_arguments = [
             place for place, x, flat in given if not tree.is_unchanged(x, flat)
         ]

@@ -12,6 +12,7 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.handles import ArrayHandle
+from unified.core.marks import MARKED
 from unified.core.scope import OUTERMOST
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -111,6 +112,8 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
     """A function from `(args,)` or `(args, kwargs)` to the result or `MISS`, or else None."""
     executable, writer = traced.function._executable, _Writer()
     plain = (float, complex, np.ndarray) if executable.borrows_arguments else (float, complex)
+    if call.marks:
+        return None
     if len(call.leaves) + len(traced.graph.outputs) + len(traced.captured) > _MOST_LEAVES:
         return None
     inputs: list[str] = []
@@ -130,6 +133,9 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
             writer.require(f"{exact} == {writer.name(role)}")
         else:
             return None
+    if tensors:  # One that has labels from pandas has a trace of its own.
+        marked, handles = writer.name(MARKED), ", ".join(f"id({x}._handle)" for x in tensors)
+        writer.require(f"not {marked} or {marked}.keys().isdisjoint([{handles}])")
     for box in traced.captured:
         inputs.append(name := writer.name(box))
         operands.append(writer.argument(name, box))

@@ -6,10 +6,11 @@ from typing import cast
 import numpy as np
 
 from unified.core import tree, watchers
-from unified.core.context import stack
+from unified.core.context import AbstractOperation, stack
 from unified.core.dims import Dim
 from unified.core.dtypes import SCALAR_DTYPES
 from unified.core.handles import ArrayHandle, Handle
+from unified.core.marks import MARKED, execute_marked
 from unified.core.scope import Scope
 from unified.core.tensor.inputs import literal
 from unified.core.tensor.tensor import Tensor, TensorLike as TensorLike, library
@@ -103,7 +104,9 @@ def apply(op_type: str, /, *operands: TensorLike, **attrs: object) -> Tensor:
     operation = (
         context.create_operation(op_type, **attrs) if attrs else context.create_operation(op_type)
     )
-    if len(handles) == 2:  # Python runs a call without a star much sooner.
+    if MARKED:
+        y._handle = execute_marked(operation, op_type, attrs, handles)[0]
+    elif len(handles) == 2:  # Python runs a call without a star much sooner.
         y._handle = operation.execute(handles[0], handles[1])[0]
     else:
         y._handle = operation.execute(*handles)[0]
@@ -117,8 +120,10 @@ def execute(op_type: str, /, *handles: Handle, **attrs: object) -> tuple[Handle,
     frame = stack.get()[0]
     if watchers.recording != frame.watchers:
         watchers.refuse_unseen_use(frame, handles)
-    outputs: tuple[Handle, ...] = frame.context.create_operation(op_type, **attrs).execute(*handles)
-    return outputs
+    operation: AbstractOperation = frame.context.create_operation(op_type, **attrs)
+    if MARKED:
+        return execute_marked(operation, op_type, attrs, handles)
+    return operation.execute(*handles)
 
 
 def apply_many(op_type: str, /, *operands: TensorLike, **attrs: object) -> list[Tensor]:

@@ -13,6 +13,9 @@ from unified.core.dtypes import SCALAR_DTYPES, SUPPORTED, DType, as_dtype
 from unified.core.errors import DTypeError, RangeError, ShapeError, UnifiedError
 from unified.core.handles import Array, ArrayHandle
 from unified.core.kernels import quiet
+from unified.core.marks import is_internal, put_mark
+from unified.core.tensor.labels import Labelled
+from unified.core.tensor.tables import is_table, table_values
 
 #: Vector loads are quickest at this alignment, and JAX shares no other memory.
 ALIGNMENT = 64
@@ -40,6 +43,8 @@ def to_array(value: object, dtype: DType | None = None, *, copy: bool | None = T
     _refuse_masked(value)
     if isinstance(value, _SEQUENCES):
         _refuse_bottomless(value)
+    elif type(value) is not np.ndarray and copy is not False and is_table(value):
+        value = table_values(value)
     if (
         copy
         and type(value) is np.ndarray
@@ -122,7 +127,7 @@ def _shared_copy(value: Array) -> Array:
 
 
 def literal(value: object) -> ArrayHandle:
-    """A handle to a value that holds no tensors. Python scalars stay weak."""
+    """A handle to a value that holds no tensors. Python scalars stay weak, and labels are noted."""
     if type(value) in SCALAR_DTYPES:
         return ArrayHandle(value)
     if type(value) is np.ndarray and value.nbytes >= _LEAST_ALIGNED_BYTES:
@@ -130,4 +135,7 @@ def literal(value: object) -> ArrayHandle:
         # A tape or a graph keeps its operands, and would keep a matrix once for each use.
         if (frame.tracing or frame.watchers) and value.dtype in SUPPORTED:
             return ArrayHandle(_shared_copy(value))
-    return ArrayHandle(to_array(value))
+    handle = ArrayHandle(to_array(value))
+    if type(value) is not np.ndarray and is_table(value) and not is_internal.get():
+        put_mark(handle, Labelled.of(value, handle.value))
+    return handle

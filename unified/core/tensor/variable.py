@@ -1,6 +1,6 @@
 """`Variable`: a tensor that tapes watch by themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -43,13 +43,17 @@ class Variable(Tensor):
                 "a tracing context that is used directly cannot capture a variable; pass it in "
                 "through add_parameter, or trace with un.function"
             )
+        elsewhere: Sequence[watchers.VariableWatcher] = ()
         if watchers.recording != frame.watchers and not frame.tracing:
             watchers.refuse_unseen_reading(frame)
+            elsewhere = watchers.on_other_threads()
         handle = frame.scope.read(self)
-        if frame.watchers and is_inexact(handle.dtype):
+        if (frame.watchers or elsewhere) and is_inexact(handle.dtype):
             (handle,) = execute("Identity", handle)
             for watcher in frame.watchers:
                 watcher.variable_read(self, handle)
+            for watcher in elsewhere:
+                watcher.variable_missed(self, handle)
         return handle
 
     def assign(self, value: TensorLike) -> Self:
