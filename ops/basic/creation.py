@@ -15,13 +15,16 @@ from unified.core.dtypes import SCALAR_DTYPES, DType, as_dtype, float64, int64, 
 from unified.core.errors import ArgumentError, RangeError, ShapeError, TracingError
 from unified.core.handles import ArrayHandle
 from unified.core.kernels import quiet
+from unified.core.marks import MARKED, internally
 from unified.core.opdef import define
 from unified.core.spec import ShapeLike, TensorSpec, as_shape, as_size, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_array, as_tensor, holds_tensors
 from unified.core.tensor.inputs import to_array
+from unified.core.tensor.labels import labels_of
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import as_integer, stack
+from unified.ops.basic.viewing import as_view
 
 _LONGEST_CONSTANT_RANGE = 4096
 
@@ -51,6 +54,16 @@ def to_tensor(
     return astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy))
 
 
+def _without_labels(x: Tensor) -> Tensor:
+    """A view of all of a tensor that came from pandas, which is a plain array."""
+
+    def take(parent: Tensor) -> Tensor:
+        with internally():
+            return apply("Identity", parent)
+
+    return as_view(take(x), x, take, lambda parent, new: new, lambda array: array)
+
+
 def asarray(
     obj: TensorLike,
     /,
@@ -64,6 +77,8 @@ def asarray(
     A tensor is returned as it is, unless it stands for a scalar. An array is copied, so that
     changing it later changes nothing here; `copy=False` shares its memory instead, or raises.
     """
+    if MARKED and isinstance(obj, Tensor) and labels_of(obj._without_view().handle):
+        obj = _without_labels(obj)
     tensor = to_tensor(obj, dtype, device=device, copy=copy)
     if tensor is not obj:
         return as_array(tensor)

@@ -165,6 +165,11 @@ class Function(Generic[P, R]):
         if (traced := entry.trace).written or traced.lost_updates or entry.changed_arguments:
             lost = traced.written, traced.lost_updates, entry.changed_arguments
             warn_of_lost_writes(self._name, self._parameters, call, *lost)
+        if entry.labels is not None:
+            entry.labels.check(call.marks)
+            result = entry.trace.call(call.tensors())
+            entry.labels.mark_result(result, call.marks)
+            return result
         if not direct or (entry.sized and TensorSpec in map(type, call.inputs)):
             result = entry.trace.call(call.tensors())
             return result
@@ -222,6 +227,8 @@ class Function(Generic[P, R]):
                 "graph has fixed numbers. Draw from un.random.default_rng, or pass them in",
                 FrozenRandomWarning,
             )
+        if entry.labels is not None:
+            entry.labels.check(call.marks)
         return TracedFunction(entry.trace, call, self._parameters)
 
     def _call_and_entry(

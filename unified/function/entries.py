@@ -11,6 +11,7 @@ from unified.core.errors import LeakError
 from unified.core.process.caches import Cache
 from unified.core.tensor import Tensor
 from unified.function.call import Call, Static
+from unified.function.labels import TracedLabels
 from unified.function.shortcut import Shortcut
 from unified.graph.capture import Trace, trace
 from unified.graph.context import TracingContext
@@ -39,6 +40,8 @@ class Entry:
     changed_arguments: Sequence[int | str] = ()
     #: Whether it has drawn random numbers that are now constants.
     is_random: bool = False
+    #: What it does with the labels and missing values of pandas, if anything.
+    labels: TracedLabels | None = None
     #: How often it has run under the plain eager context without its shortcut.
     direct_runs: int = 0
     shortcut: Shortcut | None = None
@@ -165,6 +168,7 @@ def new_entry(
         [*draws, *(f"{x.verb} {x.path}, which it also uses" for x in updated)],
         call.changed_arguments,
         bool(draws),
+        call.labels or None,
     )
     if traced.function._has_unknown_sizes:
         entry.sized = Cache(MOST_SPECIALISATIONS)

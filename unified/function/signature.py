@@ -13,6 +13,7 @@ from unified.core.errors import ArgumentError
 from unified.core.handles import ArrayHandle
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.tensor.tables import is_table
 from unified.function.call import Call, Static
 from unified.graph.function import check_fit, conform
 from unified.graph.sizes import match_sizes
@@ -153,4 +154,5 @@ class Parameters:
         if type(value) is np.ndarray and value.dtype is spec.dtype and not spec.weak:
             check_fit(ArrayHandle(value), spec, name)
             return value  # Compiled code can read it without a copy.
-        return conform(value, spec, name)
+        tensor = conform(value, spec, name)
+        return value if is_table(value) else tensor  # It keeps its columns.

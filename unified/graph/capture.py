@@ -10,6 +10,7 @@ from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.handles import Handle
+from unified.core.marks import copy_marks
 from unified.core.process.caches import cached_property
 from unified.core.scope import Box, Scope, Write, watch_writes
 from unified.core.spec import HasSpec
@@ -41,7 +42,7 @@ class _CaptureScope(Scope):
         self.rebindings.setdefault(id(scalar), (scalar, []))[1].append(handle)
 
     def bring_in(self, box: Box) -> Handle:
-        return _add_parameter(self._context, box._handle)
+        return copy_marks(box._handle, _add_parameter(self._context, box._handle))
 
 
 @frozen(slots=False)

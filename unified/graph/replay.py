@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from unified.core.handles import ArrayHandle, Handle
+from unified.core.marks import MARKED, internally, is_internal
 from unified.core.origin import attributed_to
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, boxes, execute, unbox
@@ -11,6 +12,9 @@ from unified.graph.ir import Graph, Value
 
 def replay(graph: Graph, handles: Sequence[Handle]) -> tuple[Handle, ...]:
     """The graph's outputs for these parameters."""
+    if MARKED and not is_internal.get():  # Labels were checked when the ops were recorded.
+        with internally():
+            return replay(graph, handles)
     known: dict[Value, Handle] = {value: ArrayHandle(value.constant) for value in graph.constants}
     known.update(zip(graph.parameters, handles, strict=True))
     for node, dying in zip(graph.nodes, graph.last_uses, strict=True):

@@ -4,6 +4,7 @@
 - `views` passes writes on to the tensor that a slice was cut from.
 - `dispatch` is the one path from tensors to an operation and back. `inputs` takes arrays in.
 - `variable` has the tensor that tapes watch, and `callbacks` what all transforms do to arguments.
+- `tables` takes in the values of pandas' objects, and `labels` warns where their labels matter.
 """
 
 from unified.core.tensor.tensor import Tensor as Tensor

@@ -14,8 +14,10 @@ from unified.core.dims import Dim, differ, same
 from unified.core.dtypes import SCALAR_DTYPES
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
 from unified.core.handles import AbstractTensorHandle, Array, Handle, in_memory
+from unified.core.marks import MARKED
 from unified.core.spec import ShapeLike
 from unified.core.tensor.base import BaseTensor
+from unified.core.tensor.labels import labels_of
 from unified.core.writes import WHOLE, Change, Region
 
 
@@ -56,6 +58,8 @@ class Library:
     weaken: Callable[["Tensor"], "Tensor"]
     call_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
     call_function: Callable[[Callable[..., object], Sequence[object], dict[str, object]], object]
+    #: For a tensor that stands for a series or a data frame.
+    call_labelled_method: Callable[[str, "Tensor", Sequence[object], dict[str, object]], object]
     to_dlpack: Callable[..., object]
 
 
@@ -140,6 +144,8 @@ def _arithmetic(name: str) -> tuple[_Operator, _Operator, _Operator]:
 
 def _method(name: str) -> Callable[..., "Tensor"]:
     def method(self: "Tensor", *args: Any, **options: Any) -> Any:
+        if MARKED and labels_of(self._handle):
+            return library.call_labelled_method(name, self, args, options)
         # NumPy's functions have the signatures of its methods, and pass the call on to ours.
         return getattr(np, name)(self, *args, **options)
 
