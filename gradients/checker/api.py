@@ -8,23 +8,23 @@ import numpy as np
 from attrs import evolve, frozen
 
 from unified.core import tree
-from unified.core.context import current_frame, in_scope
 from unified.core.errors import ArgumentError, check_callable
-from unified.core.scope import Scope
 from unified.core.tensor import Tensor
-from unified.core.tensor.callbacks import name_of
-from unified.core.tensor.variable import Variable
+from unified.core.warnings import NumPyMismatchWarning, warn
 from unified.gradients.checker import culprit
 from unified.gradients.checker.checked_function import CheckedFunction
 from unified.gradients.checker.comparison import Comparison, Outcome
+from unified.gradients.checker.compiled import with_compiled_compared
 from unified.gradients.checker.differences import (
     at_nearby_point,
     best_slope,
     coordinate_direction,
     step_sizes,
 )
+from unified.gradients.checker.plain_numpy import compare_with_numpy
 from unified.gradients.checker.report import Culprit, GradientReport
-from unified.gradients.transforms.arguments import Argnums, FlattenedFunction, SelectedArguments
+from unified.gradients.checker.users_call import UsersCall
+from unified.gradients.transforms.arguments import Argnums, SelectedArguments
 
 _MOST_PLACES_LISTED = 3
 # An op on its own is checked along random directions sooner, as there may be many ops.
@@ -72,22 +72,9 @@ class _Stage:
         return Comparison.run(checked, slope, **options)
 
 
-def _checked_function(
-    f: Callable[..., object], selected: SelectedArguments, *, plain_sum: bool = False
-) -> CheckedFunction:
-    check_callable("check_gradients", f=f)
-    flat = FlattenedFunction(f, selected)
-
-    def run(*tensors: Tensor) -> list[Tensor]:
-        # The function may reach a variable through its closure as well.
-        with in_scope(Scope(current_frame().scope)) as scope:
-            for given, tensor in zip(selected.tensors, tensors, strict=True):
-                if isinstance(given, Variable):
-                    scope.rename(given, tensor.handle)
-            return flat(*tensors)
-
-    values = [tensor.numpy() for tensor in selected.tensors]
-    return CheckedFunction(run, values, selected.paths(), plain_sum=plain_sum)
+def _checked_function(call: UsersCall, *, plain_sum: bool = False) -> CheckedFunction:
+    values = [tensor.numpy() for tensor in call.selected.tensors]
+    return CheckedFunction(call, values, call.selected.paths(), plain_sum=plain_sum)
 
 
 def numerical_gradient(
@@ -99,11 +86,14 @@ def numerical_gradient(
     is tiny beside the function's value has few correct digits.
     """
     selected = SelectedArguments(argnums, args)
-    checked = _checked_function(f, selected, plain_sum=True)
-    scales = step_sizes(checked)
-    slopes = np.array(
-        [best_slope(checked, coordinate_direction(scales, i)) for i in range(len(scales))]
-    )
+    check_callable("numerical_gradient", f=f)
+    call = UsersCall(f, args, selected)
+    with call.isolated():
+        checked = _checked_function(call, plain_sum=True)
+        scales = step_sizes(checked)
+        slopes = np.array(
+            [best_slope(checked, coordinate_direction(scales, i)) for i in range(len(scales))]
+        )
     return selected.unflatten(checked.tensors(slopes / scales))
 
 
@@ -177,9 +167,6 @@ _NO_CULPRIT = (
 
 
 def _check(checked: CheckedFunction, stages: Sequence[_Stage], name: str) -> GradientReport:
-    if not np.array_equal(checked.evaluate(checked.point)[0], checked.value, equal_nan=True):
-        summary = f"{name} gives different results for the same input; fix its random numbers"
-        return GradientReport("inconclusive", summary, evaluations=checked.evaluations)
     notes: list[str] = []
     reasons: list[str] = []
     functions = {checked}
@@ -221,9 +208,12 @@ def check_gradients(
 ) -> GradientReport:
     """Compare the derivatives of `f(*args)`, up to `order`, with finite differences.
 
-    Everything runs in float64, whatever dtypes `f` uses, and writes to outer tensors are dropped.
-    By default every floating argument is checked, in reverse mode; `forward` adds forward mode.
-    On a failure, the report names the op at fault.
+    That runs op by op in float64, whatever dtypes `f` uses, and always from the same state, which
+    is left as it was. By default every floating argument is checked, in reverse mode; `forward`
+    adds forward mode. On a failure, the report names the op at fault.
+
+    The check also fails if compiled code gives another value or gradient, and warns if `f` gives
+    another value on NumPy arrays.
     """
     if not isinstance(order, int) or order < 1:
         raise ArgumentError(f"order is a positive integer, not {order!r}")
@@ -240,7 +230,24 @@ def check_gradients(
         )
     modes = (False, True) if forward else (False,)
     stages = [_Stage(n, mode) for n in range(1, order + 1) for mode in modes]
-    return _check(_checked_function(f, selected), stages, name_of(f))
+    check_callable("check_gradients", f=f)
+    call = UsersCall(f, args, selected)
+    with call.isolated():
+        checked = _checked_function(call)
+        if not np.array_equal(checked.evaluate(checked.point)[0], checked.value, equal_nan=True):
+            summary = (
+                f"{call.name} gives different results for the same input; fix its random numbers"
+            )
+            return GradientReport("inconclusive", summary, evaluations=checked.evaluations)
+        report = _check(checked, stages, call.name)
+        if call.has_compiled_part:
+            report = with_compiled_compared(report, call, checked)
+        difference = compare_with_numpy(call, checked.results)
+    if difference is None:
+        return report
+    if not difference.is_known:
+        warn(difference.note, NumPyMismatchWarning)
+    return report._with_notes(difference.note)
 
 
 class _CheckOptions(TypedDict, total=False):

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from unified.core.context import current_frame, in_scope
+from unified.core.dtypes import DType
 from unified.core.errors import DTypeError
 from unified.core.handles import Array
 from unified.core.kernels import quiet
@@ -79,8 +80,8 @@ class CheckedFunction:
         self._known: dict[bytes, tuple[float, float]] = {}
         #: Filled by `gradient`.
         self.op_log: list[LoggedOp] = []
-        self._results = self._run(self.point)
-        self.outputs = list(map(_as_real, self._results))
+        self.results = self._run(self.point)
+        self.outputs = list(map(_as_real, self.results))
         if not any(y.dtype.kind == "f" for y in self.outputs):
             raise DTypeError("the function returns no floats, so it has no derivative to check")
         self.is_weighted = (
@@ -154,16 +155,18 @@ class CheckedFunction:
                 self._known[key] = math.nan, math.nan
         return self._known[key]
 
-    def seeds(self) -> Derivatives:
-        """The cotangents that differentiate the weighted sum."""
+    def seeds(self, dtypes: Sequence[DType] | None = None) -> Derivatives:
+        """The cotangents that differentiate the weighted sum, for outputs of these dtypes."""
+        dtypes = dtypes or [np.result_type(y, float) for y in self.results]
+        rows = zip(self.results, self._weights, self._counted, dtypes, strict=True)
         return [
             Masked(
-                to_tensor(_as_complex(w, y).conj()),
+                to_tensor(_as_complex(w, y).conj().astype(dtype)),
                 None if counted.all() else _live_mask(counted, y),
             )
             if y.dtype.kind in "fc"
             else None
-            for y, w, counted in zip(self._results, self._weights, self._counted, strict=True)
+            for y, w, counted, dtype in rows
         ]
 
     @functools.cached_property

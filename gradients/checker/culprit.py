@@ -19,6 +19,7 @@ from unified.gradients.checker.checked_function import CheckedFunction
 from unified.gradients.checker.comparison import Comparison
 from unified.gradients.checker.op_log import LoggedOp
 from unified.gradients.checker.report import Culprit, Mismatch
+from unified.gradients.checker.saved_state import SavedState
 from unified.gradients.registry import find_rule, is_not_differentiable
 
 #: How many recorded ops are checked, at most. The first from each line of the program go first.
@@ -41,15 +42,19 @@ def _as_checked_function(logged: LoggedOp, *, plain_sum: bool) -> CheckedFunctio
     """The op as a function of its differentiated operands."""
     handles, differentiated = logged.inputs, logged.differentiated
     call: Callable[..., object] = functools.partial(apply_many, logged.op.name, **logged.attrs)
+    state = None
     if logged.op.name == "CustomGradient":
         custom = logged.attrs["custom"]
         if custom.rerun is None:
             return None
-        call = custom.rerun
+        # From the state that an evaluation has left, as the function may have set some up for it.
+        call, state = custom.rerun, SavedState(custom.rerun)
         handles, differentiated = custom.split(handles)[0], custom.split(differentiated)[0]
     indices = [i for i, flag in enumerate(differentiated) if flag]
 
     def run(*tensors: Tensor) -> Sequence[Tensor]:
+        if state:
+            state.start_evaluation()
         given = dict(zip(indices, tensors, strict=True))
         operands = [given.get(i, other) for i, other in enumerate(boxes(handles))]
         return [as_tensor(leaf) for leaf in tree.leaves(call(*operands))]

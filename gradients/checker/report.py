@@ -3,7 +3,7 @@
 import html
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from unified.core.origin import Origin
@@ -91,6 +91,9 @@ class GradientReport:
 
     def __bool__(self) -> bool:
         return self.status == "pass"
+
+    def _with_notes(self, *notes: str) -> "GradientReport":
+        return replace(self, notes=(*self.notes, *notes))
 
     def _sections(self) -> list[list[tuple[str, str]]]:
         parts = [part._rows() for part in (self.mismatch, self.culprit) if part]

@@ -1,5 +1,9 @@
 """A context under which everything is computed as accurately as finite differences need."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from attrs import frozen
 
 from unified.core.context import AbstractContext, AbstractOperation
@@ -11,6 +15,18 @@ from unified.core.wrapping import InspectingContext
 _WIDER = {float16: float64, float32: float64, complex64: complex128}
 # Finite differences magnify a solver's error, which changes with the steps that it chooses.
 _LOOSEST_TOLERANCE = 1e-12
+# Not an attribute of the context, as each subgraph makes one of its own.
+_on_compiled_call: ContextVar[Callable[[], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def noting_compiled_calls(note: Callable[[], None]) -> Iterator[None]:
+    """In the block, call `note` whenever widening makes a compiled function run op by op."""
+    reset = _on_compiled_call.set(note)
+    try:
+        yield
+    finally:
+        _on_compiled_call.reset(reset)
 
 
 @frozen(eq=False)
@@ -39,6 +55,11 @@ class _TightTolerance(AbstractOperation):
 
 class WideningContext(InspectingContext):
     """Widens operands and casts to double precision, and tightens the tolerances of solvers."""
+
+    def ran_op_by_op(self) -> None:
+        """Pass that on to the checker."""
+        if note := _on_compiled_call.get():
+            note()
 
     def _working_dtype(self, dtype: DType) -> DType:
         return _WIDER.get(dtype, dtype)

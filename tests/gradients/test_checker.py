@@ -71,9 +71,10 @@ def test_only_floating_leaves_are_checked_and_state_is_left_alone():
     assert_equal(calls, 0)
 
 
-def test_a_random_function_is_inconclusive():
-    rng = np.random.default_rng(0)
-    assert "different results" in un.check_gradients(lambda x: x * rng.random(), 1.0).summary
+def test_randomness_that_cannot_be_restored_is_inconclusive():
+    report = un.check_gradients(lambda x: x * np.random.default_rng().random(), 1.0)
+    assert report.status == "inconclusive"
+    assert "different results" in report.summary
 
 
 def test_assert_gradients_raises_with_the_report():

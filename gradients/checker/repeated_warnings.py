@@ -1,0 +1,66 @@
+"""Letting each of a function's warnings through once, however often the checker runs it.
+
+`warnings.catch_warnings` would change what other threads see. So a filter is added whose pattern
+matches only in this thread or task, and the user's own filters decide on the rest.
+"""
+
+import re
+import warnings
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from attrs import field, mutable
+
+from unified.core.origin import user_line
+
+# A message may give values, which differ from one evaluation to the next.
+_NUMBERS = re.compile(r"[-+.\s]|\d+e?")
+
+
+@mutable(eq=False)
+class _Unwanted:
+    """Stands in a filter for the pattern of the messages to ignore."""
+
+    everything: bool
+    seen: set[Hashable] = field(factory=set)
+
+    def match(self, text: str) -> bool:
+        if _current.get() is not self:
+            return False
+        key = user_line(), _NUMBERS.sub("", text)
+        is_repeat = key in self.seen
+        self.seen.add(key)
+        return self.everything or is_repeat
+
+
+_current: ContextVar[_Unwanted | None] = ContextVar("unwanted", default=None)
+
+
+@contextmanager
+def _ignoring(unwanted: _Unwanted) -> Iterator[None]:
+    filters: Any = warnings.filters  # Typed as if it could not be changed.
+    entry = ("ignore", unwanted, Warning, None, 0)
+    reset = _current.set(unwanted)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        _current.reset(reset)
+        with suppress(ValueError):  # The function may have reset the filters.
+            filters.remove(entry)
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Ignore a warning that the same line has given before in the block."""
+    with _ignoring(_Unwanted(everything=False)):
+        yield
+
+
+@contextmanager
+def no_warnings() -> Iterator[None]:
+    """Ignore the warnings of the block."""
+    with _ignoring(_Unwanted(everything=True)):
+        yield
