@@ -42,7 +42,8 @@ def diagonal(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) 
         flat = reshape(matrices, (*leading, rows * columns))
         return flat[..., slice(*_flat_diagonal(rows, columns, offset))].copy()
 
-    return as_view(take(as_tensor(x)), x, take, None, lambda a: a.diagonal(offset, axis1, axis2))
+    result = take(as_tensor(x)._without_view())
+    return as_view(result, x, take, None, lambda a: a.diagonal(offset, axis1, axis2))
 
 
 def diag(x: TensorLike, /, k: int = 0) -> Tensor:

@@ -16,6 +16,7 @@ from unified.core.attributes import (
     check_shape,
     tuple_of,
 )
+from unified.core.context import current_frame
 from unified.core.dims import Dim, Size, differ, is_unknown
 from unified.core.dtypes import as_dtype
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError, TracingError
@@ -25,7 +26,7 @@ from unified.core.shapes import broadcast_axes, broadcasts_to, normalize_axes, n
 from unified.core.spec import Shape, ShapeLike, TensorSpec, as_shape, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
-from unified.core.tensor.views import NotSharedError
+from unified.core.tensor.views import NotSharedError, warn_of_stale_view
 from unified.graph.sizes import require_equal
 from unified.ops.basic.identity import astype
 from unified.ops.basic.viewing import as_view
@@ -91,19 +92,20 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
             )
         sizes[unknown] = tensor.size // known
     new_shape = as_shape(sizes)
-    result = apply("Reshape", tensor, shape=new_shape)
-    if not copy:
-        _as_reshaped_view(result, x, flattens=False)
+    if copy:
+        result = apply("Reshape", tensor, shape=new_shape)
+        return astype(result, result.dtype)
+    result = _reshaped_view(x, tensor, new_shape, flattens=False)
     if copy is False and result._view and result.size and not result._shared_view():
         raise ArgumentError(
             f"reshaping this view of shape {tensor.shape} into {new_shape} needs a copy, "
             "but copy=False"
         )
-    return astype(result, result.dtype) if copy else result
+    return result
 
 
-def _as_reshaped_view(result: Tensor, x: TensorLike, *, flattens: bool) -> Tensor:
-    shape = result.shape
+def _reshaped_view(x: TensorLike, tensor: Tensor, shape: Shape, *, flattens: bool) -> Tensor:
+    """`tensor`, which is `x` as a tensor, in another shape."""
 
     def locate(array: Array) -> Array:
         # NumPy's `ravel` copies whatever has gaps, and its `reshape` only if it has to.
@@ -115,20 +117,23 @@ def _as_reshaped_view(result: Tensor, x: TensorLike, *, flattens: bool) -> Tenso
         except ValueError:
             raise NotSharedError from None
 
-    return as_view(
-        result,
+    result = as_view(
+        apply("Reshape", tensor._without_view(), shape=shape),
         x,
         lambda parent: apply("Reshape", parent, shape=shape),
         lambda parent, new: apply("Reshape", new, shape=parent.shape),
         locate,
         reshapes=True,
     )
+    if tensor._is_stale(current_frame().scope) and result._shared_view() is None:
+        warn_of_stale_view()  # Taking a view reads nothing, but making a copy does.
+    return result
 
 
 def ravel(x: TensorLike, /) -> Tensor:
     """The elements as a vector, row by row."""
     tensor = as_tensor(x)
-    return _as_reshaped_view(apply("Reshape", tensor, shape=(tensor.size,)), x, flattens=True)
+    return _reshaped_view(x, tensor, (tensor.size,), flattens=True)
 
 
 def expand_dims(x: TensorLike, /, axis: int | Sequence[int] = 0) -> Tensor:
@@ -173,7 +178,7 @@ def permute_dims(x: TensorLike, /, axes: Sequence[int]) -> Tensor:
     tensor = as_tensor(x)
     order = normalize_axes(axes, tensor.ndim)
     return as_view(
-        apply("Transpose", tensor, axes=order),
+        apply("Transpose", tensor._without_view(), axes=order),
         x,
         lambda parent: apply("Transpose", parent, axes=order),
         lambda _, new: apply("Transpose", new, axes=inverse_order(order)),
@@ -230,7 +235,7 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     """`x` repeated to fill `shape`. As in NumPy, the result is read-only."""
     target = as_shape(shape)
     return as_view(
-        apply("BroadcastTo", x, shape=target),
+        apply("BroadcastTo", as_tensor(x)._without_view(), shape=target),
         x,
         lambda parent: apply("BroadcastTo", parent, shape=target),
         None,

@@ -54,7 +54,7 @@ def _part(op_type: str, z: Tensor, put: Callable[[Tensor, Tensor], Tensor] | Non
     def locate(array: Array) -> Array:
         return array.imag if op_type == "Imag" and array.dtype.kind == "c" else array.real
 
-    return as_view(take(z), z, take, put, locate)
+    return as_view(take(z._without_view()), z, take, put, locate)
 
 
 def real(x: TensorLike, /) -> Tensor:

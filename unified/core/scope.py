@@ -38,7 +38,7 @@ def watch_writes(box: Box) -> WriteLog:
 class Snapshot(ABC):
     """Some elements of a box as they were at one time. This is what scopes know of a view."""
 
-    __slots__ = ("log", "root", "scope", "time")
+    __slots__ = ("is_inherited", "log", "root", "scope", "time")
 
     root: Box
     #: The writes to `root` outside every scope that keeps a log of its own.
@@ -46,6 +46,8 @@ class Snapshot(ABC):
     #: The scope that made it.
     scope: "Scope"
     time: int
+    #: Whether it has its values from a view that was made further out, and not from its root.
+    is_inherited: bool
 
     @abstractmethod
     def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
@@ -146,7 +148,7 @@ class Scope:
     def mark_current(self, view: Snapshot) -> None:
         """Note that a view has the values that its root has now."""
         if self._contains(view.scope):
-            view.time = now()
+            view.time, view.is_inherited = now(), False
         else:
             self._refreshed.setdefault(id(view.root), {})[view] = now()
 
@@ -167,7 +169,9 @@ class Scope:
 
     def sees_every_write_to(self, view: Snapshot) -> bool:
         """Whether `is_stale` holds for each time that this code runs: a trace is run again."""
-        return self._contains(view.scope) or view in self._refreshed.get(id(view.root), ())
+        if self._contains(view.scope):
+            return not view.is_inherited
+        return view in self._refreshed.get(id(view.root), ())
 
     # What it has logged
 

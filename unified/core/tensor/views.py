@@ -57,7 +57,7 @@ class View(Snapshot, Generic[T]):
 
     def __init__(self, root: T, steps: Sequence[Step[T]], scope: Scope) -> None:
         self.root, self.steps, self.scope = root, steps, scope
-        self.log, self.time = watch_writes(root), now()
+        self.log, self.time, self.is_inherited = watch_writes(root), now(), False
         #: The views that it was taken of, which see its writes if they are still in use.
         self.parents: Sequence[weakref.ref[T]] = ()
         #: Whether it is known to be a view. A reshape of one is asked only when that matters.
