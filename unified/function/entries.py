@@ -170,6 +170,8 @@ def new_entry(
         bool(draws),
         call.labels or None,
     )
+    if not entry.captured_ids.isdisjoint(map(id, call.inputs)):
+        restore(changed)  # It captures one of its arguments, so it is traced again for this call.
     if traced.function._has_unknown_sizes:
         entry.sized = Cache(MOST_SPECIALISATIONS)
     return entry
