@@ -93,7 +93,7 @@ def _call_checkpointed(function: Callable[[], R], name: str = "checkpoint") -> R
         body = Body(function, (), context)
     captured, written = body.captured.values(), body.written.values()
     graph = body.graph(body.before(captured), [*body.results, *body.after(written)])
-    outputs = apply_many("Checkpoint", *captured_operands(captured), body=graph)
+    outputs = apply_many("Checkpoint", *captured_operands(captured, body), body=graph)
     write_back(written, outputs[len(body.results) :], body)
     result: R = body.shaped(outputs)
     return result

@@ -10,7 +10,7 @@ from unified.core.errors import TracingError
 from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
-from unified.core.tensor.views import Step, View, blank_like
+from unified.core.tensor.views import SameIf, Step, View, blank_like
 
 # A view of a view has one more step. So that slicing in a loop takes no more and more, this many
 # are made into one.
@@ -19,7 +19,7 @@ _MOST_STEPS = 8
 
 def _strided(view: View[Tensor]) -> Step[Tensor] | None:
     """One step that does what all of a view's do, as an offset and strides, if those are known."""
-    if any(step.cover for step in view.steps) or not view.is_settled:
+    if any(step.cover or isinstance(step, SameIf) for step in view.steps) or not view.is_settled:
         return None
     try:
         whole = blank_like(view.root)
@@ -71,7 +71,8 @@ def as_view(
     else:
         merged = _strided(outer) if len(outer.steps) >= _MOST_STEPS else None
         view = View(outer.root, (merged, step) if merged else (*outer.steps, step), scope)
-        view.time = scope.time_of(outer)  # It is as stale as that part of its parent.
+        if not outer.is_alias:
+            view.time = scope.time_of(outer)  # It is as stale as that part of its parent.
         view.is_inherited = not scope.sees_every_write_to(outer)
         view.parents = [weakref.ref(parent), *(x for x in outer.parents if x() is not None)]
         view.is_settled = outer.is_settled and not reshapes

@@ -43,9 +43,8 @@ def run_cond(
     captured = (true.captured | false.captured).values()
     written = (true.written | false.written).values()
     graphs = [x.graph(x.before(captured), [*x.results, *x.after(written)]) for x in (true, false)]
-    outputs = apply_many(
-        "Cond", predicate, *captured_operands(captured), if_true=graphs[0], if_false=graphs[1]
-    )
+    operands = captured_operands(captured, true, false)
+    outputs = apply_many("Cond", predicate, *operands, if_true=graphs[0], if_false=graphs[1])
     write_back(written, outputs[len(true.results) :], true, false)
     result: T = true.shaped(outputs)
     return result

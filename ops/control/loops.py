@@ -92,7 +92,7 @@ def run_while(step: Callable[[Carry], Carry], state: Carry, reconcile: Reconcile
         [*body.arguments, *body.before([*written, *read])], [*body.results, *body.after(written)]
     )
     outputs = apply_many(
-        "While", *tree.leaves(state), *captured_operands([*written, *read]), body=graph
+        "While", *tree.leaves(state), *captured_operands([*written, *read], body), body=graph
     )
     write_back(written, outputs[len(body.results) :], body)
     check_views_for_next_step(body)
@@ -181,9 +181,9 @@ def run_scan(
     outputs = apply_many(
         "Scan",
         *tree.leaves(init),
-        *captured_operands(written),
+        *captured_operands(written, body),
         *tree.leaves(xs),
-        *captured_operands(read),
+        *captured_operands(read, body),
         body=body.graph(
             [*carried, *body.arguments[count:], *body.before(read)],
             [*body.results[:count], *body.after(written), *stacked, *history],
@@ -241,7 +241,7 @@ def while_loop(
     def attempt(values: list[tree.Tree]) -> tuple[tree.Tree, list[tree.Tree]]:
         return run_while(step, (*reached, values), reconcile)[1:]
 
-    return python.settle(attempt)
+    return python.settle(attempt, may_skip=True)
 
 
 def _length_of(xs: tree.Tree, length: SupportsIndex | None) -> Size:
@@ -326,4 +326,4 @@ def scan(
 
     rows, start = fresh(xs, "xs"), fresh(init, "init")
     count = _length_of(rows, length)
-    return python.settle(attempt)
+    return python.settle(attempt, may_skip=dims.bounds(count)[0] == 0)

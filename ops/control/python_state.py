@@ -6,7 +6,7 @@ results of the branches, and gets its last value when the op is done.
 
 import contextlib
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from unified.ops.control.agreement import StrictReconciler
 from unified.ops.control.staging import fresh
 from unified.state.carrying import StateFound, holding, put
 from unified.state.changes import Watch, is_computed, is_leaked, restore
+from unified.state.identity import array_positions, flags_of, rejoined, up_to_date
 from unified.state.places import MISSING, Binding, Members, Place, RandomState, Slot
 
 T = TypeVar("T")
@@ -50,23 +51,63 @@ class PythonState:
         self.slots: list[Slot] = []
         #: For a place that starts with no number, and is written before it is read: a start.
         self._starts: dict[Slot, Callable[[], tree.Tree]] = {}
+        #: What the places held before the op, and the place and position of each array in that
+        #: which a callback may leave where it is.
+        self._originals: list[tree.Tree] = []
+        self._kept: set[tuple[int, int]] = set()
 
-    def settle(self, attempt: Callable[[list[tree.Tree]], tuple[T, Sequence[tree.Tree]]]) -> T:
+    def settle(
+        self,
+        attempt: Callable[[list[tree.Tree]], tuple[T, Sequence[tree.Tree]]],
+        *,
+        may_skip: bool = False,
+    ) -> T:
         """The result of `attempt(values)`, which also gives the last values of the places.
 
-        It is begun again whenever one of its callbacks turns out to rebind another place.
+        It is begun again whenever one of its callbacks turns out to rebind another place. With
+        `may_skip`, it may run none of them.
         """
         while True:
+            self._originals, self._kept = list(map(self._start_of, self.slots)), set()
             try:
-                result, values = attempt(list(map(self._start_of, self.slots)))
+                result, values = attempt(self._packed(self._originals))
             except StateFound as found:
                 self.slots += found.slots
             else:
-                put(self.slots, values)
+                put(self.slots, self._unpacked(values, None if may_skip else self._kept))
                 return result
 
     def _start_of(self, slot: Slot) -> tree.Tree:
-        return self._starts[slot]() if slot in self._starts else fresh(slot.get(), slot.path)
+        return self._starts[slot]() if slot in self._starts else slot.get()
+
+    def _packed(self, held: Sequence[tree.Tree]) -> list[tree.Tree]:
+        """What carries each of these: a copy, and whether its arrays are still the originals."""
+        values = []
+        for slot, value, original in zip(self.slots, held, self._originals, strict=True):
+            flags = dict.fromkeys(array_positions(original), np.False_) | flags_of(value, original)
+            values.append((fresh(up_to_date(value), slot.path), fresh(flags)))
+        return values
+
+    def _unpacked(
+        self, values: Sequence[tree.Tree], kept: Container[tuple[int, int]] | None = None
+    ) -> list[tree.Tree]:
+        held = []
+        for place, (value, flags) in enumerate(values):
+            possible = {i: x for i, x in flags.items() if kept is None or (place, i) in kept}
+            held.append(rejoined(value, self._originals[place], possible))
+        return held
+
+    def _first_or(self, values: Sequence[tree.Tree]) -> list[tree.Tree]:
+        """What the places hold as a callback starts. Only in a loop can that be something new."""
+        if self._runs == "repeatedly":
+            return self._unpacked(values)
+
+        def own(original: object, copy: object) -> object:
+            return original if isinstance(original, Tensor) else copy
+
+        return [
+            tree.map(own, x, copy) for x, (copy, _) in zip(self._originals, values, strict=True)
+        ]
 
     def call(
         self, callback: Callable[[], T], values: Sequence[tree.Tree]
@@ -74,9 +115,12 @@ class PythonState:
         """The callback's result if the places hold these values, and what they hold after it."""
         if not self.slots and current_frame().base is self._base:
             return callback(), []
-        with holding(self.slots, values), self._watching():
+        with holding(self.slots, self._first_or(values)), self._watching():
             result = callback()
-            return result, [fresh(slot.get(), slot.path) for slot in self.slots]
+            held = [slot.get() for slot in self.slots]
+            for place, pair in enumerate(zip(held, self._originals, strict=True)):
+                self._kept.update((place, i) for i in flags_of(*pair))
+            return result, self._packed(held)
 
     def call_without_carry(self, callback: Callable[[], T]) -> T:
         """The result of a traced callback that can carry nothing, and so should change nothing."""
@@ -89,7 +133,7 @@ class PythonState:
         """The values of the places on one side, in a form that those on the other can take too."""
         mismatch = f"{self._name} leaves {{path}} as {{mine}} or as {{other}}"
         rows = zip(self.slots, mine, other, strict=True)
-        return [StrictReconciler(slot.path, mismatch)(x, y) for slot, x, y in rows]
+        return [(StrictReconciler(slot.path, mismatch)(x[0], y[0]), x[1]) for slot, x, y in rows]
 
     @contextlib.contextmanager
     def _watching(self) -> Iterator[None]:

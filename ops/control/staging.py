@@ -128,6 +128,11 @@ class Body:
         mark_scalars(results, self.trace.scalar_results)
         return tree.unflatten(self.trace.structure, results)
 
+    def reads(self, box: Tensor) -> bool:
+        """Whether the value that an outer tensor has at the start matters."""
+        places = enumerate(self.trace.captured, len(self.arguments))
+        return any(x is box and position in self.trace.read for position, x in places)
+
     def writes_to_argument(self, position: int) -> bool:
         """Whether it changes a leaf of its arguments in place."""
         return self._logs[position].latest > 0
@@ -145,9 +150,21 @@ class Body:
         return Graph(self.trace.graph.name, parameters, self.trace.graph.nodes, outputs)
 
 
-def captured_operands(outer: Iterable[Tensor]) -> list[Tensor]:
-    """Captured tensors, for an op. Tracing has already warned of each stale view that is read."""
-    return [box._without_view() for box in outer]
+def captured_operands(outer: Iterable[Tensor], *bodies: Body) -> list[Tensor]:
+    """Captured tensors, for an op. Tracing has already warned of each stale view that is read.
+
+    A view that may be written catches up first, as it counts as current even if no body runs.
+    """
+
+    def operand(box: Tensor) -> Tensor:
+        if box._view is None:
+            return box
+        is_written = any(id(box) in body.written for body in bodies)
+        as_it_is = box._without_view()  # A trace can write only what it has captured.
+        is_read = any(body.reads(box) for body in bodies)
+        return as_it_is if is_read and not is_written else box._taken_again()
+
+    return list(map(operand, outer))
 
 
 def write_back(outer: Iterable[Tensor], values: Sequence[Tensor], *bodies: Body) -> None:
@@ -159,6 +176,6 @@ def write_back(outer: Iterable[Tensor], values: Sequence[Tensor], *bodies: Body)
 
 def check_views_for_next_step(body: Body) -> None:
     """After a loop, warn if a step leaves a view stale that the next one reads."""
-    for position, box in enumerate(body.trace.captured, len(body.arguments)):
-        if box._is_stale(current_frame().scope) and position in body.trace.read:
+    for box in body.trace.captured:
+        if box._is_stale(current_frame().scope) and body.reads(box):
             warn_of_stale_view()

@@ -194,7 +194,8 @@ class Function(Generic[P, R]):
         result, changed = inner(*args, **kwargs, **state)
         self._history.count += entry.history.count - count
         for position, value in changed.items():
-            entry.slots[position].set(value.unpack())
+            slot = entry.slots[position]
+            slot.set(value.unpack(slot.get()))
         return result
 
     def _call(

@@ -94,6 +94,8 @@ class Trace:
                     x._catch_up()
                 if position not in self.read:
                     x = x._without_view()
+                elif position in self.written and x._is_stale(current_frame().scope):
+                    x = x._taken_again()
             handles.append(x.handle)
         return handles
 

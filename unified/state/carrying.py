@@ -12,6 +12,7 @@ from attrs import frozen
 from unified.core import tree
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import is_scalar
+from unified.state.identity import flags_of, rejoined, up_to_date
 from unified.state.places import Slot
 
 STATE = "outer state"
@@ -49,18 +50,21 @@ class Packed:
     tensors: Sequence[Tensor]
     #: The value's structure, and for each leaf the class of its tensor or else the leaf itself.
     layout: tuple[tree.Structure, tuple[object, ...]]
+    #: For each array that may be the one that its place held before: whether it is.
+    flags: dict[int, Tensor]
 
     @classmethod
-    def of(cls, value: object) -> "Packed":
-        """The value, taken apart."""
-        leaves, structure = tree.flatten(value)
+    def of(cls, value: object, old_leaves: list[object]) -> "Packed":
+        """The new value of a place, taken apart."""
+        leaves, structure = tree.flatten(up_to_date(value))
         kinds = [
             (type(x), is_scalar(x)) if isinstance(x, Tensor) else tree.Identity(x) for x in leaves
         ]
-        return cls([x for x in leaves if isinstance(x, Tensor)], (structure, tuple(kinds)))
+        tensors = [x for x in leaves if isinstance(x, Tensor)]
+        return cls(tensors, (structure, tuple(kinds)), flags_of(value, old_leaves))
 
-    def unpack(self) -> object:
-        """The value. Its tensors must be new ones, which nobody else holds."""
+    def unpack(self, old: object) -> object:
+        """What replaces `old`. Its tensors must be new ones, which nobody else holds."""
         tensors, (structure, kinds) = iter(self.tensors), self.layout
 
         def leaf(kind: object) -> object:
@@ -71,10 +75,14 @@ class Packed:
             tensor.__class__, tensor._is_array = kind[0], not kind[1]
             return tensor
 
-        return tree.unflatten(structure, map(leaf, kinds))
+        return rejoined(tree.unflatten(structure, map(leaf, kinds)), old, self.flags)
 
 
-tree.register(Packed, lambda x: (x.tensors, x.layout), lambda layout, xs: Packed(xs, layout))
+tree.register(
+    Packed,
+    lambda x: ((x.tensors, x.flags), x.layout),
+    lambda layout, xs: Packed(xs[0], layout, xs[1]),
+)
 
 
 class WithState:
@@ -95,4 +103,4 @@ class WithState:
             result = self.__wrapped__(*args, **kwargs)
             after = [slot.get() for slot in self.slots]
         changed = (i for i, value in enumerate(after) if not tree.is_unchanged(value, before[i]))
-        return result, {i: Packed.of(after[i]) for i in changed}
+        return result, {i: Packed.of(after[i], before[i][0]) for i in changed}

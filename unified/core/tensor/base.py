@@ -43,6 +43,8 @@ class BaseTensor(Box):
         """The current value, for use with operations."""
         scope = stack.get()[0].scope
         if self._view is not None and self._is_stale(scope):
+            if self._view.is_alias:
+                return self._view.take().handle
             warn_of_stale_view()
         return self._handle if self._scope is scope else scope.read(self)
 
@@ -63,7 +65,8 @@ class BaseTensor(Box):
     def _warn_if_stale(self, index: Callable[[], tuple[Any, ...]]) -> None:
         """Warn if the elements that a NumPy index picks from this view are out of date."""
         scope = current_frame().scope
-        if self._is_stale(scope) and self._view and scope.is_stale(self._view, index()):
+        view = self._view if self._is_stale(scope) else None
+        if view and not view.is_alias and scope.is_stale(view, index()):
             warn_of_stale_view()
 
     @property

@@ -231,7 +231,14 @@ class Tensor(BaseTensor):
 
     def _without_view(self) -> "Tensor":
         """Something to read in its place, which gives no warning even if this is a stale view."""
-        return self if self._view is None else Tensor(current_frame().scope.read(self))
+        if self._view is None:
+            return self
+        return Tensor(self.handle if self._view.is_alias else current_frame().scope.read(self))
+
+    def _taken_again(self) -> "Tensor":
+        """Something to read in its place, which has the values that NumPy's view would have."""
+        view = self._shared_view()
+        return self if view is None else Tensor(view.take().handle)
 
     def _store(self, value: "Tensor", change: Change = WHOLE) -> None:
         """Take a new value of the same spec, and pass it on to no other tensor."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from attrs import mutable
+from attrs import field, mutable
 
 from unified.core.dims import is_unknown
 from unified.core.errors import ArgumentError, TracingError
@@ -42,6 +42,13 @@ class Step(Generic[T]):
     cover: Callable[[Array], Array] | None = None
 
 
+@mutable(eq=False)
+class SameIf(Step[T]):
+    """The whole of what it was taken of if a traced flag is set, and otherwise none of it."""
+
+    flag: T = field(kw_only=True)
+
+
 def blank_like(box: Box) -> Array:
     """Memory that is never touched, on which NumPy can show what it would share."""
     handle = box._handle
@@ -62,6 +69,12 @@ class View(Snapshot, Generic[T]):
         self.parents: Sequence[weakref.ref[T]] = ()
         #: Whether it is known to be a view. A reshape of one is asked only when that matters.
         self.is_settled = True
+
+    @property
+    def is_alias(self) -> bool:
+        """Whether in Python it is no view but, if anything, its root. So it sees every write."""
+        steps = self.steps
+        return type(steps[-1]) is SameIf and all(type(step) is SameIf for step in steps)
 
     def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
         """Its elements at `index`, or more if they are not known, in an array like `root`."""

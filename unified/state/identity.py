@@ -1,0 +1,103 @@
+"""A place that a branch or a loop may have rebound, or may have left holding the same array.
+
+Only the running graph knows which, so a traced flag goes with the value. The place then holds a
+view that shares the old array if the flag is set, and has values of its own otherwise. So a write
+in place reaches that array's other names exactly when it would in Python.
+"""
+
+import weakref
+from collections.abc import Mapping
+
+import numpy as np
+
+from unified.core import tree
+from unified.core.context import current_frame
+from unified.core.errors import TracingError
+from unified.core.handles import ArrayHandle
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, as_tensor
+from unified.core.tensor.views import SameIf, View
+
+
+def _is_array(leaf: object) -> bool:
+    return isinstance(leaf, Tensor) and not leaf._is_scalar
+
+
+def array_positions(value: tree.Tree) -> list[int]:
+    """The leaves that can be written in place, so that it matters which tensors they are."""
+    return [i for i, leaf in enumerate(tree.leaves(value)) if _is_array(leaf)]
+
+
+def _same_if(new: Tensor, old: Tensor) -> Tensor | None:
+    """The flag that says whether `new` is `old`, or None if it cannot be."""
+    flag = as_tensor(np.True_)
+    if new is old:
+        return flag
+    root, start = (old._view.root, old._view.steps) if old._view else (old, ())
+    if new._view is None or new._view.root is not root:
+        return None
+    steps = new._view.steps
+    if len(steps) <= len(start) or steps[: len(start)] != start:
+        return None
+    for step in steps[len(start) :]:
+        if not isinstance(step, SameIf):
+            return None
+        flag = apply("Where", step.flag, flag, np.False_)
+    return flag
+
+
+def flags_of(new: tree.Tree, old: tree.Tree) -> dict[int, Tensor]:
+    """By position, for each array in `new` that may be the one in `old`: whether it is."""
+    pairs = enumerate(zip(tree.leaves(new), tree.leaves(old), strict=False))
+    flags = {i: _same_if(x, y) for i, (x, y) in pairs if _is_array(x) and _is_array(y)}
+    return {i: flag for i, flag in flags.items() if flag is not None}
+
+
+def _known(flag: Tensor) -> bool | None:
+    if current_frame().tracing and type(flag.handle) is not ArrayHandle:
+        return None
+    try:
+        return bool(flag.handle.numpy())
+    except TracingError:
+        return None
+
+
+def _either(new: Tensor, old: Tensor, flag: Tensor) -> Tensor:
+    if (is_old := _known(flag)) is not None:
+        return old if is_old else new
+    own = Tensor(new.handle)
+
+    def put(parent: Tensor, value: Tensor) -> Tensor:
+        own._store(value)
+        return apply("Where", flag, value, parent)
+
+    step = SameIf(lambda x: apply("Where", flag, x, own), put, lambda x: x, flag=flag)
+    result, scope = Tensor(new.handle), current_frame().scope
+    if (outer := old._shared_view()) is None:
+        result._view = View(old, (step,), scope)
+    else:
+        result._view = View(outer.root, (*outer.steps, step), scope)
+        result._view.parents = [weakref.ref(old), *(x for x in outer.parents if x() is not None)]
+    return result
+
+
+def rejoined(new: tree.Tree, old: tree.Tree, flags: Mapping[int, Tensor]) -> tree.Tree:
+    """`new`, fresh from a graph, with each array the one in `old` if its flag is set."""
+    if not flags:
+        return new
+    (leaves, structure), olds = tree.flatten(new), tree.leaves(old)
+    for i, flag in flags.items():
+        if _is_array(olds[i]) and isinstance(leaves[i], Tensor):
+            leaves[i] = _either(leaves[i], olds[i], flag)
+    return tree.unflatten(structure, leaves)
+
+
+def up_to_date(value: tree.Tree) -> tree.Tree:
+    """A value that is only passed on, with each stale view in it taken again."""
+
+    def current(leaf: object) -> object:
+        if isinstance(leaf, Tensor) and leaf._is_stale(current_frame().scope):
+            return leaf._taken_again()
+        return leaf
+
+    return tree.map(current, value)
