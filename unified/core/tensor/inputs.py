@@ -6,6 +6,7 @@ from collections import deque
 from typing import Literal
 
 import numpy as np
+from numpy import ndarray
 
 from unified.core import tree
 from unified.core.context import current_frame
@@ -43,14 +44,9 @@ def to_array(value: object, dtype: DType | None = None, *, copy: bool | None = T
     _refuse_masked(value)
     if isinstance(value, _SEQUENCES):
         _refuse_bottomless(value)
-    elif type(value) is not np.ndarray and copy is not False and is_table(value):
+    elif type(value) is not ndarray and copy is not False and is_table(value):
         value = table_values(value)
-    if (
-        copy
-        and type(value) is np.ndarray
-        and value.nbytes >= _LEAST_ALIGNED_BYTES
-        and dtype is None
-    ):
+    if copy and type(value) is ndarray and value.nbytes >= _LEAST_ALIGNED_BYTES and dtype is None:
         return _aligned_copy(value)
     order: Literal["C", "K"] = "C" if copy else "K"
     try:
@@ -130,12 +126,12 @@ def literal(value: object) -> ArrayHandle:
     """A handle to a value that holds no tensors. Python scalars stay weak, and labels are noted."""
     if type(value) in SCALAR_DTYPES:
         return ArrayHandle(value)
-    if type(value) is np.ndarray and value.nbytes >= _LEAST_ALIGNED_BYTES:
+    if type(value) is ndarray and value.nbytes >= _LEAST_ALIGNED_BYTES:
         frame = current_frame()
         # A tape or a graph keeps its operands, and would keep a matrix once for each use.
         if (frame.tracing or frame.watchers) and value.dtype in SUPPORTED:
             return ArrayHandle(_shared_copy(value))
     handle = ArrayHandle(to_array(value))
-    if type(value) is not np.ndarray and is_table(value) and not is_internal.get():
+    if type(value) is not ndarray and is_table(value) and not is_internal.get():
         put_mark(handle, Labelled.of(value, handle.value))
     return handle
