@@ -45,6 +45,9 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
+UniqueAll.__module__ = UniqueCounts.__module__ = UniqueInverse.__module__ = "unified.types"
+
+
 def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
     """For each axis, the positions of the elements that are not zero. It cannot be traced."""
     mask = to_tensor(x, bool_)

@@ -30,6 +30,9 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
+SlogdetResult.__module__ = "unified.types"
+
+
 def _infer_det(a: TensorSpec) -> TensorSpec:
     check_matrices("a determinant", a.shape, square=True)
     return TensorSpec(a.shape[:-2], a.dtype)

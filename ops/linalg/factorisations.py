@@ -57,6 +57,9 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
+EigResult.__module__ = SVDResult.__module__ = QRResult.__module__ = "unified.types"
+
+
 def _define_factorisation(
     name: str,
     one: Callable[..., Sequence[Array] | None],

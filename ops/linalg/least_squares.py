@@ -39,6 +39,9 @@ class LstsqResult(NamedTuple):
     singular_values: Tensor
 
 
+LstsqResult.__module__ = "unified.types"
+
+
 def _pinv(a: Array, rtol: Array) -> Array:
     s, u, vh = OPS["Svd"].kernel(a, vectors=True, full=False)
     inverses = np.where(s <= rtol[..., None] * s[..., :1], 0, 1 / s)

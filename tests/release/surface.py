@@ -153,6 +153,17 @@ def _called(model):
     return model
 
 
+def _named_results():
+    matrix, linalg = np.diag([3.0, 2.0]), un.linalg
+    of_matrix = (linalg.svd, linalg.eigh, linalg.eig, linalg.qr, linalg.slogdet)
+    of_vector = (un.unique_all, un.unique_counts, un.unique_inverse)
+    return {
+        **{f.__name__: f(matrix) for f in of_matrix},
+        **{f.__name__: f(np.array([2, 1, 2])) for f in of_vector},
+        "lstsq": linalg.lstsq(matrix, np.ones(2)),
+    }
+
+
 def _error():
     try:
         un.linalg.cholesky(np.ones((2, 3)))
@@ -188,6 +199,7 @@ VALUES = {
     "context": un.EagerContext,
     "parallel context": lambda: un.ParallelContext([un.EagerContext(), un.EagerContext()]),
     "handle": lambda: un.asarray(X).handle,
+    "named results": _named_results,
     "namespace info": lambda: un.__array_namespace_info__(),
 }
 

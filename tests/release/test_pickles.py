@@ -127,6 +127,13 @@ def test_results(load):
     assert isinstance(load("error"), np.linalg.LinAlgError)
 
 
+def test_named_results(load):
+    results, now = load("named results"), surface.VALUES["named results"]()
+    assert list(map(type, results.values())) == list(map(type, now.values()))
+    assert_close(results["svd"].S, np.array([3.0, 2.0]))
+    assert_equal(results["unique_counts"].counts, np.array([1, 2]))
+
+
 def test_settings_registries_and_contexts(load):
     assert load("config").tracing_implementation == un.config.tracing_implementation
     with pytest.raises(un.errors.MissingRuleError):

@@ -1,10 +1,12 @@
 """The package, the manual's examples and the demo."""
 
 import inspect
+import py_compile
 import re
 import shutil
 import subprocess
 import sys
+import typing
 
 import pytest
 from helpers import HAS_JAX, ROOT, run_python
@@ -81,3 +83,22 @@ slopes = un.jacobian(lambda a: un.optimize.root(lambda x: x * x - a, np.ones(2))
 print(np.allclose(slopes(np.full(2, 4.0)).numpy(), np.eye(2) / 4))
 """
     assert run_python(source) == "True"
+
+
+def test_the_annotations_of_public_functions_resolve_and_are_short():
+    for function in filter(inspect.isfunction, (getattr(un, name) for name in un.__all__)):
+        typing.get_type_hints(function)
+    assert "x1: unified.types.TensorLike," in str(inspect.signature(un.add))
+
+
+@pytest.mark.slow
+def test_names_that_load_on_first_use_need_no_source(tmp_path):
+    package = tmp_path / "unified"
+    shutil.copytree(ROOT / "unified", package, dirs_exist_ok=True)
+    listing = package / "namespace" / "on_first_use.py"
+    py_compile.compile(listing, listing.with_suffix(".pyc"))
+    listing.unlink()
+    for folder in ("ops", "gradients"):
+        shutil.copytree(ROOT / folder, package / folder)
+    source = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import unified as un"
+    assert run_python(f"{source}; print(un.dot([1, 2], [3, 4]), un.__path__[0])") == f"11 {package}"

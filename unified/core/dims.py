@@ -16,7 +16,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeAlias, Union, cast
 
 import numpy as np
 
@@ -238,6 +238,10 @@ class Dim:
 
 
 # The normal form
+
+
+if not TYPE_CHECKING:  # Modules that import it can then resolve their annotations without `Dim`.
+    Size = int | Dim
 
 
 def _terms(size: Size) -> Iterable[tuple[_Product, int]]:

@@ -143,8 +143,12 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
     if len(tensors) > 1:  # A tensor that comes twice has a trace of its own.
         writer.require(f"len({{{', '.join(f'id({x})' for x in tensors)}}}) == {len(tensors)}")
     if bindings := [x for x in guards if isinstance(x, Binding)]:
-        same = (f"{writer.name(x.read)}() is {writer.name(x.expected)}" for x in bindings)
-        writer.require(f"{' and '.join(same)} or {writer.name(all_hold)}({writer.name(bindings)})")
+        same = (f"{x.as_source(writer.name)} is {writer.name(x.expected)}" for x in bindings)
+        writer.lines += [
+            f"try: same = {' and '.join(same)}",
+            "except (LookupError, ValueError): return MISS",
+        ]
+        writer.require(f"same or {writer.name(all_hold)}({writer.name(bindings)})")
     for guard in guards:
         if not isinstance(guard, Binding):
             writer.require(f"{writer.name(guard.holds)}()")

@@ -30,6 +30,7 @@ MOVED = {
     "unified.tree": "ops.tree_ops",
     "unified.types": """
         core.config eager.profiling gradients.solvers.roots ops.dtype_functions ops.random.state
+        ops.sets
     """,
 }
 

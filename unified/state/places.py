@@ -130,6 +130,19 @@ class Binding(Slot):
         else:
             owner.__setitem__(name, value) if is_item else setattr(owner, str(name), value)
 
+    def as_source(self, name: Callable[[object], str]) -> str:
+        """Python that reads it with no call, and that may raise if it has become unbound.
+
+        `name` gives the name by which that code can refer to an object.
+        """
+        if self.expected is MISSING:
+            return f"{name(self.read)}()"
+        if type(self._owner) in (dict, list):
+            return f"{name(self._owner)}[{name(self.key[1])}]"
+        if type(self._owner) is types.CellType:
+            return f"{name(self._owner)}.cell_contents"
+        return f"{name(self.read)}()"
+
     def as_missing(self) -> "Binding":
         """This place, as a survey would have found it before it was bound."""
         earlier = copy.copy(self)

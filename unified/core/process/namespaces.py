@@ -3,7 +3,7 @@
 That form tells editors and type checkers that the name is exported, and `__all__` follows from it.
 """
 
-import ast
+import dis
 import importlib.util
 import inspect
 import sys
@@ -34,9 +34,15 @@ def _imports_of(module: str) -> dict[str, str]:
     """Each name that a module imports, with where from, found without running it."""
     spec = importlib.util.find_spec(module)
     assert spec is not None
-    source = cast(InspectLoader, spec.loader).get_source(module) or ""
-    statements = [node for node in ast.parse(source).body if isinstance(node, ast.ImportFrom)]
-    return {alias.name: str(node.module) for node in statements for alias in node.names}
+    code = cast(InspectLoader, spec.loader).get_code(module)  # A frozen program has no source.
+    assert code is not None
+    homes, home = {}, ""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            home = instruction.argval
+        elif instruction.opname == "IMPORT_FROM":
+            homes[instruction.argval] = home
+    return homes
 
 
 def _load_on_first_use(namespace: ModuleType, homes: dict[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NewType, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,10 +27,14 @@ class SupportsArray(Protocol):
     def __array__(self) -> Array: ...
 
 
-#: A tensor, a NumPy array, a Python or NumPy scalar, or a nested list of these.
-TensorLike: TypeAlias = (
-    BaseTensor | np.ndarray | np.generic | int | float | complex | Dim | SupportsArray
-) | Sequence["TensorLike"]
+if TYPE_CHECKING:
+    #: A tensor, a NumPy array, a Python or NumPy scalar, or a nested list of these.
+    TensorLike: TypeAlias = (
+        BaseTensor | np.ndarray | np.generic | int | float | complex | Dim | SupportsArray
+    ) | Sequence["TensorLike"]
+else:  # `help` would spell an alias out in every signature.
+    TensorLike = NewType("TensorLike", object)
+    TensorLike.__module__ = "unified.types"
 
 _Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
 _OPERANDS = (float, int, np.ndarray, np.generic, complex, list, tuple, Dim)

@@ -65,6 +65,18 @@ class Expr:
     def __truediv__(self, other: "Operand") -> "Expr":
         return self._arithmetic(other, "fdiv", "udiv" if self.dtype.kind == "u" else "sdiv")
 
+    def __radd__(self, other: float) -> "Expr":
+        return self.like(other) + self
+
+    def __rsub__(self, other: float) -> "Expr":
+        return self.like(other) - self
+
+    def __rmul__(self, other: float) -> "Expr":
+        return self.like(other) * self
+
+    def __rtruediv__(self, other: float) -> "Expr":
+        return self.like(other) / self
+
     def __neg__(self) -> "Expr":
         if self.dtype.kind != "f":
             return self.like(0) - self

@@ -106,7 +106,7 @@ def cosh(x: Expr) -> Expr:
     """The hyperbolic cosine."""
     scale, p = _quarter_exp(x)
     quarter = multiply_add(p, scale, scale)
-    return multiply_add(quarter, 2, x.like(0.125) / quarter)
+    return multiply_add(quarter, 2, 0.125 / quarter)
 
 
 @long_formula("Tanh")
@@ -201,4 +201,4 @@ def acosh(x: Expr) -> Expr:
 def atanh(x: Expr) -> Expr:
     """The inverse hyperbolic tangent."""
     size = abs(x)
-    return (_log1p_but_for_zero(size * 2 / (x.like(1) - size)) * 0.5).copysign(x)
+    return (_log1p_but_for_zero(size * 2 / (1 - size)) * 0.5).copysign(x)

@@ -54,7 +54,7 @@ def _long_log(x: Expr) -> tuple[Expr, Expr]:
     n, f = split_exponent(x)
     # log(1 + f) = 2 atanh(s) = 2 s + 2/3 s**3 + ..., and these two terms need their low parts.
     divisor, divisor_low = _exact_sum(x.like(2), f)
-    inverse = x.like(1) / divisor
+    inverse = 1 / divisor
     s = f * inverse
     s_low = multiply_add(-s, divisor_low, fused_multiply_add(-s, divisor, f)) * inverse
     square, square_low = _exact_product(s, s)
@@ -162,9 +162,7 @@ def _by_root_and_products(x: Expr, y: Expr) -> Expr:
     product = whole_power(x, int(whole)) * (sqrt(x) if half else 1)
     size, tiny = abs(product), float(np.finfo(x.dtype).tiny)
     is_normal = (size >= tiny) & (size <= 1 / tiny)
-    return Rarely(
-        ~is_normal, _float_power, (x, y), product if exponent > 0 else x.like(1) / product
-    )
+    return Rarely(~is_normal, _float_power, (x, y), product if exponent > 0 else 1 / product)
 
 
 def power(x: Expr, y: Expr) -> Expr:
@@ -179,7 +177,7 @@ def power(x: Expr, y: Expr) -> Expr:
     if exponent in range(tuning.LARGEST_MULTIPLIED_POWER + 1):
         return whole_power(x, int(exponent))
     if exponent == -1:
-        return x.like(1) / x
+        return 1 / x
     if exponent == 0.5:
         return select(x.equals(-math.inf), math.inf, sqrt(x) + 0)
     if exponent in _BY_ROOT_AND_PRODUCTS:

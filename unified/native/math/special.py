@@ -42,7 +42,7 @@ _LARGEST_FACTORIAL = 170
 def _erfcx(size: Expr) -> Expr:
     """`exp(size**2) * erfc(size)`, for a size that is not negative."""
     centre = _ERFCX_CENTRE[size.dtype]
-    inverse = size.like(1) / (size + centre)
+    inverse = 1 / (size + centre)
     return inverse * polynomial(multiply_add(inverse, -2 * centre, 1), _ERFCX[size.dtype])
 
 
@@ -57,7 +57,7 @@ def erf(x: Expr) -> Expr:
         2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1))
         for k in range(_ERF_TERMS[x.dtype])
     ]
-    far = (x.like(1) - _erfc_of_size(x)).copysign(x)
+    far = (1 - _erfc_of_size(x)).copysign(x)
     return select(abs(x) < _ERF_TAYLOR_BELOW, x * polynomial(x * x, taylor), far)
 
 
@@ -65,7 +65,7 @@ def erf(x: Expr) -> Expr:
 def erfc(x: Expr) -> Expr:
     """`1 - erf(x)`."""
     tail = _erfc_of_size(x)
-    return select(x.equals(0), 1, select(x < 0, x.like(2) - tail, tail))
+    return select(x.equals(0), 1, select(x < 0, 2 - tail, tail))
 
 
 def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
@@ -79,7 +79,7 @@ def ndtr(x: Expr) -> Expr:
     """The standard normal distribution function."""
     scaled, bell = _normal_tail(x)
     tail = scaled * bell
-    return select(x < 0, tail, x.like(1) - tail)
+    return select(x < 0, tail, 1 - tail)
 
 
 @long_formula("LogNdtr")
@@ -94,24 +94,24 @@ def log_ndtr_slope(x: Expr) -> Expr:
     """The derivative of `log_ndtr`."""
     scaled, bell = _normal_tail(x)
     density = select(x < 0, 1, bell) * (1 / math.sqrt(2 * math.pi))
-    return density / select(x < 0, scaled, x.like(1) - scaled * bell)
+    return density / select(x < 0, scaled, 1 - scaled * bell)
 
 
 def _zeta(s: int, x: Expr) -> Expr:
     """The sum of `(x + k) ** -s` over all `k >= 0`, for `x >= 0`, by Euler and Maclaurin."""
-    inverse = x.like(1) / (x + _ZETA_TERMS)
+    inverse = 1 / (x + _ZETA_TERMS)
     weights = [b * math.comb(s + 2 * j, s - 1) / (2 * j + 2) for j, b in enumerate(_BERNOULLI)]
     series = multiply_add(inverse, polynomial(inverse * inverse, weights), 0.5)
     total = whole_power(inverse, s - 1) * multiply_add(inverse, series, 1 / (s - 1))
     for k in reversed(range(_ZETA_TERMS)):
-        total = total + whole_power(x.like(1) / (x + k), s)
+        total = total + whole_power(1 / (x + k), s)
     return total
 
 
 def polygamma(x: Expr, order: int) -> Expr:
     """The derivative of digamma of this order, which is 1 or more, in float64."""
     s, sign, floor = order + 1, 1 if order % 2 else -1, x.floor()
-    right = _zeta(s, select(x < 0, x.like(1) - x, x))
+    right = _zeta(s, select(x < 0, 1 - x, x))
     poles = _zeta(s, x - floor) + _zeta(s, floor + 1 - x) * sign
     factorial = math.factorial(order) if order <= _LARGEST_FACTORIAL else math.inf
     return select(x < 0, poles - right * sign, right) * (sign * float(factorial))

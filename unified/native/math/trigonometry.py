@@ -113,7 +113,7 @@ def atan(x: Expr) -> Expr:
     """The inverse tangent."""
     size = abs(x)
     steep = size > 1
-    return _first_quadrant(select(steep, x.like(1) / size, size), steep).copysign(x)
+    return _first_quadrant(select(steep, 1 / size, size), steep).copysign(x)
 
 
 @long_formula("Atan2")
