@@ -18,7 +18,7 @@ from unified.core.tensor.dispatch import TensorLike
 from unified.core.tensor.tensor import Tensor, library
 from unified.ops.array.indexing import scatter_add
 from unified.ops.basic.creation import asarray
-from unified.ops.interop.pandas_objects import call_with_labels
+from unified.ops.interop.pandas_objects import call_with_labels, pass_labels_on
 
 _MODULES = {"numpy": None, "numpy.linalg": "linalg", "numpy.fft": "fft"}
 # These need no values, or give no array: NumPy can answer them itself.
@@ -28,9 +28,11 @@ _EXPORTS = {"array2string", "array_repr", "array_str", "save", "savetxt", "savez
 _EXPORTS |= {"savez_compressed", "copyto"}
 # These call the method of a series or a frame. NumPy's other functions take it for a plain array.
 _KEEP_LABELS = {"sum", "prod", "mean", "std", "var", "max", "min", "amax", "amin", "argmax"}
-_KEEP_LABELS |= {"argmin", "cumsum", "cumprod", "any", "all", "clip", "round", "around"}
-_KEEP_LABELS |= {"transpose", "squeeze"}
-# Ours are made of steps that give plain arrays, but pandas aligns the operands of every ufunc.
+_KEEP_LABELS |= {"argmin", "cumsum", "cumprod", "any", "all", "clip", "transpose", "squeeze"}
+# So do these, or they index it. But ours are made of steps that give plain arrays.
+_SAME_LABELS = {"round", "around", "argsort", "isneginf", "isposinf"}
+_MOVE_LABELS = {"flip", "repeat"}
+# Ours lose the labels too, but pandas aligns the operands of every ufunc.
 _LOSE_LABELS = {np.fmax, np.fmin, np.heaviside, np.logical_and, np.logical_or, np.logical_xor}
 _REDUCTIONS = {
     "add.reduce": "sum",
@@ -200,7 +202,12 @@ def call_function(
     if "pandas" not in sys.modules or name in _KEEP_LABELS:
         return _call_counterpart(function, ours, full_name, args, kwargs)
     with internally():
-        return _call_counterpart(function, ours, full_name, args, kwargs)
+        result = _call_counterpart(function, ours, full_name, args, kwargs)
+    if args and name in _SAME_LABELS:
+        pass_labels_on(args[0], result)
+    elif args and name in _MOVE_LABELS:
+        pass_labels_on(args[0], result, lambda x: np.asarray(function(x, *args[1:], **kwargs)))
+    return result
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from unified.core.context import before_entering
+from unified.core.dtypes import is_inexact
 from unified.core.errors import DroppedGradientError, TracingError
 from unified.core.handles import Array, ArrayHandle
 from unified.core.marks import MARKED, Use, internally, put_mark
@@ -84,6 +85,19 @@ def call_with_labels(function: Callable[..., Tensor], inputs: Sequence[TensorLik
     for mark in filter(None, Labelled.follow(use, marks)):
         put_mark(result._handle, Labelled(mark.axes))  # These need not pass a NaN on.
     return result
+
+
+def pass_labels_on(x: object, result: object, move: Callable[[Array], Array] | None = None) -> None:
+    """Give `result` the labels of `x`. `move` does to an array what was done to a series."""
+    if not (MARKED and isinstance(x, Tensor) and isinstance(result, Tensor)):
+        return
+    if (mark := labels_of(x._without_view().handle)) is None:
+        return
+    if move is None:
+        put_mark(result._handle, mark if is_inexact(result.dtype) else Labelled(mark.axes))
+    elif x.ndim == 1:
+        labels = changed(mark.axes[0], lambda labels: labels[move(np.arange(len(labels)))])
+        put_mark(result._handle, mark.moved([labels], move))
 
 
 def _is_indexed_by_user() -> bool:

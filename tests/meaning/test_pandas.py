@@ -63,6 +63,10 @@ BY_LABEL = {
     "slices": lambda b, x, y: np.sum((b * x)[1:] * y[1:]),
     "cumulative": lambda b, x, y: np.sum(np.cumsum(b * x) * y),
     "clipped": lambda b, x, y: np.sum(np.clip(b * x, 0, 5) * y),
+    "rounded": lambda b, x, y: np.sum((x + 0.04 + 0 * b).round(1) * y * b),
+    "argsort": lambda b, x, y: np.sum(np.argsort(b * x) * y * b),
+    "flipped": lambda b, x, y: np.sum(np.flip(b * x) * y[::-1]),
+    "repeated": lambda b, x, y: np.sum(np.repeat(b * x, 2) * np.repeat(b * y, 2)),
     "centred": lambda b, x, y: np.std((b * x - np.mean(b * x)) * y),
 }
 BY_POSITION = {
@@ -83,6 +87,8 @@ SKIPPING = {
     "var": lambda b, x, y: np.var(b * x - y),
     "cumsum": lambda b, x, y: np.nansum(np.cumsum(b * y)),
     "slice": lambda b, x, y: np.sum((b * y)[:2]),
+    "rounded": lambda b, x, y: b * np.sum(np.round(y + 0 * b, 1)),
+    "flipped": lambda b, x, y: np.sum(np.flip(b * y)[2:]),
 }
 NOT_SKIPPING = {
     "nansum": lambda b, x, y: np.nansum((b * x - y) ** 2),
