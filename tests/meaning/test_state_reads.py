@@ -177,7 +177,7 @@ IDIOMS = {
 
 
 @pytest.mark.parametrize("idiom", IDIOMS)
-def test_a_change_is_seen(implementation, idiom, monkeypatch):
+def test_a_change_is_seen(mode, idiom, monkeypatch):
     for name in ("user_program", "user_settings"):
         monkeypatch.setitem(sys.modules, name, module := types.ModuleType(name))
         module.__file__, module.k = f"{name}.py", 1.0

@@ -184,11 +184,11 @@ def test_a_copy_of_shared_memory_is_a_copy(mode, share):
     assert_equal([shared, *copies], [a, *np.ones((8, 3))])
 
 
-def test_a_copy_of_a_slice_lets_its_parent_go():
+def test_a_copy_of_a_slice_lets_its_parent_go(mode):
     def simulate():
-        u, probes = un.ones((300, 300)), []
+        u, probes, step = un.ones((300, 300)), [], un.function(lambda u: u * 1.01)
         for _ in range(200):
-            u = u * 1.01
+            u = step(u)
             probes.append(u[0, :2].copy())
 
     assert peak_megabytes(simulate) < 20
