@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,15 @@ from unified.graph.sizes import match_sizes
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
+def signature_of(function: Callable[..., object]) -> inspect.Signature:
+    """The signature of a user's function, whose annotations may name what is not defined."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 class Parameters:
     """What the user said of a function's parameters: which are static, and what specs they have."""
 
@@ -32,7 +42,7 @@ class Parameters:
     ) -> None:
         self._name = getattr(function, "__name__", "the function")
         try:
-            self._signature = inspect.signature(function)
+            self._signature = signature_of(function)
         except (TypeError, ValueError):
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         parameters = self._signature.parameters.values()

@@ -77,6 +77,10 @@ class _Token(NamedTuple):
     span: dis.Positions | None = None
 
 
+def _has_slice(index: object) -> bool:
+    return any(map(_has_slice, index)) if isinstance(index, tuple) else isinstance(index, slice)
+
+
 def _tokens(code: types.CodeType) -> Iterator[_Token]:
     for each in dis.get_instructions(code):
         if "LOAD_FAST" in each.opname:  # One instruction may stand for two.
@@ -84,6 +88,8 @@ def _tokens(code: types.CodeType) -> Iterator[_Token]:
             yield from (_Token("local", name) for name in names)
         elif each.opname == "BINARY_OP" and each.argrepr == "[]":
             yield _Token("item", None, each.positions)
+        elif each.opname == "LOAD_CONST" and _has_slice(each.argval):
+            yield _Token("slice")  # A constant from Python 3.14, but no key: it reads many items.
         elif each.opname not in _IGNORED:
             yield _Token(_KINDS.get(each.opname, each.opname), each.argval, each.positions)
 

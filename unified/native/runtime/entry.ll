@@ -128,13 +128,12 @@ convert:
   br label %got
 find.idle:
   %is.scratch = icmp eq i64 %i, %last
-  %idle = load ptr, ptr %idle.at
-  %has.idle = icmp ne ptr %idle, null
-  %reuses = and i1 %is.scratch, %has.idle
-  br i1 %reuses, label %reuse, label %make
+  br i1 %is.scratch, label %reuse, label %make
 reuse:
-  store ptr null, ptr %idle.at
-  br label %got
+  ; The scratch changes hands atomically, as a free-threaded Python holds no lock here.
+  %idle = atomicrmw xchg ptr %idle.at, ptr null acquire
+  %has.idle = icmp ne ptr %idle, null
+  br i1 %has.idle, label %got, label %make
 make:
   %made = call ptr @allocate(ptr %spec.at)
   br label %got
@@ -166,8 +165,7 @@ run.locked:
 ran:
   %status = phi i32 [%status.unlocked, %run.unlocked], [%status.locked, %run.locked]
   ; Keep the scratch for the next call, in the place of any that another thread left there.
-  %other = load ptr, ptr %idle.at
-  store ptr %array, ptr %idle.at
+  %other = atomicrmw xchg ptr %idle.at, ptr %array acq_rel
   call void @Py_DecRef(ptr %other)
   %succeeded = icmp eq i32 %status, 0
   br i1 %succeeded, label %pack, label %release

@@ -37,6 +37,11 @@ class _MethodDef(ctypes.Structure):
     )
 
 
+def entry_text() -> str:
+    """The entry point's IR for this build of Python."""
+    return jit.filled_in("entry.ll", header_bytes=object.__basicsize__)
+
+
 class _Runtime:
     """The shared entry point, compiled once in each process."""
 
@@ -44,7 +49,7 @@ class _Runtime:
         table = capsule_address(import_module("numpy._core._multiarray_umath")._ARRAY_API)
         numpy_api = ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
         imports = {name: numpy_api[position] for name, position in _NUMPY_API.items()}
-        self.services = jit.load_services("entry.ll", imports, header_bytes=object.__basicsize__)
+        self.services = jit.load_services(entry_text(), imports)
         self._method = _MethodDef(b"run", self.services["unified_entry"], _METH_FASTCALL, None)
         self._new_builtin = python_function(
             "PyCFunction_NewEx",

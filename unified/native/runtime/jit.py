@@ -50,6 +50,11 @@ def _unload(*libraries: tuple[_Tracker, _Linker]) -> None:
             lock.release()
 
 
+def _has_jit_link(machine: Machine) -> bool:
+    """Whether llvmlite has LLVM's newer linker there."""
+    return not machine.is_windows
+
+
 @functools.cache
 def _target_machine(machine: Machine, effort: int = 2) -> llvm.TargetMachine:
     llvm.initialize_native_target()
@@ -58,15 +63,17 @@ def _target_machine(machine: Machine, effort: int = 2) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(machine.triple)
+    # JITLink adds stubs for calls to far addresses. Without it, the code must reach them itself.
+    reloc, size = ("pic", "small") if _has_jit_link(machine) else ("default", "jitdefault")
     return target.create_target_machine(
-        machine.cpu, machine.features, opt=effort, reloc="pic", codemodel="small"
+        machine.cpu, machine.features, opt=effort, reloc=reloc, codemodel=size
     )
 
 
 @functools.lru_cache(maxsize=1)
 def _linker(generation: int) -> _Linker:
     _target_machine(host_machine())
-    return llvm.create_lljit_compiler(use_jit_link=True)
+    return llvm.create_lljit_compiler(use_jit_link=_has_jit_link(host_machine()))
 
 
 @functools.cache  # llvmlite never frees a pass manager.
@@ -117,10 +124,14 @@ def address_of(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def load_services(filename: str, imports: dict[str, int], **settings: object) -> dict[str, int]:
-    """Load one of this package's files of IR for good. Gives each `unified_` function's address."""
-    template = string.Template(Path(__file__).with_name(filename).read_text())
-    text = template.substitute(settings)
+def filled_in(filename: str, **settings: object) -> str:
+    """One of this package's files of IR, with a value for each `$name`."""
+    text = Path(__file__).with_name(filename).read_text(encoding="utf-8")
+    return string.Template(text).substitute(settings)
+
+
+def load_services(text: str, imports: dict[str, int]) -> dict[str, int]:
+    """Load IR that all functions share, for good. Gives each `unified_` function's address."""
     of_python = set(re.findall(r"@(Py\w+)", text)) - imports.keys()
     imports = imports | {name: address_of(ctypes.pythonapi[name]) for name in of_python}
     services = re.findall(r"define \w+ @(unified_\w+)", text)

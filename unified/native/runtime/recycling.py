@@ -10,16 +10,12 @@ from unified.core.tensor.inputs import aligned_block
 from unified.native.target import tuning
 
 
-def _references(block: Array) -> int:
-    return sys.getrefcount(block)
+def _references(place: tuple[Array, int]) -> int:
+    # The block is never given a name: from Python 3.14, passing a name on may or may not count.
+    return sys.getrefcount(place[0])
 
 
-def _references_when_unused() -> int:
-    block = np.empty(0)
-    return _references(block)
-
-
-_UNUSED = _references_when_unused()
+_UNUSED = _references((np.empty(0), 0))
 
 
 class Recycler:
@@ -32,13 +28,13 @@ class Recycler:
     def _unused(self) -> tuple[Array, int] | None:
         for _ in range(len(self._kept)):
             try:
-                block, start = self._kept.pop(0)  # Taken out, so that no other thread has it.
+                place = self._kept.pop(0)  # Taken out, so that no other thread has it.
             except IndexError:
                 break
             # Every view of an array refers to the block under it.
-            if _references(block) == _UNUSED:
-                return block, start
-            self._kept.append((block, start))
+            if _references(place) == _UNUSED:
+                return place
+            self._kept.append(place)
         return None
 
     def array(self) -> Array:

@@ -16,7 +16,7 @@
 @taken = internal global i64 0, align 128
 @workers = internal global i64 0
 
-declare i64 @PyThread_start_new_thread(ptr, ptr)
+declare $c_long @PyThread_start_new_thread(ptr, ptr)
 declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
@@ -120,8 +120,8 @@ start:
   store i64 0, ptr %state.at
   store ptr %lock, ptr %lock.at
   %number = inttoptr i64 %threads to ptr
-  %identity = call i64 @PyThread_start_new_thread(ptr @work, ptr %number)
-  %refused = icmp eq i64 %identity, -1
+  %identity = call $c_long @PyThread_start_new_thread(ptr @work, ptr %number)
+  %refused = icmp eq $c_long %identity, -1
   br i1 %refused, label %done, label %hired
 hired:
   store i64 %threads, ptr @workers

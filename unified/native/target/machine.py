@@ -25,6 +25,11 @@ class Machine(NamedTuple):
         """Whether one instruction loads or stores some lanes of a vector, as with AVX."""
         return self.vector_bytes >= 32
 
+    @property
+    def is_windows(self) -> bool:
+        """Whether the code is to run on Windows."""
+        return "windows" in self.triple
+
 
 @functools.cache
 def host_machine() -> Machine:
