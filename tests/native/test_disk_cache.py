@@ -1,11 +1,15 @@
 """Compiled code that is kept between runs."""
 
+import os
+
 import numpy as np
 import pytest
 from helpers import assert_equal
 
 import unified as un
 from unified.native.runtime import disk_cache, jit
+
+has_permission_bits = pytest.mark.skipif(os.name == "nt", reason="Windows has access lists instead")
 
 
 @pytest.fixture
@@ -30,8 +34,13 @@ def compiles(monkeypatch):
     return run
 
 
-def test_code_is_kept_in_a_private_folder(folder, compiles):
+def test_code_is_kept(folder, compiles):
     assert [compiles(), compiles(), compiles(3), compiles(3)] == [True, False, True, False]
+
+
+@has_permission_bits
+def test_the_folder_is_private(folder, compiles):
+    assert [compiles(), compiles(3)] == [True, True]
     assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0, 0]
 
 
@@ -71,6 +80,7 @@ def test_a_failed_write_leaves_nothing_behind(folder, compiles, monkeypatch):
     assert [compiles(), compiles(), list(folder.iterdir())] == [True, True, []]
 
 
+@has_permission_bits
 def test_a_folder_that_others_can_write_to_is_not_trusted(folder, compiles):
     compiles()
     folder.chmod(0o777)

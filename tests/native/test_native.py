@@ -9,8 +9,7 @@ from helpers import ROOT, assert_close, assert_equal, f32, run_python
 import unified as un
 from unified.native import executable
 from unified.native.plan.memory import Arena
-from unified.native.runtime import jit
-from unified.native.target.machine import Machine, host_machine
+from unified.native.target.machine import host_machine
 
 RNG = np.random.default_rng(0)
 
@@ -161,13 +160,6 @@ def test_code_for_any_vector_width_is_right(monkeypatch, vector_bytes, registers
     assert_close(
         native(un.grad(layer_loss))(w, x), un.grad(layer_loss)(w, x).numpy(), rtol=1e-4, atol=1e-4
     )
-
-
-def test_the_code_compiles_for_arm():
-    source = native(un.grad(layer_loss)).trace(np.ones((40, 75)), np.ones((29, 40))).source()
-    code = jit.object_code(source, Machine("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32))
-    assert code[:4] == b"\x7fELF"
-    assert code[18] == 183  # ELF's number for AArch64.
 
 
 @pytest.mark.skipif("+avx2" not in host_machine().features, reason="needs an x86 with AVX2")

@@ -73,6 +73,19 @@ def test_many_python_threads_call_one_function():
         assert_equal(list(pool.map(both, [*inputs] * 20)), expected * 20)
 
 
+def test_short_calls_on_many_threads_never_share_scratch_memory():
+    """They keep the interpreter lock, so only a free-threaded Python runs them at once."""
+    centred = un.function(lambda x: un.sort(x) - un.mean(x), implementation="native")
+    run = centred.trace(np.ones(9))._executable.run
+
+    def is_always_right(x):
+        expected = run(x)[0].tobytes()
+        return all(run(x)[0].tobytes() == expected for _ in range(20_000))
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_always_right, RNG.normal(size=(4, 9))))
+
+
 PRELUDE = """
 import os, time, numpy as np, unified as un
 def threads():

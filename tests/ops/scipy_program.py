@@ -23,9 +23,13 @@ CASES = [
     (stats.skew, X),
     (stats.entropy, X),
     (lambda y: integrate.trapezoid(y, y * y * y), X),
-    (rotated, X[:3]),
-    (rotated, np.zeros(3)),
 ]
+
+if np.lib.NumpyVersion(scipy.__version__) >= "1.17.0":
+    CASES += [(rotated, X[:3]), (rotated, np.zeros(3))]
+else:  # It is written in Cython, for NumPy's arrays alone.
+    with pytest.raises(ValueError, match="read-only"):
+        un.jacobian(rotated)(X[:3])
 
 BRANCHING, THROUGH_NUMPY = [], [stats.norm.logpdf]
 if np.lib.NumpyVersion(scipy.__version__) >= "1.18.0":

@@ -151,6 +151,7 @@ def test_the_edges_of_logsumexp_match_scipy(b, mode):
     a = f64([*itertools.product([-INF, 0, 3, 600], repeat=2), [1, INF], [1, NAN]])
     found = run(lambda a: [special.logsumexp(a, 1, b), *special.logsumexp(a, 1, b, False, True)], a)
     expected = scipy.special.logsumexp(a, 1, b), *scipy.special.logsumexp(a, 1, b, False, True)
+    expected[2][-2] = np.sign(b[1]) if b else 1  # Of an infinite sum, where SciPy 1.16 gives NaN.
     assert_close(found, expected, rtol=1e-14)
 
 

@@ -1,6 +1,7 @@
 """The modules that `import unified` loads only for what they register."""
 
 import unified.core.process.forking
+import unified.core.process.inheritance
 import unified.gradients.rules.array_grad
 import unified.gradients.rules.complex_grad
 import unified.gradients.rules.control_grad

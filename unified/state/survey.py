@@ -129,7 +129,7 @@ class Survey:
         return at_home or bool(filename and not is_installed(filename))
 
     def _is_users_class(self, kind: type) -> bool:
-        name = kind.__module__
+        name = str(kind.__module__)  # Of some of Cython's classes, it is a descriptor.
         filename = getattr(sys.modules.get(name), "__file__", None)
         return name == "__main__" or self._is_users(name, filename)
 

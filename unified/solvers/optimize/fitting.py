@@ -1,7 +1,6 @@
 """`minimize` and `least_squares`: SciPy's, with compiled exact derivatives, on nested values."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
@@ -14,6 +13,7 @@ from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, reboxed
 from unified.function.api import function
+from unified.function.signature import signature_of
 from unified.gradients.transforms.jacobians import hessian, hvp, jacobian
 from unified.gradients.transforms.reverse import value_and_grad
 from unified.ops.array.flattening import ravel
@@ -87,7 +87,7 @@ class _SciPyAdapter:
         if callback is None:
             return None
         check_callable(f"optimize.{self._name}", callback=callback)
-        if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
+        if set(signature_of(callback).parameters) == {"intermediate_result"}:
             return lambda intermediate_result: callback(
                 intermediate_result=self.unflatten_result(intermediate_result)
             )
