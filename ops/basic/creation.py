@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from unified.core import dims
@@ -19,6 +18,7 @@ from unified.core.marks import MARKED, internally
 from unified.core.opdef import define
 from unified.core.spec import ShapeLike, TensorSpec, as_shape, as_size, promote
 from unified.core.tensor import Tensor
+from unified.core.tensor.borrowing import borrowed
 from unified.core.tensor.dispatch import TensorLike, apply, as_array, as_tensor, holds_tensors
 from unified.core.tensor.inputs import to_array
 from unified.core.tensor.labels import labels_of
@@ -49,8 +49,7 @@ def to_tensor(
         obj = as_tensor(obj)
     elif not isinstance(obj, Tensor):
         array = to_array(obj, dtype, copy=copy is not False)
-        # The base of such a view is no array, by which a copy can tell that the memory is shared.
-        return Tensor(ArrayHandle(as_strided(array) if copy is False else array))
+        return Tensor(ArrayHandle(borrowed(array) if copy is False else array))
     return astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy))
 
 

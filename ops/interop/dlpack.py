@@ -9,6 +9,8 @@ from unified.core.context import current_frame
 from unified.core.devices import DeviceLike
 from unified.core.errors import DTypeError
 from unified.core.tensor import Tensor
+from unified.core.tensor.borrowing import is_borrowed
+from unified.core.tensor.inputs import to_array
 from unified.ops.basic.creation import to_tensor
 
 
@@ -27,15 +29,21 @@ def from_dlpack(
 
 
 def to_dlpack(x: Tensor, copy: bool | None, **options: Any) -> object:
-    """A capsule for `Tensor.__dlpack__`. It is marked read-only, if the consumer can be told."""
+    """A capsule for `Tensor.__dlpack__`. It holds a copy, unless the memory was lent to us.
+
+    Copies of a tensor, tapes and the constants of functions share its memory, and a read-only mark
+    does not protect them: PyTorch ignores it. So our own memory is shared only for `copy=False`.
+    """
     repair = "Export un.stop_gradient(x) to take just the value"
     watchers.refuse_export(current_frame(), x.handle, "exporting through DLPack", repair)
     array = x.numpy()
-    is_early = (options["max_version"] or (0, 0)) < (1, 0)
-    if is_early:
+    if (options["max_version"] or (0, 0)) < (1, 0):  # It has no read-only mark, so NumPy refuses.
         array = np.asarray(getattr(x.handle, "value", array))
-    # Early versions have no read-only mark, and some consumers abort on a negative stride.
-    loses_read_only_flag = is_early and not array.flags.writeable
-    if copy is None and (loses_read_only_flag or min(array.strides, default=0) < 0):
-        copy = True
+        can_share = array.flags.writeable
+    else:
+        can_share = True
+    # Some consumers abort on a negative stride.
+    can_share = can_share and is_borrowed(array) and min(array.strides, default=0) >= 0
+    if copy is None and not can_share:
+        array = to_array(array)  # Unlike NumPy's copy it is aligned, or JAX would make another.
     return array.__dlpack__(copy=copy, **options)

@@ -227,7 +227,7 @@ def test_updates_in_place_disturb_no_other_value():
 
 def test_a_large_result_reuses_memory_only_when_nobody_holds_it():
     double, x = native(lambda x: x * 2), np.arange(100_000.0)
-    held = [double(x), double(x + 1).numpy()[5:], np.from_dlpack(double(x + 2))]
+    held = [double(x), double(x + 1).numpy()[5:], np.from_dlpack(double(x + 2), copy=False)]
     places = {double(x).numpy().ctypes.data for _ in range(9)}
     assert len(places) == 1
     for found, expected in zip(held, [x, x[5:] + 1, x + 2], strict=True):

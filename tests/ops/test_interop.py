@@ -1,6 +1,7 @@
 """Other people's code: plain NumPy, SciPy and einops through the Array API, and DLPack."""
 
 import copy
+import ctypes
 import gc
 import importlib.util
 import inspect
@@ -174,8 +175,37 @@ def test_dlpack_round_trip_copies_nothing(mode, original):
     assert_equal(run(lambda x: x + 1, tensor), original + 1)
 
 
+def overwrite_export(tensor, **options):
+    """Do as PyTorch does: take an export, and write to it whether or not it is read-only."""
+
+    class Producer:
+        def __dlpack__(self, **_):
+            return tensor.__dlpack__(**options)
+
+    exported = np.from_dlpack(Producer())
+    ctypes.memset(exported.ctypes.data, 0, exported.nbytes)
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+@pytest.mark.parametrize("size", [3, 10_000])
+def test_a_write_to_an_export_changes_nothing_of_ours(mode, version, size):
+    x, constant = un.ones(size) * 1, un.function(lambda: un.asarray(np.ones(size)))
+    twin, variable = x.copy(), un.Variable(x)
+    lent_back = un.from_dlpack(np.from_dlpack(x, copy=False))
+    for tensor in (x, x[1:], variable, constant(), lent_back, run(un.copy, x)):
+        overwrite_export(tensor, max_version=version)
+    assert_equal([x, twin, variable, constant()], list(np.ones((4, size))))
+
+
+def test_a_write_to_borrowed_memory_spares_its_copies():
+    shared = un.from_dlpack(original := np.ones(3))
+    twin = shared.copy()
+    overwrite_export(shared, max_version=(1, 0))
+    assert (original.tolist(), twin.tolist()) == ([0, 0, 0], [1, 1, 1])
+
+
 def test_a_buffer_outlives_its_producer(mode):
-    exported = np.from_dlpack(run(un.square, un.from_dlpack(np.arange(1000.0))))
+    exported = np.from_dlpack(run(un.square, un.from_dlpack(np.arange(1000.0))), copy=False)
     gc.collect()
     run(un.negative, np.ones(1000))
     np.testing.assert_array_equal(exported, np.arange(1000.0) ** 2)
@@ -198,7 +228,9 @@ theirs = other.arange(64, dtype=other.float32)
 ours = un.from_dlpack(theirs)
 assert np.shares_memory(ours.numpy(), np.from_dlpack(theirs))
 ours = un.asarray(np.arange(4096, dtype=np.float32))
-assert np.shares_memory(ours.numpy(), np.from_dlpack(other.from_dlpack(ours)))
+assert np.shares_memory(ours.numpy(), np.from_dlpack(other.from_dlpack(ours, copy=False)))
+if other.__name__ == "torch":
+    other.from_dlpack(ours)[:] = 0
 print(other.from_dlpack(ours[::-1])[0].item())
 """
     assert run_python(source) == "4095.0"

@@ -1,6 +1,6 @@
 """`Tensor`. Its operators and methods call the array functions, which `library` holds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, NewType, Protocol, SupportsIndex, TypeAlias
 
@@ -38,6 +38,8 @@ else:  # `help` would spell an alias out in every signature.
 
 _Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
 _OPERANDS = (float, int, np.ndarray, np.generic, complex, list, tuple, Dim)
+#: The commonest classes of operands, which need no closer look. `Tensor` is added below.
+PLAIN_OPERANDS: set[type] = {*_OPERANDS, bool, *np.sctypeDict.values()}
 _INTEGER_ARITHMETIC = frozenset(
     {"add", "subtract", "multiply", "floor_divide", "remainder", "pow", "negative", "positive"}
     | {"abs", "bitwise_left_shift", "bitwise_right_shift"}
@@ -61,7 +63,12 @@ class Library:
     region_of: Callable[[object], Region]
     weaken: Callable[["Tensor"], "Tensor"]
     call_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
-    call_function: Callable[[Callable[..., object], Sequence[object], dict[str, object]], object]
+    call_function: Callable[
+        [Callable[..., object], Collection[type], Sequence[object], dict[str, object]], object
+    ]
+    #: Whether a class is another array type, such as one with units, whose turn comes first.
+    has_own_meaning: Callable[[type], bool]
+    pass_operator_on: Callable[[str, object, object, "Tensor | None"], Any]
     #: For a tensor that stands for a series or a data frame.
     call_labelled_method: Callable[[str, "Tensor", Sequence[object], dict[str, object]], object]
     to_dlpack: Callable[..., object]
@@ -98,10 +105,12 @@ def _unary(name: str) -> Callable[["Tensor"], "Tensor"]:
 
 def _binary(name: str, *, reflected: bool = False) -> _Operator:
     def method(self: "Tensor", other: TensorLike) -> Any:
-        if not (
-            type(other) is type(self) or isinstance(other, _OPERANDS) or hasattr(other, "__array__")
-        ):
-            return NotImplemented
+        if type(other) not in PLAIN_OPERANDS and not isinstance(other, Tensor):
+            if library.has_own_meaning(type(other)):
+                left, right = (other, self) if reflected else (self, other)
+                return library.pass_operator_on(name, left, right, None)
+            if not (isinstance(other, _OPERANDS) or hasattr(other, "__array__")):
+                return NotImplemented
         function = library.functions[name]
         if self._handle.weak and name in _INTEGER_ARITHMETIC and _is_weak(other):
             self, other = _bool_as_int(self), _bool_as_int(other)
@@ -115,7 +124,9 @@ def _binary(name: str, *, reflected: bool = False) -> _Operator:
 def _in_place(name: str) -> _Operator:
     plain = _binary(name)
 
-    def method(self: "Tensor", other: TensorLike) -> "Tensor":
+    def method(self: "Tensor", other: TensorLike) -> Any:
+        if type(other) not in PLAIN_OPERANDS and library.has_own_meaning(type(other)):
+            return library.pass_operator_on(name, self, other, None if self._is_scalar else self)
         if self._is_scalar:
             if (result := plain(self, other)) is not NotImplemented:
                 current_frame().scope.note_rebinding(self, result._handle)
@@ -123,7 +134,7 @@ def _in_place(name: str) -> _Operator:
         self._catch_up()
         result = plain(self, other)
         if result is NotImplemented:
-            return result  # type: ignore[no-any-return]
+            return result
         if differ(result.shape, self.shape):
             raise ShapeError(
                 f"an in-place {name} cannot change a tensor's shape from {self.shape} to "
@@ -203,11 +214,11 @@ class Tensor(BaseTensor):
     def __array_function__(
         self,
         function: Callable[..., object],
-        types: object,
+        types: Collection[type],
         args: Sequence[object],
         kwargs: dict[str, object],
     ) -> Any:
-        return library.call_function(function, args, kwargs)
+        return library.call_function(function, types, args, kwargs)
 
     def __dlpack__(
         self,
@@ -347,9 +358,13 @@ class Tensor(BaseTensor):
     var = _method("var")
 
     def __divmod__(self, other: TensorLike) -> Any:
+        if library.has_own_meaning(type(other)):
+            return library.pass_operator_on("divmod", self, other, None)
         return _call("divmod", self, other)
 
     def __rdivmod__(self, other: TensorLike) -> Any:
+        if library.has_own_meaning(type(other)):
+            return library.pass_operator_on("divmod", other, self, None)
         return _call("divmod", other, self)
 
     def __round__(self, ndigits: int | None = None) -> "Tensor":
@@ -431,3 +446,6 @@ class Tensor(BaseTensor):
     def copy(self) -> "Tensor":
         """A new box with the same value. Gradients flow through it."""
         return _call("copy", self)
+
+
+PLAIN_OPERANDS.add(Tensor)
