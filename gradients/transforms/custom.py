@@ -21,6 +21,7 @@ from unified.core.errors import (
     GradientError,
     TracingError,
 )
+from unified.core.failures import keeping_errstate
 from unified.core.scope import Scope
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -157,7 +158,7 @@ def _trace_backward(
             raise TracingError(
                 f"custom gradients can be traced only {HIGHEST_TRACED_ORDER} derivatives deep"
             )
-        traced = trace(backward, specs, f"the backward function of {name}")
+        traced = trace(keeping_errstate(backward), specs, f"the backward function of {name}")
         if traced.written and max(traced.written) >= len(specs):
             raise TracingError(
                 f"the backward function of {name} cannot write to an outer tensor when traced"

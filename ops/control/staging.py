@@ -11,6 +11,7 @@ from unified.core.context import current_frame
 from unified.core.dims import differ
 from unified.core.dtypes import bool_
 from unified.core.errors import DTypeError, ShapeError, TracingError
+from unified.core.failures import keeping_errstate
 from unified.core.handles import ArrayHandle, Token
 from unified.core.scope import watch_writes
 from unified.core.spec import HasSpec, spec_of
@@ -96,6 +97,7 @@ class Body:
         leaves, structure = tree.flatten(tuple(args))
         around = subgraph_contexts(current_frame())
 
+        @keeping_errstate
         def flat(*tensors: Tensor) -> tree.Tree:
             # New boxes, so that a write to an argument counts for nothing outside.
             copies = mark_scalars(boxes([x.handle for x in tensors]), map(is_scalar, leaves))

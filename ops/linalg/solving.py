@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from unified.core.attributes import Attribute, check_flag
+from unified.core.context import Failure
 from unified.core.dims import Size, differ, same
 from unified.core.errors import ArgumentError, DTypeError, LinAlgError, ShapeError
+from unified.core.failures import FAILURE, current_failure
 from unified.core.handles import Array
 from unified.core.opdef import OpDef, define
 from unified.core.shapes import broadcast_shapes
@@ -38,7 +40,7 @@ def _singular_error() -> LinAlgError:
     )
 
 
-def _infer_solution(a: TensorSpec, b: TensorSpec, **_: bool) -> TensorSpec:
+def _infer_solution(a: TensorSpec, b: TensorSpec, **_: object) -> TensorSpec:
     check_matrices("a solve", a.shape, square=True)
     if differ(a.shape[:-1], b.shape[:-1]):
         raise ShapeError(f"the shapes {a.shape} and {b.shape} should differ only in the last axis")
@@ -47,10 +49,12 @@ def _infer_solution(a: TensorSpec, b: TensorSpec, **_: bool) -> TensorSpec:
     return b
 
 
-def _solve(a: Array, b: Array, transpose: bool, check: bool) -> Array:
-    def one(a: Array, b: Array) -> list[Array]:
+def _solve(a: Array, b: Array, transpose: bool, check: bool, failure: Failure) -> Array:
+    def one(a: Array, b: Array) -> list[Array | float]:
         factors, pivots, zero_pivot = routine("getrf", a.dtype)(a)
-        if check and zero_pivot:
+        if zero_pivot and failure == "nan":
+            return [np.nan]
+        if zero_pivot and check:
             raise _singular_error()
         return [routine("getrs", a.dtype)(factors, pivots, b, trans=transpose)[0] if b.size else b]
 
@@ -59,29 +63,36 @@ def _solve(a: Array, b: Array, transpose: bool, check: bool) -> Array:
 
 
 def _solve_triangular(
-    a: Array, b: Array, lower: bool, unit_diagonal: bool, transpose: bool, check: bool
+    a: Array,
+    b: Array,
+    lower: bool,
+    unit_diagonal: bool,
+    transpose: bool,
+    check: bool,
+    failure: Failure,
 ) -> Array:
-    def one(a: Array, b: Array) -> list[Array]:
+    def one(a: Array, b: Array) -> list[Array | float]:
+        if failure == "nan" and not unit_diagonal and not a.diagonal().all():
+            return [np.nan]
         trsm = routine("trsm", a.dtype)
         return [trsm(1.0, a, b, lower=lower, trans_a=transpose, diag=unit_diagonal)]
 
     spec = _infer_solution(spec_like(a), spec_like(b))
-    if check and not a.diagonal(0, -2, -1).all():
+    if check and failure != "nan" and not a.diagonal(0, -2, -1).all():
         raise _singular_error()
     return each_matrix(one, [spec], a, b)[0] if b.size else b
 
 
 def _define_solve(name: str, kernel: Callable[..., Array], *options: str) -> None:
     """Without `check`, a singular matrix gives NaN or infinity, and an unused solve is dropped."""
+    flags = dict.fromkeys([*options, "transpose", "check"], Attribute(check_flag, default=False))
     define(
         name,
         kernel,
         _infer_solution,
         arity=2,
-        attributes=dict.fromkeys(
-            [*options, "transpose", "check"], Attribute(check_flag, default=False)
-        ),
-        can_raise=lambda a, b, check, **_: check,
+        attributes={**flags, "failure": FAILURE},
+        can_raise=lambda a, b, check, failure, **_: check and failure != "nan",
     )
 
 
@@ -89,7 +100,7 @@ _define_solve("Solve", _solve)
 _define_solve("SolveTriangular", _solve_triangular, "lower", "unit_diagonal")
 
 
-def _solve_as_columns(op_type: str, a: Tensor, b: Tensor, **attrs: bool) -> Tensor:
+def _solve_as_columns(op_type: str, a: Tensor, b: Tensor, **attrs: object) -> Tensor:
     """Solves for the extra leading axes of `b` with one factorisation of `a`."""
     extra = range(b.ndim - a.ndim)
     behind = [axis - len(extra) for axis in extra]
@@ -100,7 +111,7 @@ def _solve_as_columns(op_type: str, a: Tensor, b: Tensor, **attrs: bool) -> Tens
 
 @batches("Solve", "SolveTriangular")
 def _batch_solve(
-    op: OpDef, size: Size, a: Lanes, b: Lanes, **attrs: bool
+    op: OpDef, size: Size, a: Lanes, b: Lanes, **attrs: object
 ) -> Tensor | Sequence[Lanes]:
     if a.batched:
         return leading_axes(op, size, a, b, **attrs)
@@ -126,7 +137,8 @@ def _apply_solve(
         batch = broadcast_shapes(f"the leading axes of {name}", a.shape[:-2], b.shape[:-2])
         a = broadcast_to(a, (*batch[len(batch) + 2 - a.ndim :], *a.shape[-2:]))
         b = broadcast_to(b, (*batch, *b.shape[-2:]))
-    x = (apply if a.ndim == b.ndim else _solve_as_columns)(op_type, a, b, **attrs)
+    run = apply if a.ndim == b.ndim else _solve_as_columns
+    x = run(op_type, a, b, failure=current_failure(), **attrs)
     return apply("Reshape", x, shape=x.shape[:-1]) if given.ndim == 1 else x
 
 
@@ -146,7 +158,7 @@ def identity_like(x: Tensor) -> Tensor:
 def inv(x: TensorLike, /) -> Tensor:
     """The inverse of each matrix. A singular one raises `LinAlgError`."""
     x = as_matrices("inv", x, square=True)
-    return apply("Solve", x, identity_like(x), check=True)
+    return apply("Solve", x, identity_like(x), check=True, failure=current_failure())
 
 
 def solve_triangular(
@@ -179,14 +191,16 @@ def solve_triangular(
     )
 
 
-def _infer_cholesky(a: TensorSpec) -> TensorSpec:
+def _infer_cholesky(a: TensorSpec, **_: object) -> TensorSpec:
     check_matrices("cholesky", a.shape, square=True)
     return a
 
 
-def _cholesky(a: Array) -> Array:
-    def one(a: Array) -> list[Array]:
+def _cholesky(a: Array, failure: Failure) -> Array:
+    def one(a: Array) -> list[Array | float]:
         factor, failed_at = routine("potrf", a.dtype)(a, lower=True)
+        if failed_at and failure == "nan":
+            return [np.nan]
         if failed_at:
             raise LinAlgError(
                 f"the matrix is not positive definite: its leading {failed_at} by {failed_at} "
@@ -198,7 +212,13 @@ def _cholesky(a: Array) -> Array:
     return each_matrix(one, [_infer_cholesky(spec_like(a))], a)[0] if a.size else a
 
 
-define("Cholesky", _cholesky, _infer_cholesky, can_raise=lambda a: True)
+define(
+    "Cholesky",
+    _cholesky,
+    _infer_cholesky,
+    attributes={"failure": FAILURE},
+    can_raise=lambda a, failure: failure != "nan",
+)
 batches("Cholesky")(leading_axes)
 
 
@@ -209,7 +229,8 @@ def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     definite raises `LinAlgError`.
     """
     x = as_matrices("cholesky", x, square=True)
-    return adjoint(apply("Cholesky", adjoint(x))) if upper else apply("Cholesky", x)
+    factor = apply("Cholesky", adjoint(x) if upper else x, failure=current_failure())
+    return adjoint(factor) if upper else factor
 
 
 def cho_factor(

@@ -13,7 +13,8 @@ from unified.archive.document import Json
 from unified.archive.limits import DEEPEST_SOLVER
 from unified.archive.values import write_size
 from unified.core import tree
-from unified.core.attributes import expect, expect_type
+from unified.core.attributes import expect, expect_type, one_of, or_none
+from unified.core.context import Failure
 from unified.core.dims import Bindings, Dim, evaluate
 from unified.core.errors import FileFormatError
 from unified.core.opdef import OPS, Attrs
@@ -68,6 +69,7 @@ def write(
         "settings": cast(Json, dict(key.settings)),  # These algorithms have only integer ones.
         "function": write_graph(functools.reduce(specialise, bindings, graph)),
         "steps": steps[::-1],
+        "failure": attrs["failure"],
     }
 
 
@@ -102,14 +104,19 @@ def read(
     method = AlgorithmKey(algorithm, Equation(graph), settings).method(
         expect_type(data["name"], str)
     )
-    return _replay_steps(method, data["steps"], operands)
+    failure = cast(Failure, or_none(one_of("nan", "raise"))(data.get("failure")))
+    return _replay_steps(method, data["steps"], operands, failure)
 
 
-def _replay_steps(base: Method, steps: Sequence[object], specs: Sequence[TensorSpec]) -> Attrs:
+def _replay_steps(
+    base: Method, steps: Sequence[object], specs: Sequence[TensorSpec], failure: Failure
+) -> Attrs:
     """The attributes of the op that these steps make of a method."""
 
     def inner(operands: Sequence[TensorSpec]) -> Method:
-        method: Method = _replay_steps(base, steps[:-1], operands)["method"] if steps[:-1] else base
+        if not steps[:-1]:
+            return base
+        method: Method = _replay_steps(base, steps[:-1], operands, failure)["method"]
         return method
 
     def mapped(size: object, flags: Sequence[tuple[object, object]], *tensors: Tensor) -> None:
@@ -121,20 +128,22 @@ def _replay_steps(base: Method, steps: Sequence[object], specs: Sequence[TensorS
             TensorSpec(x.shape, x.value.dtype, weak=x.weak if x.batched else spec.weak)
             for x, spec in zip(lanes, specs, strict=True)
         ]
-        solver_op.map_solver(OPS["Solver"], Dim.from_data(size), *lanes, method=inner(each))
+        solver_op.map_solver(
+            OPS["Solver"], Dim.from_data(size), *lanes, method=inner(each), failure=failure
+        )
 
     def derived(
         rule: Callable[..., object], needs: list[bool], counts: Sequence[int], *tensors: Tensor
     ) -> None:
         inputs, rest = tensors[: len(needs)], iter(tensors[len(needs) :])
         seeds = [Masked(*itertools.islice(rest, count)) if count else None for count in counts]
-        attrs = {"method": inner(specs[: len(needs)])}
+        attrs = {"method": inner(specs[: len(needs)]), "failure": failure}
         rule(Op(OPS["Solver"], attrs, inputs, (), needs, (), GradientRegistry.default()), *seeds)
 
     record: Callable[..., object]
     match steps[-1:]:
         case []:
-            record = functools.partial(solver_op.solve, base)
+            record = functools.partial(solver_op.solve, base, failure=failure)
         case [["map", size, list(flags)]]:
             record = functools.partial(mapped, size, flags)
         case [["forward" | "reverse" as mode, list(needs), list(counts)]]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypeVar
 
 from attrs import evolve, frozen, mutable
 
@@ -17,6 +17,8 @@ from unified.core.process.lazy import load_everything
 from unified.core.scope import OUTERMOST, Box, Scope
 
 T = TypeVar("T")
+#: What a numerical failure does. See `failures`.
+Failure: TypeAlias = Literal["nan", "raise"] | None
 
 _MOST_OPERATIONS_KEPT = 4096
 
@@ -185,11 +187,13 @@ class Frame:
     watchers: tuple[Watcher, ...] = ()
     #: The contexts that an op passes through on its way to `base`, outermost first.
     wrappers: tuple[AbstractContext, ...] = ()
+    #: What the innermost `errstate` says.
+    failure: Failure = None
 
     def wrapped_by(self, context: AbstractContext, *watchers: Watcher) -> "Frame":
         """The frame inside a context that passes its ops on to this one's."""
         inside, wrappers = (*self.watchers, *watchers), (*self.wrappers, context)
-        return Frame(context, self.base, self.scope, self.tracing, inside, wrappers)
+        return Frame(context, self.base, self.scope, self.tracing, inside, wrappers, self.failure)
 
     def innermost(self, kind: type[T]) -> T | None:
         """The last of the wrapping contexts that is of this class."""

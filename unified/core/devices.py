@@ -19,7 +19,7 @@ class ImmediateContext(OpDefContext):
     """A context in which ops end up and really run. Nothing around it sees them."""
 
     def _frame_over(self, outer: Frame) -> Frame:
-        return Frame(self, self)
+        return Frame(self, self, failure=outer.failure)
 
 
 class Device(ImmediateContext):

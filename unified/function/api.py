@@ -13,6 +13,7 @@ import numpy as np
 from unified.core import tree, watchers
 from unified.core.context import current_frame, in_scope, stack
 from unified.core.errors import ArgumentError
+from unified.core.failures import current_failure, failing
 from unified.core.handles import ArrayHandle
 from unified.core.implementations import check_implementation
 from unified.core.origin import Origin, user_line
@@ -133,7 +134,8 @@ class Function(Generic[P, R]):
         plain = type(frame.context) is EagerContext and frame.scope is OUTERMOST
         direct = plain and not watchers.recording
         implementation = self._implementation or config.tracing_implementation
-        shortcuts = (direct and self._history.shortcuts.get(implementation)) or ()
+        kind = (implementation, frame.failure) if frame.failure else implementation
+        shortcuts = (direct and self._history.shortcuts.get(kind)) or ()
         arguments = (args, kwargs) if kwargs else (args,)
         # Arguments that a shortcut takes as they are fit the input signature, so need no preparing.
         for run in shortcuts:
@@ -210,9 +212,10 @@ class Function(Generic[P, R]):
         entry.direct_runs += 1
         if entry.direct_runs == 2:  # A trace that runs once has no use for one.
             entry.shortcut = shortcut(entry.trace, call, entry.guards)
-        known = self._history.shortcuts.get(implementation) or []
+        kind = (implementation, failure) if (failure := current_failure()) else implementation
+        known = self._history.shortcuts.get(kind) or []
         if entry.shortcut and entry.shortcut not in known:
-            self._history.shortcuts.put(implementation, [entry.shortcut, *known][:_MOST_SHORTCUTS])
+            self._history.shortcuts.put(kind, [entry.shortcut, *known][:_MOST_SHORTCUTS])
 
     def trace(self, /, *args: object, **kwargs: object) -> GraphFunction:
         """The graph function for arguments like these. A `TensorSpec` may stand for a tensor."""
@@ -220,7 +223,8 @@ class Function(Generic[P, R]):
             args, kwargs = self._parameters.prepare(
                 args if args or kwargs else self._parameters.declared_arguments(), kwargs
             )
-        call, entry = self._call_and_entry(args, kwargs, None)
+        with failing(None):  # The graph follows the state at each of its own calls.
+            call, entry = self._call_and_entry(args, kwargs, None)
         assert isinstance(entry, Entry)
         if entry.is_random:
             warn(
@@ -247,7 +251,7 @@ class Function(Generic[P, R]):
         return call, entry
 
     def _entry(self, call: Call, carried: frozenset[Hashable] | None) -> Entry | StatefulEntry:
-        key = (self._implementation or config.tracing_implementation, call.key)
+        key = (self._implementation or config.tracing_implementation, call.key, current_failure())
         outdated = self._history.entries.get(key)
         trial = trial_entries(self._history, key)
         for entry in (*trial, *(outdated or ())) if trial else outdated or ():

@@ -8,6 +8,7 @@ from attrs import evolve, field, mutable
 
 from unified.core import tree
 from unified.core.errors import LeakError
+from unified.core.failures import keeping_errstate
 from unified.core.process.caches import Cache
 from unified.core.tensor import Tensor
 from unified.function.call import Call, Static
@@ -64,7 +65,7 @@ class History:
 
     def __init__(self) -> None:
         self.entries: Cache[list[Entry | StatefulEntry]] = Cache(MOST_SIGNATURES, "traces")
-        #: By implementation: the shortcuts of the latest traces to be used.
+        #: By implementation and `errstate`: the shortcuts of the latest traces to be used.
         self.shortcuts: Cache[list[Shortcut]] = Cache(MOST_VARIANTS)
         self.count = 0
         #: A description of each argument leaf of the last trace.
@@ -151,7 +152,7 @@ def new_entry(
         return result
 
     try:
-        traced = trace(run, call.specs(), name, context, call.make_boxes)
+        traced = trace(keeping_errstate(run), call.specs(), name, context, call.make_boxes)
     except StateFound as found:
         # The entry is for these very places. What else the function reads, its traces guard.
         keys = {place.key for place in changed}

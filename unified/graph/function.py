@@ -9,11 +9,13 @@ import numpy as np
 
 from unified.core import opdef, tree
 from unified.core.attributes import Attribute
-from unified.core.context import current_frame
+from unified.core.context import Failure, current_frame
 from unified.core.dims import Bindings, differ, same, symbols_in
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from unified.core.failures import failing
 from unified.core.handles import AbstractTensorHandle, Handle
+from unified.core.implementations import FACTORIES
 from unified.core.process.caches import Cache, cached_property
 from unified.core.process.metrics import compile_seconds, counters
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
@@ -264,7 +266,23 @@ class GraphFunction:
         # The backward pass of a call runs it again, which must not take more items from a queue.
         if frame.tracing or listener or (frame.watchers and not self.graph.repeatable):
             return inline(function.graph, handles)
+        if frame.failure and function.graph.follows_errstate:
+            function = function._failing(frame.failure)
         return execute("Call", *handles, function=function)
+
+    def _failing(self, failure: Failure) -> "GraphFunction":
+        """The flat function whose failures do this, where they were left to the caller."""
+        function: GraphFunction | None = self._derived.get(("failure", failure))
+        if function is None:
+            context: Any = FACTORIES["graph"](self.name)  # Its module imports this one.
+            with context, failing(failure):
+                given = [
+                    context.add_parameter(x.dtype, x.shape, weak=x.weak) for x in self._specs()
+                ]
+                graph = context.finalize(replay(self.graph, given)).graph
+            function = GraphFunction(graph, self.implementation, self._compile)
+            self._derived.put(("failure", failure), function)
+        return function
 
 
 def _infer_call(*specs: TensorSpec, function: GraphFunction) -> list[TensorSpec]:

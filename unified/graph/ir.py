@@ -8,6 +8,7 @@ import numpy as np
 from attrs import field, frozen, mutable
 
 from unified.core.dims import Dim
+from unified.core.failures import is_undecided
 from unified.core.handles import ArrayHandle
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin
@@ -110,6 +111,15 @@ class Graph:
     def has_effect(self) -> bool:
         """Whether any node has."""
         return any(node.has_effect for node in self.nodes)
+
+    @cached_property
+    def follows_errstate(self) -> bool:
+        """Whether any op in it, at any depth, leaves it to the caller what a failure does."""
+        return any(
+            (is_undecided(node.op, node.attrs) and node.has_effect)
+            or any(inner.follows_errstate for inner in node.subgraphs())
+            for node in self.nodes
+        )
 
     @cached_property
     def symbols(self) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from unified.core.failures import current_failure, is_undecided
 from unified.core.handles import ArrayHandle, Handle
 from unified.core.marks import MARKED, internally, is_internal
 from unified.core.origin import attributed_to
@@ -17,13 +18,17 @@ def replay(graph: Graph, handles: Sequence[Handle]) -> tuple[Handle, ...]:
             return replay(graph, handles)
     known: dict[Value, Handle] = {value: ArrayHandle(value.constant) for value in graph.constants}
     known.update(zip(graph.parameters, handles, strict=True))
+    failure = current_failure()
     for node, dying in zip(graph.nodes, graph.last_uses, strict=True):
         operands = [known[value] for value in node.inputs]
+        attrs = node.attrs
+        if failure and is_undecided(node.op, attrs):
+            attrs = {**attrs, "failure": failure}
         with attributed_to(node.origin):
             if node.op.unroll is None:
-                results = execute(node.op.name, *operands, **node.attrs)
+                results = execute(node.op.name, *operands, **attrs)
             else:
-                results = tuple(map(unbox, node.op.unroll(*boxes(operands), **node.attrs)))
+                results = tuple(map(unbox, node.op.unroll(*boxes(operands), **attrs)))
         known.update(zip(node.outputs, results, strict=True))
         for value in dying:
             del known[value]

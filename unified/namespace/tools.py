@@ -24,6 +24,7 @@ from unified.core.dtypes import (
     uint32 as uint32,
     uint64 as uint64,
 )
+from unified.core.failures import errstate as errstate
 from unified.core.handles import AbstractTensorHandle as AbstractTensorHandle
 from unified.core.implementations import (
     register_tracing_implementation as register_tracing_implementation,

@@ -5,4 +5,5 @@ The modules here are what those share. Read them in this order:
 - `unknowns`: `Unknowns` is the user's containers as the one vector that a solver works on.
 - `problem`: a `Problem` is the user's function, traced, with its parameters made explicit.
 - `solver_op` runs a `Method` on it as one op, and tells the method which derivatives are taken.
+- `failures`: an `Outcome` is how a method says that it has failed.
 """

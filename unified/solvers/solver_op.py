@@ -12,8 +12,9 @@ from attrs import evolve, field, frozen
 
 from unified.core import tree
 from unified.core.attributes import Attribute
-from unified.core.context import current_frame
+from unified.core.context import Failure, current_frame
 from unified.core.dims import Bindings, Size
+from unified.core.failures import FAILURE, current_failure, failing, keeping_errstate
 from unified.core.opdef import OpDef
 from unified.core.origin import user_line
 from unified.core.process.caches import Cache
@@ -72,7 +73,7 @@ class Method:
     def _with_sizes(self, operands: Sequence[TensorSpec], bindings: Bindings) -> "Method":
         def run(orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
             results: Sequence[Tensor] = call_with_sizes(
-                lambda *xs: self.run(orders, *xs), operands, bindings, *tensors
+                keeping_errstate(lambda *xs: self.run(orders, *xs)), operands, bindings, *tensors
             )
             return results
 
@@ -109,9 +110,12 @@ class DerivativeKey:
     structure: tree.Structure
 
 
-def solve(method: Method, *operands: Tensor) -> list[Tensor]:
-    """The method's results. It is traced, and if need be compiled, once for each kind of call."""
-    frame = current_frame()
+def solve(method: Method, *operands: Tensor, failure: Failure = None) -> list[Tensor]:
+    """The method's results. It is traced, and if need be compiled, once for each kind of call.
+
+    `failure` is the `errstate` in which it runs, if that is not the current one.
+    """
+    frame, failure = current_frame(), failure or current_failure()
     # The trace has to be for the dtypes that the op will get.
     operands = tuple(
         x if (dtype := frame.working_dtype(x.dtype)) == x.dtype else apply("Cast", x, dtype=dtype)
@@ -124,16 +128,17 @@ def solve(method: Method, *operands: Tensor) -> list[Tensor]:
         contexts = (*contexts, RecomputeContext)
 
     def run(*tensors: Tensor) -> Sequence[Tensor]:
-        with entering(contexts):
+        with failing(failure), entering(contexts):
             return method.run(method.orders, *tensors)
 
     # A trace's errors name the line that it was made for.
-    key = (method, implementation, contexts, user_line(), *map(spec_of, specs))
+    key = (method, implementation, contexts, failure, user_line(), *map(spec_of, specs))
     cache = _compiled if compiles else _recorded
     traced = cache.get(key) or cache.put(
         key, trace(run, specs, method.name, create_tracing_context(method.name, implementation))
     )
-    return apply_many("Solver", *operands, method=method, body=traced.graph, traced=traced.function)
+    attrs = {"method": method, "body": traced.graph, "traced": traced.function}
+    return apply_many("Solver", *operands, **attrs, failure=failure)
 
 
 def subroutine(function: Callable[..., R], *like: object) -> Callable[..., R]:
@@ -160,8 +165,8 @@ define_nested(
     lambda *values, traced, **_: traced._executable.run(*values),
     _infer,
     "body",
-    attributes={"method": Attribute(), "traced": Attribute()},
-    unroll=lambda *operands, method, **_: solve(method, *operands),
+    attributes={"method": Attribute(), "traced": Attribute(), "failure": FAILURE},
+    unroll=lambda *operands, method, failure, **_: solve(method, *operands, failure=failure),
     decompose=lambda *operands, body, **_: call_graph(body, *operands),
 )
 
@@ -182,7 +187,8 @@ def _solve_derivative(
         return derive(lambda *xs: method.run(inner, *xs), *tree.unflatten(structure, tensors))
 
     key = DerivativeKey(method, tuple(op.needs), registry, structure)
-    return solve(Method(method.name, run, key, (*method.orders, key.needs)), *leaves)
+    derivative = Method(method.name, run, key, (*method.orders, key.needs))
+    return solve(derivative, *leaves, failure=op.attrs["failure"])
 
 
 @rule("Solver", kind=MaskedRule)
@@ -214,7 +220,9 @@ def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
 
 
 @batches("Solver")
-def map_solver(op: OpDef, size: Size, *operands: Lanes, method: Method, **_: object) -> list[Lanes]:
+def map_solver(
+    op: OpDef, size: Size, *operands: Lanes, method: Method, failure: Failure, **_: object
+) -> list[Lanes]:
     """The batching rule."""
     leaves, structure = tree.flatten(operands)
 
@@ -224,4 +232,4 @@ def map_solver(op: OpDef, size: Size, *operands: Lanes, method: Method, **_: obj
         return [y.spread(size).value for y in results]
 
     mapped = evolve(method, run=run, key=MappedKey(method, size, structure))
-    return [Lanes(y) for y in solve(mapped, *leaves)]
+    return [Lanes(y) for y in solve(mapped, *leaves, failure=failure)]

@@ -73,6 +73,18 @@ def _raise_if(lowering: Lowering, node: Node, faults: Expr, shape: FixedShape) -
     lowering.schedule.append(HostCall(node, lowering.host_operands(node), [], only_if=fault))
 
 
+def _nan_if_asked(node: Node, faults: Expr, result: Expr) -> Expr:
+    """The node's result. Where failures are values, it is NaN for each matrix that has a fault."""
+    if node.attrs["failure"] == "nan":
+        result = select(faults, const(math.nan, float64), result)
+    return cast(result, node.outputs[0].spec.dtype)
+
+
+def _for_each_matrix(flags: Buffer, a: Value) -> Expr:
+    """One number for each matrix, ready to broadcast against it."""
+    return view(flags, (*shape_of(a)[:-2], 1, 1))
+
+
 def _empty_result(node: Node) -> Expr:
     return const(0, node.outputs[0].spec.dtype)
 
@@ -86,9 +98,10 @@ def _cholesky(lowering: Lowering, node: Node) -> Expr:
     factor, status = to_column_major(lowering, a), Buffer(int32, count)
     routine = Routine("dpotrf", [b"L", n, factor, n, status])
     lowering.schedule.append(EachMatrix([routine], count, updated=[factor], written=[status]))
-    _raise_if(lowering, node, view(status, (count,)).differs(0), (count,))
+    if node.has_effect:
+        _raise_if(lowering, node, view(status, (count,)).differs(0), (count,))
     lower = select(in_triangle(shape, lower=True), from_column_major(factor, shape), 0)
-    return cast(lower, a.spec.dtype)
+    return _nan_if_asked(node, _for_each_matrix(status, a).differs(0), lower)
 
 
 @frozen(eq=False, repr=False)
@@ -121,7 +134,7 @@ def _solve(lowering: Lowering, node: Node) -> Expr:
     if not a.spec.size:
         return _empty_result(node)
     lu, x = _lu(lowering, a), to_column_major(lowering, b)
-    if node.attrs["check"]:
+    if node.has_effect:
         _raise_if(lowering, node, view(lu.status, (count,)).differs(0), (count,))
     if not columns:
         return _empty_result(node)
@@ -129,7 +142,8 @@ def _solve(lowering: Lowering, node: Node) -> Expr:
         "dgetrs", [how, n, columns, lu.factors, n, lu.swaps, x, n, Memory.IGNORED_STATUS]
     )
     lowering.schedule.append(EachMatrix([routine], count, [lu.factors, lu.swaps], [x]))
-    return cast(from_column_major(x, shape_of(b)), b.spec.dtype)
+    singular = _for_each_matrix(lu.status, a).differs(0)
+    return _nan_if_asked(node, singular, from_column_major(x, shape_of(b)))
 
 
 def _diagonal(matrices: Buffer, shape: FixedShape) -> Expr:
@@ -149,13 +163,18 @@ def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
         b"U" if attrs["unit_diagonal"] else b"N",
     )
     matrix, x = to_column_major(lowering, a), to_column_major(lowering, b)
-    if attrs["check"]:
-        _raise_if(lowering, node, _diagonal(matrix, shape_of(a)).equals(0), shape_of(a)[:-1])
+    zeros = _diagonal(matrix, shape_of(a)).equals(0)
+    if node.has_effect:
+        _raise_if(lowering, node, zeros, shape_of(a)[:-1])
     if not columns:
         return _empty_result(node)
     routine = Routine("dtrsm", [b"L", *options, n, columns, 1.0, matrix, n, x, n])
     lowering.schedule.append(EachMatrix([routine], count, [matrix], [x]))
-    return cast(from_column_major(x, shape_of(b)), b.spec.dtype)
+    singular: Expr = const(False, bool_)
+    if attrs["failure"] == "nan" and not attrs["unit_diagonal"]:
+        found = any_along(lowering, zeros, shape_of(a)[:-1], [a.spec.ndim - 2])
+        singular = _for_each_matrix(found, a)
+    return _nan_if_asked(node, singular, from_column_major(x, shape_of(b)))
 
 
 def _swap_signs(lu: _LU, shape: FixedShape) -> Expr:

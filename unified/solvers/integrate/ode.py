@@ -15,12 +15,12 @@ from unified.core import tree
 from unified.core.dtypes import float64
 from unified.core.errors import (
     ArgumentError,
-    ConvergenceError,
     DTypeError,
     NumericsError,
     ShapeError,
     check_callable,
 )
+from unified.core.failures import failures_are_values
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed
 from unified.core.tensor.dispatch import TensorLike
@@ -34,8 +34,9 @@ from unified.ops.control.loops import scan, while_loop
 from unified.ops.effects.checks import require
 from unified.ops.math import arithmetic
 from unified.ops.math.arithmetic import maximum, minimum
-from unified.ops.math.logic import isfinite, where
+from unified.ops.math.logic import isfinite, isnan, where
 from unified.ops.reductions import reduce
+from unified.solvers.failures import Outcome
 from unified.solvers.integrate.runge_kutta import Step, VectorField, cast_to_precision
 from unified.solvers.integrate.sensitivities import random_direction, with_sensitivity
 from unified.solvers.problem import Problem
@@ -147,8 +148,9 @@ def dormand_prince(
         y = _stop_time_gradients(current.differentiated or current.control).at(target)
         return current, _with_time_derivatives(field, y, target, t) if by_times else y
 
-    control = Step.empty(control_field, state, start)
-    require(
+    control, outcome = Step.empty(control_field, state, start), Outcome()
+    # This is a failure too, as an earlier one leads to it.
+    outcome.require(
         reduce.all(isfinite(fixed_y0) & isfinite(control.slope0[: len(y0)])),
         "odeint cannot start: y0, or what func gives for it at t = {:.6g}, holds NaN or infinity",
         sign * start,
@@ -163,26 +165,26 @@ def dormand_prince(
         replay_step = subroutine(replay_step, first.differentiated, start)
     last, ys = scan(advance, first, (fixed_times, times))
     what = "a derivative of the solution" if orders else "the solution"
-    _require_end_reached(last, end, sign, max_steps, what)
-    return [ys]
+    _require_end_reached(outcome, last, end, sign, max_steps, what)
+    return [outcome.result(ys, [*operands[:2], *parameters] if orders else ())]
 
 
-def _require_end_reached(last: _State, end: Tensor, sign: Tensor, steps: int, what: str) -> None:
+def _require_end_reached(
+    outcome: Outcome, last: _State, end: Tensor, sign: Tensor, steps: int, what: str
+) -> None:
     arrived, stopped = last.control.t1 >= end, "odeint stopped at t = {:.9g}, short of {:.9g}: "
     shown = sign * last.control.t1, sign * end
-    require(
+    outcome.require(
         arrived | last.can_step(),
         f"{stopped}no step is short enough to meet the tolerances. There {what} blows up, or func "
         "gives NaN or infinity; end the times earlier, or check func",
         *shown,
-        error=ConvergenceError,
     )
-    require(
+    outcome.require(
         arrived,
         f"{stopped}{what} takes more than max_steps = {steps} steps. Raise max_steps, or rtol and "
         "atol; the equation may be too stiff for an explicit method",
         *shown,
-        error=ConvergenceError,
     )
 
 
@@ -197,8 +199,12 @@ def _validate_times(t: TensorLike) -> Tensor:
         raise DTypeError(f"t should be real, but is {times.dtype}")
     times = astype(times, float64)
     gaps = times[1:] - times[:-1]
+    valid = reduce.all(isfinite(times)) & (reduce.all(gaps >= 0) | reduce.all(gaps <= 0))
+    if failures_are_values():  # An earlier failure may have made a time. Then no step is taken.
+        has_failed = reduce.any(isnan(times))
+        valid, times = valid | has_failed, times + where(has_failed, np.nan, 0)
     require(
-        reduce.all(isfinite(times)) & (reduce.all(gaps >= 0) | reduce.all(gaps <= 0)),
+        valid,
         "the times of odeint should be finite, and all increase or all decrease; sort them",
     )
     return times

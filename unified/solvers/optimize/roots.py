@@ -9,6 +9,7 @@ import numpy as np
 from unified.core import tree
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, check_callable
+from unified.core.failures import failures_are_values
 from unified.core.spec import promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed
@@ -17,6 +18,10 @@ from unified.core.wrapping import note_results
 from unified.gradients.transforms.jacobians import jacobian
 from unified.ops.array.flattening import ravel
 from unified.ops.basic.identity import astype, stop_gradient
+from unified.ops.control.staging import known_truth
+from unified.ops.math.logic import isnan
+from unified.ops.reductions import reduce
+from unified.solvers.failures import nan_unless
 from unified.solvers.optimize.searches import brent, newton, newton_step
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Orders
@@ -37,9 +42,12 @@ class RootResult:
     nit: Tensor
 
     @property
-    def success(self) -> bool:
-        """Always true, as a failure raises."""
-        return True
+    def success(self) -> bool | Tensor:
+        """True, but for a failure under `errstate`. There, traced or mapped, it is a tensor."""
+        found = ~reduce.any(isnan(self.fun))
+        if (known := known_truth(found)) is not None:
+            return known
+        return found if failures_are_values() else True
 
 
 tree.register(
@@ -61,6 +69,8 @@ def implicit(
         jac = jacobian(function)(*stop_gradient((root, *parameters)))
         for _ in orders:
             x = x + newton_step(jac, function(x, *parameters))
+        if failures_are_values():
+            x = nan_unless(~reduce.any(isnan(root)), x, parameters)
     return [x]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unified.core import tree
-from unified.core.errors import ConvergenceError
+from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.transforms.jacobians import jacobian
@@ -19,6 +19,7 @@ from unified.ops.math import arithmetic
 from unified.ops.math.arithmetic import maximum, minimum
 from unified.ops.math.logic import isfinite, isnan, where
 from unified.ops.reductions import reduce
+from unified.solvers.failures import Outcome
 from unified.solvers.solver_op import Orders
 
 _SUFFICIENT_DECREASE, _LEAST_DAMPING = 1e-4, 1e-18
@@ -112,17 +113,15 @@ def newton(
     last = while_loop(lambda state: ~state.done & (state.iterations < maxiter), iterate, start)
     shown = last.iterations, vector_norm(last.residual)
     failed = "root did not converge: after {} iteration(s) the residual has norm {:.3g}"
-    require(
+    outcome = Outcome()
+    outcome.require(
         last.found | ~last.done,
         f"{failed}, and no step lowers it. The Jacobian is singular or not finite there, or there "
         "is no root nearby; try another x0",
         *shown,
-        error=ConvergenceError,
     )
-    require(
-        last.found, f"{failed}; raise maxiter, or try another x0", *shown, error=ConvergenceError
-    )
-    return [last.x, last.residual, last.iterations]
+    outcome.require(last.found, f"{failed}; raise maxiter, or try another x0", *shown)
+    return [outcome.result(last.x), outcome.result(last.residual), last.iterations]
 
 
 class _Point(NamedTuple):
@@ -206,24 +205,25 @@ def brent(
         return isnan(state.best.f)
 
     low, high = point(a), point(b)
-    require(
-        (arithmetic.sign(low.f) * arithmetic.sign(high.f) <= 0) & isfinite(a) & isfinite(b),
+    no_bracket = (
         "brentq needs finite ends at which f has different signs, but f({:.6g}) = {:.6g} and "
-        "f({:.6g}) = {:.6g}; choose ends on both sides of the root",
-        *low,
-        *high,
+        "f({:.6g}) = {:.6g}; choose ends on both sides of the root"
     )
+    # A NaN is a failure, as an earlier one leads to it. Other bad ends are wrong arguments.
+    outcome, has_nan = Outcome(), isnan(a) | isnan(b) | isnan(low.f) | isnan(high.f)
+    outcome.require(~has_nan, no_bracket, *low, *high, error=ArgumentError)
+    brackets = (arithmetic.sign(low.f) * arithmetic.sign(high.f) <= 0) & isfinite(a) & isfinite(b)
+    require(brackets | has_nan, no_bracket, *low, *high)
     last = while_loop(
         lambda state: ~is_found(state) & ~is_nan(state) & (state.iterations < maxiter),
         iterate,
         _best_first(_Bracket(high, low, low, b - a, b - a, to_tensor(0))),
     )
-    require(
+    outcome.require(
         is_found(last) & ~is_nan(last),
         "brentq did not converge: after {} iteration(s), f({:.9g}) = {:.3g}; raise maxiter or "
         "xtol, and keep NaN out of the bracket",
         last.iterations,
         *last.best,
-        error=ConvergenceError,
     )
-    return [last.best.x[None]]
+    return [outcome.result(last.best.x[None])]
