@@ -66,7 +66,11 @@ def test_shared_options_have_numpys_defaults(ours, theirs):
         if not hasattr(function, "_implementation") or function.__name__ != name:
             continue
         mine = inspect.signature(getattr(ours, name)).parameters
-        for key, their in inspect.signature(getattr(theirs, name)).parameters.items():
+        try:
+            given = inspect.signature(function).parameters
+        except ValueError:  # NumPy 2.3 states none for its C functions.
+            continue
+        for key, their in given.items():
             unspecified = their.default in (their.empty, np._NoValue) or key in same_meaning
             if key in mine and not unspecified and mine[key].default != their.default:
                 differing.append((name, key))
