@@ -40,7 +40,8 @@ _current: ContextVar[_Unwanted | None] = ContextVar("unwanted", default=None)
 
 @contextmanager
 def _ignoring(unwanted: _Unwanted) -> Iterator[None]:
-    filters: Any = warnings.filters  # Typed as if it could not be changed.
+    # On a free-threaded Python, `catch_warnings` keeps a list of its own, which has no public name.
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     entry = ("ignore", unwanted, Warning, None, 0)
     reset = _current.set(unwanted)
     filters.insert(0, entry)

@@ -116,8 +116,11 @@ def test_the_thread_ends_with_its_context():
     with un.AsyncContext():
         y = un.sin(0.0)
     (thread,) = set(threading.enumerate()) - before
-    gc.collect()
-    thread.join(60)
+    for _ in range(60):  # A free-threaded Python frees an object only while its maker runs.
+        gc.collect()
+        thread.join(1)
+        if not thread.is_alive():
+            break
     assert (thread.is_alive(), y.item()) == (False, 0)
 
 

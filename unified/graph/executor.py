@@ -40,7 +40,10 @@ def raise_blamed(node: Node, error: Exception) -> NoReturn:
     ours = explained(node.op, error)
     if isinstance(ours, UnifiedError) and not node.op.unroll:
         ours.origin = node.origin or ours.origin
-    raise ours from ours.__cause__
+    try:
+        raise ours from ours.__cause__
+    finally:
+        del error, ours  # Or a cycle through the traceback would keep the call's arrays.
 
 
 class NumpyExecutable(Executable):

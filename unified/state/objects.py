@@ -21,7 +21,9 @@ from unified.state.places import Contents, Place, RandomState, Reading, Table
 
 def place_of(value: Any, path: str) -> Place | None:
     """The place that has all the state of an array, a generator or the like. None for others."""
-    pandas, numpy_random = sys.modules.get("pandas"), sys.modules.get("numpy.random")
+    pandas = sys.modules.get("pandas")
+    # Asking NumPy for it waits, if another thread is still importing it.
+    numpy_random = np.random if "numpy.random" in sys.modules else None
     if isinstance(value, np.ndarray):
         return Contents(value, path)
     if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
