@@ -9,9 +9,16 @@ from typing import ClassVar, Self
 from attrs import field, mutable
 
 from unified.core import tree, watchers
-from unified.core.context import AbstractContext, AbstractOperation, Frame, current_frame
+from unified.core.context import (
+    AbstractContext,
+    AbstractOperation,
+    Frame,
+    current_frame,
+    leave_frame,
+)
 from unified.core.errors import ArgumentError, DroppedGradientError, GradientError
 from unified.core.handles import Handle, Token
+from unified.core.interrupts import Recovery, sure_exit
 from unified.core.marks import MARKED, internally
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import user_line
@@ -166,9 +173,19 @@ class Tape:
         watchers.start(self._state)
         return self
 
+    def _recovery(self) -> Recovery:
+        return (lambda _: None) if self._recording else self._recover
+
+    def _recover(self, _: object) -> None:
+        if self._state in current_frame().watchers[-1:]:
+            leave_frame()
+        watchers.stop(self._state)
+        self._recording = False
+
+    @sure_exit
     def __exit__(self, *exception: object) -> None:
         watchers.stop(self._state)
-        current_frame().__exit__()
+        leave_frame()
         self._recording = False
 
     def _check_unspent(self) -> None:

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from unified.core.context import current_frame, in_scope
 from unified.core.dtypes import DType
 from unified.core.errors import DTypeError
 from unified.core.handles import Array
+from unified.core.interrupts import contextmanager
 from unified.core.kernels import quiet
 from unified.core.scope import Scope
 from unified.core.tensor import Tensor

@@ -7,12 +7,13 @@ matches only in this thread or task, and the user's own filters decide on the re
 import re
 import warnings
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
 from attrs import field, mutable
 
+from unified.core.interrupts import Block, contextmanager, setting
 from unified.core.origin import user_line
 
 # A message may give values, which differ from one evaluation to the next.
@@ -43,14 +44,13 @@ def _ignoring(unwanted: _Unwanted) -> Iterator[None]:
     # On a free-threaded Python, `catch_warnings` keeps a list of its own, which has no public name.
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     entry = ("ignore", unwanted, Warning, None, 0)
-    reset = _current.set(unwanted)
-    filters.insert(0, entry)
-    try:
-        yield
-    finally:
-        _current.reset(reset)
+
+    def remove() -> None:
         with suppress(ValueError):  # The function may have reset the filters.
             filters.remove(entry)
+
+    with setting(_current, unwanted), Block(lambda: filters.insert(0, entry), remove):
+        yield
 
 
 @contextmanager

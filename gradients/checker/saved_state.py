@@ -1,14 +1,14 @@
 """Python's state as the checker found it, so that each evaluation can start from there."""
 
 import random
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from unified.core import tree
 from unified.core.handles import Array
+from unified.core.interrupts import Block, afterwards
 from unified.state.changes import Watch, restore
 from unified.state.places import MOST_BYTES_COMPARED, Contents, Place, Table, all_hold
 from unified.state.survey import classes_in
@@ -91,11 +91,11 @@ class SavedState:
         keys = {x.key for x in self._others}
         self._polled = [x for x in self._polled if x.key in keys]
 
-    @contextmanager
-    def kept(self) -> Iterator[None]:
+    def kept(self) -> Block:
         """Undo all that the block changes, also if it raises."""
-        try:
-            yield
-        finally:
+
+        def undo() -> None:
             self.reset()
             self._find_changes()  # Only a survey finds an attribute that is set and never read.
+
+        return afterwards(undo)

@@ -1,11 +1,11 @@
 """The call that is being checked, which can be made again and again from the same state."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 
 from unified.core import tree
 from unified.core.context import current_frame, in_scope
 from unified.core.handles import Array
+from unified.core.interrupts import contextmanager
 from unified.core.scope import Scope
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of

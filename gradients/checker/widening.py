@@ -1,7 +1,6 @@
 """A context under which everything is computed as accurately as finite differences need."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from attrs import frozen
@@ -9,6 +8,7 @@ from attrs import frozen
 from unified.core.context import AbstractContext, AbstractOperation
 from unified.core.dtypes import DType, complex64, complex128, float16, float32, float64
 from unified.core.handles import ArrayHandle, Handle
+from unified.core.interrupts import Block, setting
 from unified.core.opdef import Attrs, OpDef
 from unified.core.wrapping import InspectingContext
 
@@ -19,14 +19,9 @@ _LOOSEST_TOLERANCE = 1e-12
 _on_compiled_call: ContextVar[Callable[[], None] | None] = ContextVar("listener", default=None)
 
 
-@contextmanager
-def noting_compiled_calls(note: Callable[[], None]) -> Iterator[None]:
+def noting_compiled_calls(note: Callable[[], None]) -> Block:
     """In the block, call `note` whenever widening makes a compiled function run op by op."""
-    reset = _on_compiled_call.set(note)
-    try:
-        yield
-    finally:
-        _on_compiled_call.reset(reset)
+    return setting(_on_compiled_call, note)
 
 
 @frozen(eq=False)

@@ -22,6 +22,7 @@ from unified.core.errors import (
     TracingError,
 )
 from unified.core.failures import keeping_errstate
+from unified.core.interrupts import setting
 from unified.core.scope import Scope
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -152,13 +153,13 @@ def _trace_backward(
     results: dict[int, int],
 ) -> tuple[Callable[..., Gradients], Sequence[Tensor]]:
     """`backward` as a graph, and its residuals. A failure waits until a gradient is asked for."""
-    reset = _order.set(_order.get() + 1)
     try:
-        if _order.get() > HIGHEST_TRACED_ORDER:
+        if _order.get() >= HIGHEST_TRACED_ORDER:
             raise TracingError(
                 f"custom gradients can be traced only {HIGHEST_TRACED_ORDER} derivatives deep"
             )
-        traced = trace(keeping_errstate(backward), specs, f"the backward function of {name}")
+        with setting(_order, _order.get() + 1):
+            traced = trace(keeping_errstate(backward), specs, f"the backward function of {name}")
         if traced.written and max(traced.written) >= len(specs):
             raise TracingError(
                 f"the backward function of {name} cannot write to an outer tensor when traced"
@@ -170,8 +171,6 @@ def _trace_backward(
             raise failure
 
         return fail, []
-    finally:
-        _order.reset(reset)
     aliases = {i: results[id(box)] for i, box in enumerate(traced.captured) if id(box) in results}
     return _TracedBackward(traced.graph, traced.structure, aliases), traced.captured
 

@@ -4,7 +4,6 @@ A body is traced once, however often it runs. So each place that it rebinds join
 results of the branches, and gets its last value when the op is done.
 """
 
-import contextlib
 import numbers
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
@@ -13,6 +12,7 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.context import current_frame
+from unified.core.interrupts import contextmanager
 from unified.core.tensor import Tensor
 from unified.core.warnings import FrozenRandomWarning, SideEffectWarning, warn
 from unified.ops.basic.creation import zeros
@@ -135,23 +135,27 @@ class PythonState:
         rows = zip(self.slots, mine, other, strict=True)
         return [(StrictReconciler(slot.path, mismatch)(x[0], y[0]), x[1]) for slot, x, y in rows]
 
-    @contextlib.contextmanager
+    @contextmanager
     def _watching(self) -> Iterator[None]:
         if current_frame().base is self._base:  # It is not being traced, so Python does it all.
             yield
             return
         watch = Watch(self._callback, self._roots, {slot.key for slot in self.slots})
-        yield
-        changed = watch.changes()
-        if found := [place for place in changed if self._must_carry(place, watch)]:
-            slots = [place for place in found if isinstance(place, Slot)]
-            for slot in slots:
-                if not _is_numeric(slot.expected):
-                    self._starts[slot] = _zeros_like(slot.get())
-            restore(changed)
-            raise StateFound(slots)
-        if self._runs != "once":
-            self._warn_of(changed, watch)
+        try:
+            yield
+            changed = watch.changes()
+            if found := [place for place in changed if self._must_carry(place, watch)]:
+                slots = [place for place in found if isinstance(place, Slot)]
+                for slot in slots:
+                    if not _is_numeric(slot.expected):
+                        self._starts[slot] = _zeros_like(slot.get())
+                restore(changed)
+                raise StateFound(slots)
+            if self._runs != "once":
+                self._warn_of(changed, watch)
+        except (KeyboardInterrupt, GeneratorExit):
+            watch.take_back_traced()
+            raise
 
     def _must_carry(self, place: Place, watch: Watch) -> bool:
         if not isinstance(place, Binding) or not _is_numeric(value := place.get()):

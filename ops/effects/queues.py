@@ -41,7 +41,8 @@ class FIFOQueue:
             )
         self._capacity, self._closed = capacity, False
         self._items: collections.deque[Sequence[Array]] = collections.deque()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()  # Taken directly: a Ctrl-C can cut a condition's exit short.
+        self._changed = threading.Condition(self._lock)
 
     def __repr__(self) -> str:
         return f"FIFOQueue({self._capacity})"
@@ -77,7 +78,7 @@ class FIFOQueue:
             check_cancelled()
 
     def _put(self, values: Sequence[Array], timeout: float) -> tuple[()]:
-        with self._changed:
+        with self._lock:
             self._wait(lambda: len(self._items) < self._capacity, timeout, "full")
             if self._closed:
                 raise QueueClosedError("the queue is closed, so it takes no more items")
@@ -86,7 +87,7 @@ class FIFOQueue:
         return ()
 
     def _take(self, timeout: float) -> Sequence[Array]:
-        with self._changed:
+        with self._lock:
             self._wait(lambda: bool(self._items), timeout, "empty")
             if not self._items:
                 raise QueueClosedError("the queue is closed, and every item has been taken")
@@ -94,7 +95,7 @@ class FIFOQueue:
             return self._items.popleft()
 
     def _close(self) -> tuple[()]:
-        with self._changed:
+        with self._lock:
             self._closed = True
             self._changed.notify_all()
         return ()

@@ -14,5 +14,6 @@ The rest is for looking up:
 - For transforms: `tree/`, and `watchers`, by which no gradient is dropped in silence.
 - For back ends: `implementations`, `devices` and `kernels`.
 - Errors: `errors`, and `origin` for the user's line.
+- `interrupts`: the `with` blocks that no Ctrl-C can leave open.
 - `process/`: settings, caches, lazy loading, forking and counts.
 """

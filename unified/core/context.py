@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypeVar
 
 from attrs import evolve, frozen, mutable
@@ -11,6 +11,7 @@ from attrs import evolve, frozen, mutable
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
 from unified.core.handles import CPU, Handle, in_memory
+from unified.core.interrupts import Recovery, afterwards, contextmanager, sure_exit
 from unified.core.opdef import OPS, Attrs, OpDef, find_op
 from unified.core.process import caches
 from unified.core.process.lazy import load_everything
@@ -104,8 +105,12 @@ class AbstractContext(ABC):
         self._frame_over(current_frame()).__enter__()
         return self
 
+    def _recovery(self) -> Recovery:
+        return partial(_leave_if_entered, self, stack.get())
+
+    @sure_exit
     def __exit__(self, *exception: object) -> None:
-        current_frame().__exit__()
+        leave_frame()
 
 
 class OpDefContext(AbstractContext):
@@ -216,6 +221,10 @@ class Frame:
     def __enter__(self) -> None:
         stack.set((self, stack.get()))
 
+    def _recovery(self) -> Recovery:
+        return partial(_leave_if_entered, self.context, stack.get())
+
+    @sure_exit
     def __exit__(self, *exception: object) -> None:
         stack.set(stack.get()[1])
 
@@ -223,6 +232,17 @@ class Frame:
 # The stack is a linked list of (frame, rest) pairs, so threads and tasks can share its tail.
 _bottom: list[Any] = [None, None]
 stack: ContextVar[Any] = ContextVar("stack", default=_bottom)
+
+
+def leave_frame() -> None:
+    """Take the top off the context stack."""
+    stack.set(stack.get()[1])
+
+
+def _leave_if_entered(context: AbstractContext, before: object, _: object) -> None:
+    frame, below = stack.get()
+    if below is before and frame.context is context:
+        stack.set(below)
 
 
 def set_default_context(context: AbstractContext) -> None:
@@ -252,8 +272,5 @@ def current_context() -> AbstractContext:
 @contextmanager
 def in_scope(scope: Scope) -> Iterator[Scope]:
     """Run the block in `scope`, and close the scope afterwards."""
-    try:
-        with evolve(current_frame(), scope=scope):
-            yield scope
-    finally:
-        scope.close()
+    with afterwards(scope.close), evolve(current_frame(), scope=scope):
+        yield scope

@@ -8,7 +8,6 @@ attribute `failure`, for which it passes `current_failure()`. Where that is None
 when the op was recorded, and running the graph under one fills it in.
 """
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -19,6 +18,7 @@ from attrs import evolve
 from unified.core.attributes import Attribute, one_of, or_none
 from unified.core.context import Failure, current_frame, stack
 from unified.core.errors import ArgumentError, check_callable
+from unified.core.interrupts import Recovery, afterwards, contextmanager, sure_exit
 from unified.core.opdef import Attrs, OpDef
 
 P = ParamSpec("P")
@@ -52,15 +52,12 @@ def _set_state(failure: Failure) -> None:
     stack.set((evolve(frame, failure=failure), below))
 
 
-@contextlib.contextmanager
+@contextmanager
 def failing(failure: Failure) -> Iterator[None]:
     """Run the block in exactly this state."""
-    before = stack.get()
-    try:
+    with afterwards(functools.partial(stack.set, stack.get())):
         _set_state(failure)
         yield
-    finally:
-        stack.set(before)
 
 
 def keeping_errstate(function: Callable[P, R]) -> Callable[P, R]:
@@ -92,6 +89,17 @@ class errstate:  # noqa: N801 (as in NumPy)
         _outside.set((stack.get(), _outside.get()))
         _set_state(None if is_default else self._failure)
 
+    def _recovery(self) -> Recovery:
+        before, rest = stack.get(), _outside.get()
+
+        def recover(_: object) -> None:
+            if (entry := _outside.get()) is not None and entry[0] is before and entry[1] is rest:
+                stack.set(before)
+                _outside.set(rest)
+
+        return recover
+
+    @sure_exit
     def __exit__(self, *exception: object) -> None:
         before, rest = _outside.get()
         stack.set(before)

@@ -4,10 +4,9 @@ Hardly any value has one, so they lie in a table beside the handles, and ops loo
 while that is not empty.
 """
 
-import contextlib
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Self, TypeVar, cast
 
@@ -15,6 +14,7 @@ from attrs import frozen
 
 from unified.core.context import AbstractOperation
 from unified.core.handles import Handle
+from unified.core.interrupts import Block, setting
 from unified.core.opdef import Attrs
 
 
@@ -72,25 +72,21 @@ def copy_marks(source: Handle, target: Handle) -> Handle:
     return target
 
 
-@contextlib.contextmanager
-def internally() -> Iterator[None]:
+def internally() -> Block:
     """Count the ops of the block as steps of the library's own."""
-    reset = is_internal.set(True)
-    try:
-        yield
-    finally:
-        is_internal.reset(reset)
+    return setting(is_internal, True)
 
 
 def execute_marked(
     operation: AbstractOperation, op_type: str, attrs: Attrs, handles: Sequence[Handle]
 ) -> tuple[Handle, ...]:
     """Run an operation, and pass the marks of its operands on."""
-    reset = is_internal.set(True)  # A context may run further ops for this one.
-    try:
+    was_internal = is_internal.get()
+    try:  # Quicker than `internally`, and as sure: the `finally` is one call of C.
+        is_internal.set(True)  # A context may run further ops for this one.
         outputs = operation.execute(*handles)
     finally:
-        is_internal.reset(reset)
+        is_internal.set(was_internal)
     for kind in {kind for x in handles if id(x) in MARKED for kind in MARKED[id(x)][1]}:
         use, marks = Use(op_type, attrs, handles, outputs), [mark_of(x, kind) for x in handles]
         for output, mark in zip(outputs, kind.follow(use, marks), strict=False):

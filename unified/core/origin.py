@@ -5,11 +5,11 @@ import inspect
 import linecache
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
+
+from unified.core.interrupts import Block, setting
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_LIBRARY = os.path.dirname(inspect.getfile(inspect)) + os.sep
@@ -81,11 +81,6 @@ def user_line() -> Origin | None:
     return None
 
 
-@contextmanager
-def attributed_to(origin: Origin | None) -> Iterator[None]:
+def attributed_to(origin: Origin | None) -> Block:
     """Blame `origin` for what happens in the block: it recorded what is now replayed."""
-    reset = _attributed.set(origin)
-    try:
-        yield
-    finally:
-        _attributed.reset(reset)
+    return setting(_attributed, origin)

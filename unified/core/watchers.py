@@ -1,13 +1,14 @@
 """Refusing what would take a value out of the sight of a tape that is tracking it."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import partial
 from typing import Protocol, cast
 
 from unified.core.context import Frame, Watcher, entered_frames
 from unified.core.errors import DroppedGradientError
 from unified.core.handles import Handle
+from unified.core.interrupts import Block
 from unified.core.process.forking import in_forked_child
 from unified.core.scope import Box
 from unified.core.wrapping import WrappingContext
@@ -51,14 +52,9 @@ def stop(watcher: Watcher) -> None:
         recording = tuple(other for other in recording if other is not watcher)
 
 
-@contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
+def watching(watcher: Watcher) -> Block:
     """`start` before the block, and `stop` after it."""
-    start(watcher)
-    try:
-        yield
-    finally:
-        stop(watcher)
+    return Block(partial(start, watcher), partial(stop, watcher))
 
 
 def refuse_unseen_use(frame: Frame, handles: Sequence[Handle]) -> None:

@@ -1,7 +1,7 @@
 """Contexts that do their work by running ops under the context around them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from functools import partial
 from typing import ClassVar, TypeVar
 
 from unified.core.context import (
@@ -13,6 +13,7 @@ from unified.core.context import (
     stack,
 )
 from unified.core.handles import Handle
+from unified.core.interrupts import Block
 from unified.core.opdef import Attrs, OpDef
 
 T = TypeVar("T")
@@ -90,10 +91,11 @@ def subgraph_contexts(frame: Frame) -> tuple[type[WrappingContext], ...]:
     return tuple(dict.fromkeys(context.in_subgraphs() for context in spanning))
 
 
-@contextmanager
-def entering(kinds: Iterable[type[WrappingContext]]) -> Iterator[None]:
+def entering(kinds: Iterable[type[WrappingContext]]) -> Block:
     """Run the block under a new context of each kind."""
-    with ExitStack() as entered:
+
+    def enter() -> None:
         for kind in kinds:
-            entered.enter_context(kind())
-        yield
+            kind().__enter__()
+
+    return Block(enter, partial(stack.set, stack.get()))

@@ -7,7 +7,6 @@ again with the other faulty elements healed.
 import itertools
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 import numpy as np
 from attrs import frozen
@@ -16,6 +15,7 @@ from unified.core import tree
 from unified.core.context import AbstractOperation, current_frame
 from unified.core.errors import NumericsError, TracingError
 from unified.core.handles import Array, Handle
+from unified.core.interrupts import contextmanager
 from unified.core.kernels import run_kernel
 from unified.core.opdef import Attrs, Kind, OpDef
 from unified.core.origin import Origin, user_line

@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from attrs import frozen, mutable
 from unified.core.context import AbstractOperation, current_frame
 from unified.core.errors import TracingError
 from unified.core.handles import Handle
+from unified.core.interrupts import contextmanager
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin, user_line
 from unified.core.wrapping import WrappingContext
@@ -91,8 +91,11 @@ class Profile:
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as JSON, for chrome://tracing or Perfetto."""
+        # Perfetto drops an id of over 32 bits, and Python's ids are addresses.
+        threads = dict.fromkeys(event.thread for event in self._events)
+        numbers = {thread: number for number, thread in enumerate(threads, 1)}
         events = [
-            {"name": row.name, "ph": "X", "pid": os.getpid(), "tid": thread}
+            {"name": row.name, "ph": "X", "pid": os.getpid(), "tid": numbers[thread]}
             | {
                 "ts": 1e6 * (start - self._start),
                 "dur": 1e6 * seconds,
@@ -120,15 +123,6 @@ class Profile:
         if stack:  # Nor is this bookkeeping the caller's own time.
             stack[-1].inside += time.perf_counter() - opened.start
 
-    @contextmanager
-    def _timing(self, name: str) -> Iterator[None]:
-        origin, key = user_line(), object()
-        self._begin(key)
-        try:
-            yield
-        finally:
-            self._end(key, name, [origin])
-
     def _clock(self, nodes: Sequence[Node], begins: bool) -> None:
         if begins:
             self._begin(nodes)
@@ -153,8 +147,12 @@ class _TimedOperation(AbstractOperation):
     profile: Profile
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
-        with self.profile._timing(self.name):
+        origin, key = user_line(), object()
+        self.profile._begin(key)
+        try:
             return self.outer.execute(*handles)
+        finally:
+            self.profile._end(key, self.name, [origin])
 
 
 class _ProfilingContext(WrappingContext):

@@ -1,7 +1,6 @@
 """What `un.function` keeps of each trace, and making one."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence, Set
 from contextvars import ContextVar
 
 from attrs import evolve, field, mutable
@@ -9,6 +8,7 @@ from attrs import evolve, field, mutable
 from unified.core import tree
 from unified.core.errors import LeakError
 from unified.core.failures import keeping_errstate
+from unified.core.interrupts import Block, setting
 from unified.core.process.caches import Cache
 from unified.core.tensor import Tensor
 from unified.function.call import Call, Static
@@ -86,14 +86,9 @@ _trial: ContextVar[dict[Hashable, list[Entry | StatefulEntry]] | None] = Context
 )
 
 
-@contextmanager
-def on_trial() -> Iterator[None]:
+def on_trial() -> Block:
     """Functions use the traces that they have. New ones last for the block, and are not counted."""
-    reset = _trial.set({})
-    try:
-        yield
-    finally:
-        _trial.reset(reset)
+    return setting(_trial, {})
 
 
 def trial_entries(history: History, key: Hashable) -> list[Entry | StatefulEntry] | None:
@@ -159,6 +154,9 @@ def new_entry(
         survey = Survey(python, roots, {*keys, *(carried or ())})
         bindings = [x for x in survey.places.values() if isinstance(x, Binding) and x.consulted]
         return StatefulEntry(found.slots, [x for x in bindings if id(x.expected) in survey.reached])
+    except KeyboardInterrupt:
+        watch.take_back_traced()
+        raise
     draws = [f"draws from {x.path}" for x in changed if isinstance(x, RandomState)]
     draws += watch.after.unrepeatable
     updated = [x for x in changed if (x.consulted or x in kept) and not isinstance(x, RandomState)]

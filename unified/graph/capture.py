@@ -10,6 +10,7 @@ from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.handles import Handle
+from unified.core.interrupts import afterwards
 from unified.core.marks import copy_marks
 from unified.core.process.caches import cached_property
 from unified.core.scope import Box, Scope, Write, watch_writes
@@ -172,22 +173,19 @@ def trace(
     """Record `function(*tensors)`, for tensors of these specs."""
     context = context or GraphContext(name)
     scope = context._scope = _CaptureScope(context)
-    try:
-        with context:
-            arguments = make_boxes([_add_parameter(context, spec) for spec in specs])
-            logs = [watch_writes(box) for box in arguments]
-            result = function(*arguments)
-            outputs, structure = result_handles(result)
-            captured = [box for box, _ in tensors_read(scope)]
-            positions = {id(box): i for i, box in enumerate([*arguments, *captured])}
-            writes = [
-                Write(box, box._handle, Change(log.region()))
-                for box, log in zip(arguments, logs, strict=True)
-                if log.latest
-            ]
-            writes += scope.writes()
-    finally:
-        scope.close()
+    with afterwards(scope.close), context:
+        arguments = make_boxes([_add_parameter(context, spec) for spec in specs])
+        logs = [watch_writes(box) for box in arguments]
+        result = function(*arguments)
+        outputs, structure = result_handles(result)
+        captured = [box for box, _ in tensors_read(scope)]
+        positions = {id(box): i for i, box in enumerate([*arguments, *captured])}
+        writes = [
+            Write(box, box._handle, Change(log.region()))
+            for box, log in zip(arguments, logs, strict=True)
+            if log.latest
+        ]
+        writes += scope.writes()
     recorded = context.finalize([*outputs, *(write.handle for write in writes)])
     recorded.implementation = context.implementation
     changes = {positions[id(write.box)]: write.change for write in writes}

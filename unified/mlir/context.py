@@ -1,6 +1,7 @@
 """The "mlir" tracing implementation. Its rules are loaded only when something is compiled."""
 
 from unified.core.implementations import register_tracing_implementation
+from unified.core.process import lazy
 from unified.graph.context import GraphContext
 from unified.graph.executor import Executable
 from unified.graph.ir import Graph
@@ -11,9 +12,8 @@ class MlirContext(GraphContext):
 
     def compile(self, graph: Graph) -> Executable:
         """The graph as StableHLO, which is compiled when it first runs."""
-        from unified.mlir.executable import MlirExecutable
-
-        return MlirExecutable(graph)
+        executable: Executable = lazy.load("unified.mlir.executable").MlirExecutable(graph)
+        return executable
 
 
 register_tracing_implementation("mlir", MlirContext)

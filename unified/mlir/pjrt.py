@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from unified.core.errors import ArgumentError, DeviceError, MissingDependencyError
 from unified.core.handles import Array
+from unified.core.interrupts import Block
+from unified.core.process import lazy
 
 # These hold for one compilation, and leave JAX's settings alone.
 _OPTIONS = {
@@ -30,13 +33,18 @@ def _check_process() -> None:
 
 def _jax() -> Any:
     try:
-        import jax.extend.backend
+        lazy.load("jax.extend.backend")
     except ImportError as error:
         raise MissingDependencyError(
             'the "mlir" implementation runs through the PJRT client of JAX, which is not '
             'installed; run: pip install "unified-autodiff[mlir]"'
         ) from error
-    return jax
+    return lazy.load("jax")
+
+
+def _canonical(array: Array) -> Array:
+    """NumPy takes any byte but 0 for true, while XLA computes with the byte as it is."""
+    return np.asarray(array.view(np.uint8) != 0) if array.dtype.kind == "b" else array
 
 
 class Loaded:
@@ -60,6 +68,8 @@ class Loaded:
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The results of its function."""
         _check_process()
-        with self._jax.enable_x64(True):  # Or JAX narrows 64-bit arrays as it transfers them.
-            buffers = self._jax.device_put(list(arrays), self._device)
+        # Or JAX narrows 64-bit arrays as it transfers them. Its own `with` could be left open.
+        x64 = self._jax.enable_x64
+        with Block(partial(x64.set_local, True), partial(x64.set_local, x64.get_local())):
+            buffers = self._jax.device_put(list(map(_canonical, arrays)), self._device)
             return [np.array(result) for result in self._executable.execute(buffers)]

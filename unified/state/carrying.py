@@ -4,12 +4,12 @@ Which places some code rebinds is known only once it has run. So its first trace
 changes are undone, and it is traced again with those places among its arguments and results.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from attrs import frozen
 
 from unified.core import tree
+from unified.core.interrupts import Block
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import is_scalar
 from unified.state.identity import flags_of, rejoined, up_to_date
@@ -26,15 +26,10 @@ class StateFound(BaseException):
         self.slots = slots
 
 
-@contextmanager
-def holding(slots: Sequence[Slot], values: Sequence[object]) -> Iterator[None]:
+def holding(slots: Sequence[Slot], values: Sequence[object]) -> Block:
     """Let these places hold these values in the block, and what they held before after it."""
     earlier = [slot.get() for slot in slots]
-    try:
-        put(slots, values)
-        yield
-    finally:
-        put(slots, earlier)
+    return Block(lambda: put(slots, values), lambda: put(slots, earlier))
 
 
 def put(slots: Sequence[Slot], values: Sequence[object]) -> None:

@@ -1,14 +1,15 @@
 """What some code has changed in Python's state, from a survey before it ran and one after."""
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Hashable, Iterable
 from contextvars import ContextVar
 
 from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError
 from unified.core.handles import ArrayHandle
+from unified.core.interrupts import Block, setting
 from unified.core.tensor import Tensor
+from unified.graph.context import GraphHandle
 from unified.state.names import Names
 from unified.state.places import Binding, Members, Place, RandomState, Slot, Unbound
 from unified.state.survey import Survey
@@ -31,6 +32,10 @@ def is_computed(value: object) -> bool:
     return any(scope.owns(x) and type(x._handle) is not ArrayHandle for x in tensors_in(value))
 
 
+def _is_traced(value: object) -> bool:
+    return any(isinstance(x._handle, GraphHandle) for x in tensors_in(value))
+
+
 def is_leaked(value: object) -> bool:
     """Whether it holds a tensor that cannot be used here, as its trace or `vmap` has ended."""
     return any(x._handle._has_ended for x in tensors_in(value))
@@ -48,14 +53,9 @@ class Watch:
         self._arguments = function, list(roots), ignored
         self.before = self.after = Survey(*self._arguments)
 
-    @contextmanager
-    def enclosing(self) -> Iterator[None]:
+    def enclosing(self) -> Block:
         """In the block, branches and loops know that this function goes on after them."""
-        reset = _enclosing.set(self.before.names | (_enclosing.get() or Names()))
-        try:
-            yield
-        finally:
-            _enclosing.reset(reset)
+        return setting(_enclosing, self.before.names | (_enclosing.get() or Names()))
 
     def changes(self) -> list[Place]:
         """The places that hold something else now. Each still expects what it held before."""
@@ -72,6 +72,11 @@ class Watch:
         # Where items shift, they change as one.
         shifted = {x.key[0] for x in changed if isinstance(x, Members) and not x.has_named_items}
         return [x for x in changed if isinstance(x, Members) or x.key[0] not in shifted]
+
+    def take_back_traced(self) -> None:
+        """After an interrupted trace, restore the places that were left with its tensors."""
+        slots = [place for place in self.changes() if isinstance(place, Slot)]
+        restore(x for x in slots if _is_traced(x.get()) or is_leaked(x.get()))
 
     def _is_new(self, place: Binding) -> bool:
         """Whether a place that the first survey lacks has been added, and not merely found."""

@@ -23,7 +23,7 @@ class Cache(Generic[T]):
         with _lock:
             self._entries.pop(key, None)
             self._entries[key] = value
-            if len(self._entries) > self._capacity:
+            while len(self._entries) > self._capacity:
                 del self._entries[next(iter(self._entries))]
         return value
 

@@ -3,7 +3,6 @@
 import numbers
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import MappingProxyType
@@ -11,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from unified.core.errors import ArgumentError
 from unified.core.implementations import check_implementation
+from unified.core.interrupts import contextmanager, setting
 
 T = TypeVar("T")
 
@@ -109,11 +109,8 @@ class Config:
                 f"no setting is named {min(unknown)!r}; there are: {', '.join(_SETTINGS)}"
             )
         checked = {name: _SETTINGS[name].check(value) for name, value in values.items()}
-        reset = _overrides.set({**_overrides.get(), **checked})
-        try:
+        with setting(_overrides, {**_overrides.get(), **checked}):
             yield
-        finally:
-            _overrides.reset(reset)
 
     def __repr__(self) -> str:
         return f"Config({', '.join(f'{name}={getattr(self, name)!r}' for name in _SETTINGS)})"

@@ -1,9 +1,12 @@
 """The parts of the library that are imported on first use, which keeps `import unified` quick."""
 
 import importlib
+import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import ModuleType
+
+from unified.core.interrupts import contextmanager, uninterrupted
 
 _waiting: list[str] = []
 #: Held while a module loads, and for all work in LLVM. A fork waits for it, as the child could
@@ -11,9 +14,20 @@ _waiting: list[str] = []
 lock = threading.RLock()
 
 
+@contextmanager
+def exclusively() -> Iterator[None]:
+    """Hold the lock, and put off Ctrl-C.
+
+    A module that is imported again would register its ops twice, and llvmlite's own lock is
+    written in Python, so it could stay held.
+    """
+    with lock, uninterrupted():
+        yield
+
+
 def load(module: str) -> ModuleType:
     """Import a module. Threads take turns, as Python may show them half of one otherwise."""
-    with lock:
+    with lock if module in sys.modules else exclusively():
         return importlib.import_module(module)
 
 

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 
-from unified.core.process.lazy import lock
+from unified.core.interrupts import uninterrupted
+from unified.core.process.lazy import exclusively, lock
 from unified.core.version import VERSION
 from unified.native.runtime import disk_cache
 from unified.native.target.machine import Machine, host_machine
@@ -42,12 +43,13 @@ def _close(tracker: _Tracker, linker: _Linker) -> None:
 def _unload(*libraries: tuple[_Tracker, _Linker]) -> None:
     """The collector may call this anywhere, so it waits for no lock: the next load tries again."""
     _unwanted.extend(libraries)
-    if lock.acquire(blocking=False):
-        try:
-            while _unwanted:
-                _close(*_unwanted.pop())
-        finally:
-            lock.release()
+    with uninterrupted():
+        if lock.acquire(blocking=False):
+            try:
+                while _unwanted:
+                    _close(*_unwanted.pop())
+            finally:
+                lock.release()
 
 
 def _has_jit_link(machine: Machine) -> bool:
@@ -89,7 +91,11 @@ def _passes() -> llvm.ModulePassManager:
 
 def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
     """The module compiled for this machine."""
-    with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with (
+        exclusively(),
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+    ):
         target = _target_machine(machine, effort)
         module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
@@ -112,7 +118,7 @@ def load(text: str, imports: Mapping[str, int], exports: Sequence[str], effort: 
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
-    with lock:
+    with exclusively():
         _unload()
         generation, number = divmod(next(_library_numbers), _LIBRARIES_PER_LINKER)
         linker = _linker(generation)

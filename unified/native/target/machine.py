@@ -7,7 +7,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 from unified.core.dtypes import DType
-from unified.core.process.lazy import lock
+from unified.core.process.lazy import exclusively
 from unified.native.target import tuning
 
 
@@ -34,7 +34,7 @@ class Machine(NamedTuple):
 @functools.cache
 def host_machine() -> Machine:
     """The processor that this process runs on."""
-    with lock:
+    with exclusively():
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         try:
             features = llvm.get_host_cpu_features()
