@@ -41,6 +41,7 @@ from unified.core.warnings import (
     NumPyMismatchWarning as NumPyMismatchWarning,
     SideEffectWarning as SideEffectWarning,
     StaleViewWarning as StaleViewWarning,
+    UnrollWarning as UnrollWarning,
 )
 from unified.function.api import RetracingWarning as RetracingWarning
 

@@ -59,8 +59,12 @@ _HIDDEN_DEFAULTS: dict[str, dict[str, object]] = {
 _Parameter = inspect.Parameter
 
 
+class NoCounterpartError(ArgumentError):
+    """We lack a function of NumPy's or SciPy's, or one of its options."""
+
+
 def _no_counterpart_error(name: str) -> ArgumentError:
-    return ArgumentError(
+    return NoCounterpartError(
         f"unified has no counterpart of {name}, so it cannot take a tensor. Write it with other "
         "functions, wrap it with un.define_op, or give it x.numpy(), which no gradient follows"
     )
@@ -129,7 +133,7 @@ def _check_options(options: Iterable[str], ours: Callable[..., object], name: st
     known = _our_signature(ours).parameters
     for key in options:
         if key not in known:
-            raise ArgumentError(
+            raise NoCounterpartError(
                 f"{name} cannot take {key}= with a tensor; there is {ours.__name__}"
                 f"({', '.join(known)})"
             )
@@ -241,7 +245,7 @@ def _call_elementwise(
     """A call of a ufunc, or its `outer`."""
     inputs = _cast(inputs, options.pop("dtype", None))
     if options:
-        raise ArgumentError(f"{name} cannot take {min(options)}= with a tensor")
+        raise NoCounterpartError(f"{name} cannot take {min(options)}= with a tensor")
     if method == "outer":
         left, right = map(asarray, inputs)
         inputs = left.reshape(left.shape + (1,) * right.ndim), right
@@ -260,7 +264,7 @@ def call_ufunc(
     name, options = f"numpy.{called}", _without_defaults(options, _UFUNC_DEFAULTS)
     out, *other_outs = options.pop("out", [None])
     if other_outs:
-        raise ArgumentError(f"{name} cannot take out= with a tensor")
+        raise NoCounterpartError(f"{name} cannot take out= with a tensor")
     if called == "add.at":
         _store_in_out(scatter_add(*inputs), inputs[0], name)
         return None

@@ -31,6 +31,10 @@ class NumPyMismatchWarning(UserWarning):
     """The gradient checker found that a function gives another value on NumPy arrays."""
 
 
+class UnrollWarning(UserWarning):
+    """A Python loop was traced step by step, which makes a large graph that is slow to compile."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line."""
     frame: FrameType | None = sys._getframe()
