@@ -28,7 +28,7 @@ CASES = [
 if np.lib.NumpyVersion(scipy.__version__) >= "1.17.0":
     CASES += [(rotated, X[:3]), (rotated, np.zeros(3))]
 else:  # It is written in Cython, for NumPy's arrays alone.
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(un.errors.DroppedGradientError):
         un.jacobian(rotated)(X[:3])
 
 BRANCHING, THROUGH_NUMPY = [], [stats.norm.logpdf]

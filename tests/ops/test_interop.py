@@ -72,6 +72,7 @@ def test_shared_options_have_numpys_defaults(ours, theirs):
             continue
         for key, their in given.items():
             unspecified = their.default in (their.empty, np._NoValue) or key in same_meaning
+            unspecified |= key == "shape" and "newshape" in given  # NumPy 2.3 needs one of them.
             if key in mine and not unspecified and mine[key].default != their.default:
                 differing.append((name, key))
     assert differing == []

@@ -194,6 +194,9 @@ for name in un.special.__all__:
     def slopes(module):
         return un.grad(lambda x: un.sum(un.sin(getattr(module, name)(*first.get(name, []), x))))
     eager = slopes(scipy.special)
+    if name == "polygamma" and np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+        np.testing.assert_raises(un.errors.DroppedGradientError, eager, x)  # SciPy converts it.
+        continue
     for theirs in (eager, un.function(eager, implementation="graph")):
         np.testing.assert_allclose(theirs(x), slopes(un.special)(x), rtol=1e-12, err_msg=name)
 """

@@ -221,7 +221,10 @@ RECORDS = {
         exact=False,
     ),
     "linalg.cond": both(
-        lambda m, x: [m.cond(x, p) for p in (None, -2, 1, "fro")],
+        # NumPy 2.3.0 gives some of these real numbers a complex dtype.
+        lambda m, x: [
+            m.cond(x, p).real if m is np.linalg else m.cond(x, p) for p in (None, -2, 1, "fro")
+        ],
         shapes=SQUARE[1:2],
         prepare=regular,
     ),
