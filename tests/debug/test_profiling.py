@@ -1,6 +1,8 @@
 """`profile` and `metrics`."""
 
+import contextvars
 import json
+import threading
 
 import numpy as np
 import pytest
@@ -36,6 +38,17 @@ def test_each_op_or_kernel_has_its_time_and_its_line(mode, tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert len(events) == sum(row.calls for row in profile.rows)
     assert {event["ph"] for event in events} == {"X"}
+
+
+def test_each_thread_has_an_id_that_perfetto_keeps(tmp_path):
+    with un.profile() as profile:
+        un.sin(X)
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(un.cos, X))
+        thread.start()
+        thread.join()
+    profile.export_chrome_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {event["name"]: event["tid"] for event in events} == {"Sin": 1, "Cos": 2}
 
 
 def test_a_fused_kernel_names_its_ops_and_large_steps_of_a_loop_are_seen():

@@ -1,5 +1,6 @@
 """`RemoteContext`, against worker processes that these tests start."""
 
+import asyncio
 import os
 import re
 import signal
@@ -134,6 +135,52 @@ def test_one_worker_fails_before_a_collective(client):
         assert_equal(f(both.pack([1.0, 2.0])), 3)
 
 
+def test_a_download_may_take_longer_than_a_poll(client, monkeypatch):
+    gather, downloads = client._gather_remote, []
+
+    async def slowly(*args, **options):
+        downloads.append(None)
+        assert len(downloads) == 1, "the download was begun again"
+        await asyncio.sleep(1)
+        return await gather(*args, **options)
+
+    x = un.asarray(M, device=un.RemoteContext(client))
+    monkeypatch.setattr(client, "_gather_remote", slowly)
+    assert_equal(x, M)
+
+
+def remembered(dask_scheduler):
+    """How many tasks, and how many groups of them, the scheduler keeps."""
+    spans = dask_scheduler.extensions["spans"].spans.values()
+    return len(dask_scheduler.tasks), sum(len(span.groups) for span in spans)
+
+
+@pytest.mark.parametrize("is_parallel", [False, True])
+def test_the_scheduler_forgets_the_steps_of_a_long_run(client, is_parallel):
+    step, expected = un.function(lambda w, x: un.all_reduce(w + x, "mean")), np.zeros(2)
+    before, most = np.array(client.run_on_scheduler(remembered)), np.zeros(2)
+    with pair(client) if is_parallel else un.RemoteContext(client):
+        w, total = un.Variable(expected), 0
+        for i in range(100 if is_parallel else 300):
+            w.assign(step(w, M[0] * i))
+            expected += M[0] * i
+            total = total + w[0] if i % 10 == 0 else total
+            most = np.maximum(most, client.run_on_scheduler(remembered) - before)
+    assert_equal(w, expected)
+    assert most[0] < 300
+    assert most[1] < 10
+
+
+def test_the_scheduler_forgets_the_batches_of_a_long_run(client):
+    step, before = un.function(lambda w, x: w + x.sum()), client.run_on_scheduler(remembered)[0]
+    with un.RemoteContext(client):
+        w = un.zeros(())
+        for _ in range(40):
+            w = step(w, np.ones(100_000))
+    assert client.run_on_scheduler(remembered)[0] - before < 15
+    assert_equal(w, 4e6)
+
+
 def kill(client, worker):
     os.kill(client.run(os.getpid)[worker], signal.SIGKILL)
 
@@ -142,14 +189,15 @@ def descend(w, x):
     return w - 0.1 * un.all_reduce(un.grad(lambda w: un.sum((x @ w - 1) ** 2) / 9)(w), "mean")
 
 
-def test_training_survives_a_killed_worker_if_dask_may_choose(client):
+@pytest.mark.parametrize("steps", [6, 140])
+def test_training_survives_a_killed_worker_if_dask_may_choose(client, steps):
     step, w, expected = un.function(descend), un.zeros(2), un.zeros(2)
     workers(client)
-    for i in range(6):
+    for i in range(steps):
         expected = descend(expected, M)
         with un.RemoteContext(client, worker_timeout=60):
             w = step(w, M)
-        if i == 2:
+        if i == steps - 4:
             (holders,) = client.who_has([w.handle.outputs]).values()
             kill(client, holders[0])
     assert_close(w, expected.numpy(), rtol=1e-14)

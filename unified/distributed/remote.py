@@ -1,8 +1,12 @@
 """`RemoteContext`: ops run on the workers of a Dask cluster, and their results stay there."""
 
+import asyncio
 import concurrent.futures
+import math
 import operator
+import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -16,29 +20,33 @@ from unified.core.opdef import Attrs, OpDef, find_op
 from unified.core.origin import user_line
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import HasSpec, spec_of
+from unified.distributed.lineage import Task, history_after
 from unified.graph.function import GraphFunction
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.25
+_WARNING_THRESHOLD = "distributed.admin.large-graph-warning-threshold"
+_configuring = threading.Lock()
 
 
 class RemoteHandle(AbstractTensorHandle):
     """One of the outputs of a task."""
 
-    __slots__ = ("__weakref__", "device", "dtype", "outputs", "place", "shape", "token", "weak")
+    __slots__ = ("__weakref__", "device", "dtype", "place", "shape", "task", "token", "weak")
 
-    def __init__(self, device: "RemoteContext", like: HasSpec, outputs: Any, place: int) -> None:
+    def __init__(self, device: "RemoteContext", like: HasSpec, task: Task, place: int) -> None:
         self.shape, self.dtype, self.weak, self.token = like.shape, like.dtype, like.weak, None
-        self.device, self.outputs, self.place = device, outputs, place
+        self.device, self.task, self.place = device, task, place
+
+    @property
+    def outputs(self) -> Any:
+        """The future of all the task's outputs."""
+        return self.task.future
 
     def numpy(self) -> Array:
         """The value, fetched from its worker."""
-        client = self.device.client
-        picked = self.device._reaching_cluster(
-            lambda: client.submit(operator.getitem, self.outputs, self.place, pure=False)
-        )
-        return ArrayHandle(self.device._awaited(picked, picked.result)).numpy()
+        return ArrayHandle(self.device._fetch(self.task, self.place)).numpy()
 
 
 @frozen(eq=False)
@@ -56,10 +64,10 @@ class _RemoteOperation(AbstractOperation):
             handles = tuple(passed) if op.several_outputs else (passed,)
             if all(isinstance(handle, RemoteHandle) for handle in handles):
                 return tuple(map(context._receive, handles))
-            outputs = context._run(find_op("IdentityN"), {}, handles)
+            task = context._run(find_op("IdentityN"), {}, handles, specs)
         else:
-            outputs = context._run(op, self.attrs, handles)
-        return tuple([RemoteHandle(context, spec, outputs, i) for i, spec in enumerate(specs)])
+            task = context._run(op, self.attrs, handles, specs)
+        return tuple([RemoteHandle(context, spec, task, i) for i, spec in enumerate(specs)])
 
 
 class RemoteContext(Device):
@@ -107,18 +115,45 @@ class RemoteContext(Device):
         """A value on the same cluster goes from worker to worker."""
         if isinstance(handle, RemoteHandle) and handle.device.client is self.client:
             if lazily or handle.device == self:
-                return RemoteHandle(self, handle, handle.outputs, handle.place)
-            return RemoteHandle(self, handle, self._run(find_op("IdentityN"), {}, [handle]), 0)
+                return RemoteHandle(self, handle, handle.task, handle.place)
+            moved = self._run(find_op("IdentityN"), {}, [handle], [handle])
+            return RemoteHandle(self, handle, moved, 0)
         return super()._receive(handle)
 
-    def _submit(self, function: Callable[..., Any], *args: object) -> Any:
-        workers = None if self.worker is None else [self.worker]
+    def _submit(self, worker: str | int | None, function: Callable[..., Any], *args: object) -> Any:
+        # A key of Dask's making starts a group of its own, which the scheduler never forgets.
+        key, workers = ("unified", uuid.uuid4().hex), None if worker is None else [worker]
         return self._reaching_cluster(
-            lambda: self.client.submit(function, *args, workers=workers, pure=False)
+            lambda: self.client.submit(function, *args, key=key, workers=workers)
         )
 
-    def _run(self, op: OpDef, attrs: Attrs, handles: Sequence[Handle]) -> Any:
-        """The future of the op's outputs, once it has succeeded."""
+    def _fetch(self, task: Task, part: int | slice) -> Any:
+        """Some of a task's outputs, in this process."""
+        picked = self._submit(None, operator.getitem, task.future, part)
+
+        async def download() -> Any:
+            return await self.client.gather(picked, asynchronous=True)
+
+        # The time-out of Dask's `result` would abandon the download, and each try start it again.
+        try:
+            loop = self._reaching_cluster(lambda: self.client.loop.asyncio_loop)
+            downloading = asyncio.run_coroutine_threadsafe(download(), loop)
+            return self._awaited(picked, downloading.result)
+        finally:
+            picked.release()  # It ends a download that we have given up.
+
+    def _forget_history(self, task: Task) -> None:
+        import dask.config
+
+        outputs = self._fetch(task, slice(None))
+        # The user could do nothing about Dask's warning. Its settings belong to all threads.
+        with _configuring, dask.config.set({_WARNING_THRESHOLD: "1 PB"}):
+            task.replace(self._submit(task.worker, tuple, list(outputs)))
+
+    def _run(
+        self, op: OpDef, attrs: Attrs, handles: Sequence[Handle], specs: Sequence[HasSpec]
+    ) -> Task:
+        """The task of an op whose outputs have these specs, once it has succeeded."""
         from unified.distributed import shipping
 
         try:
@@ -129,12 +164,17 @@ class RemoteContext(Device):
             )
         except ArgumentError as error:
             raise DeviceError(f"{op.name} cannot run on {self}: {error.args[0]}") from None
+        earlier = [*dict.fromkeys(x.task for x in handles if isinstance(x, RemoteHandle))]
+        for task in filter(Task.is_worth_forgetting, earlier):
+            self._forget_history(task)
         sources = [_source(handle) for handle in handles]
         places = [place for _, place in sources]
-        task = self._submit(shipping.run, work, places, user_line(), *(x for x, _ in sources))
-        if self._awaited(task, task.exception) is not None:
-            self._awaited(task, task.result)  # Raises it, with its traceback.
-        return task
+        arguments = work, places, user_line(), *(x for x, _ in sources)
+        future = self._submit(self.worker, shipping.run, *arguments)
+        if self._awaited(future, future.exception) is not None:
+            self._awaited(future, future.result)  # Raises it, with its traceback.
+        sent = [handle for handle in handles if not isinstance(handle, RemoteHandle)]
+        return Task(future, self.worker, _bytes_in(specs), history_after(earlier), _bytes_in(sent))
 
     def _program(self, function: GraphFunction) -> Any:
         """The future of the function on the cluster. It is sent again only after a restart."""
@@ -142,7 +182,7 @@ class RemoteContext(Device):
 
         sent = function._derived.get(self._identity)
         if sent is None or sent.status in ("cancelled", "error"):
-            sent = self._submit(shipping.itself, shipping.Program(function))
+            sent = self._submit(self.worker, shipping.itself, shipping.Program(function))
         return function._derived.put(self._identity, sent)
 
     def _reaching_cluster(self, call: Callable[[], T]) -> T:
@@ -177,6 +217,10 @@ class RemoteContext(Device):
                     f"{self} has waited {self._timeout} s for a worker that is not there "
                     f"({', '.join(sorted(set(absent)))}). What only that worker held is lost"
                 )
+
+
+def _bytes_in(specs: Sequence[HasSpec]) -> int:
+    return sum(math.prod(map(operator.index, x.shape)) * x.dtype.itemsize for x in specs)
 
 
 def _source(handle: Handle) -> tuple[Any, int]:
