@@ -7,6 +7,7 @@ from unified.core.dims import differ
 from unified.core.dtypes import int64, is_inexact
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.handles import Array
+from unified.core.kernels import with_true_as_one
 from unified.core.opdef import define
 from unified.core.shapes import normalize_axis
 from unified.core.spec import TensorSpec, promote
@@ -35,6 +36,7 @@ def _infer_search(rows: TensorSpec, values: TensorSpec, right: bool) -> TensorSp
 
 
 def _search(rows: Array, values: Array, right: bool) -> Array:
+    rows, values = with_true_as_one(rows), with_true_as_one(values)
     places = np.empty(values.shape, int64)
     for i in np.ndindex(rows.shape[:-1]):
         places[i] = rows[i].searchsorted(values[i], "right" if right else "left")
@@ -42,7 +44,7 @@ def _search(rows: Array, values: Array, right: bool) -> Array:
 
 
 # These three work along the last axis.
-define("ArgSort", lambda x: np.argsort(x, kind="stable"), _infer_argsort)
+define("ArgSort", lambda x: np.argsort(with_true_as_one(x), kind="stable"), _infer_argsort)
 define("SearchSorted", _search, _infer_search, arity=2, attributes={"right": Attribute(check_flag)})
 # Sorted values as they are, but equal neighbours share their derivatives equally.
 define("ShareTies", lambda x: x, lambda x: x, transparent=True)

@@ -19,6 +19,7 @@ USES = {
     "reductions": lambda a, b: [np.all(a[2:5]), np.any(a[2:3]), np.min(a[2:5]), np.prod(a[2:5])],
     "positions": lambda a, b: [np.argmax(a[2:]), np.argmin(a), np.argsort(a, stable=True)],
     "sort": lambda a, b: np.sort(a),
+    "isin": lambda a, b: np.isin(a, b[2:5:2].repeat(9)),
     "search": lambda a, b: np.searchsorted(a[1:5], b),
     "where": lambda a, b: np.where(a, X, -X),
     "arithmetic": lambda a, b: a * X,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unified.core.errors import RangeError, UnifiedError
+from unified.core.handles import Array
 from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import blamed_line
 
@@ -28,6 +29,11 @@ def run_kernel(op: OpDef, attrs: Attrs, operands: Sequence[Any]) -> Sequence[Any
     """Each output of the op's kernel, for code that runs it just once."""
     results = quiet().run(bound_kernel(op, attrs), *operands)
     return list(results) if op.several_outputs else [results]
+
+
+def with_true_as_one(array: Array) -> Array:
+    """Any byte but 0 is a true boolean. But XLA, and NumPy's sorts, use the byte as it is."""
+    return np.asarray(array.view(np.uint8) != 0) if array.dtype.kind == "b" else array
 
 
 def explained(op: OpDef, error: Exception) -> Exception:

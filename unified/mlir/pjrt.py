@@ -10,6 +10,7 @@ import numpy as np
 from unified.core.errors import ArgumentError, DeviceError, MissingDependencyError
 from unified.core.handles import Array
 from unified.core.interrupts import Block
+from unified.core.kernels import with_true_as_one
 from unified.core.process import lazy
 
 # These hold for one compilation, and leave JAX's settings alone.
@@ -42,11 +43,6 @@ def _jax() -> Any:
     return lazy.load("jax")
 
 
-def _canonical(array: Array) -> Array:
-    """NumPy takes any byte but 0 for true, while XLA computes with the byte as it is."""
-    return np.asarray(array.view(np.uint8) != 0) if array.dtype.kind == "b" else array
-
-
 class Loaded:
     """A module, compiled for the first device of a platform."""
 
@@ -71,5 +67,5 @@ class Loaded:
         # Or JAX narrows 64-bit arrays as it transfers them. Its own `with` could be left open.
         x64 = self._jax.enable_x64
         with Block(partial(x64.set_local, True), partial(x64.set_local, x64.get_local())):
-            buffers = self._jax.device_put(list(map(_canonical, arrays)), self._device)
+            buffers = self._jax.device_put(list(map(with_true_as_one, arrays)), self._device)
             return [np.array(result) for result in self._executable.execute(buffers)]
