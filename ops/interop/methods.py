@@ -7,6 +7,7 @@ from unified.core.tensor.tensor import library
 from unified.ops.array.indexing import region_of, with_item
 from unified.ops.basic.identity import weaken
 from unified.ops.interop.dlpack import to_dlpack
+from unified.ops.interop.numpy_dispatch import call_function, call_ufunc
 from unified.ops.interop.other_arrays import (
     answer_function,
     answer_ufunc,
@@ -24,7 +25,8 @@ def connect(namespace: ModuleType) -> None:
     """Let tensors use the public functions of this module, and the few that have no name there."""
     library.namespace, library.functions = namespace, vars(namespace)
     library.get_item, library.with_item, library.weaken = get_labelled_item, with_item, weaken
-    library.call_function, library.call_ufunc = answer_function, answer_ufunc
+    library.call_function, library.call_ufunc = call_function, call_ufunc
+    library.answer_function, library.answer_ufunc = answer_function, answer_ufunc
     library.has_own_meaning, library.pass_operator_on = has_own_meaning, pass_operator_on
     library.region_of, library.to_dlpack = region_of, to_dlpack
     library.call_labelled_method = call_labelled_method

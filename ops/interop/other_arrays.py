@@ -73,7 +73,7 @@ def answer_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[object], options: dict[str, Any]
 ) -> object:
     """What `Tensor.__array_ufunc__` gives."""
-    operands = (*inputs, *options.get("out", ()), options.get("where")) if options else inputs
+    operands = (*inputs, *options.get("out", ()), options.get("where"))
     for operand in operands:
         if type(operand) not in PLAIN_OPERANDS and has_own_meaning(type(operand)):
             if _can_hold_no_tensor(filter(has_own_meaning, map(type, operands))):

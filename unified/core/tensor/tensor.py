@@ -63,7 +63,10 @@ class Library:
     region_of: Callable[[object], Region]
     weaken: Callable[["Tensor"], "Tensor"]
     call_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
-    call_function: Callable[
+    call_function: Callable[[Callable[..., object], Sequence[object], dict[str, object]], object]
+    #: The same two, for operands that may be of other array types.
+    answer_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
+    answer_function: Callable[
         [Callable[..., object], Collection[type], Sequence[object], dict[str, object]], object
     ]
     #: Whether a class is another array type, such as one with units, whose turn comes first.
@@ -209,6 +212,9 @@ class Tensor(BaseTensor):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
     ) -> Any:
+        for x in inputs:
+            if options or type(x) not in PLAIN_OPERANDS:
+                return library.answer_ufunc(ufunc, method, inputs, options)
         return library.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(
@@ -218,7 +224,9 @@ class Tensor(BaseTensor):
         args: Sequence[object],
         kwargs: dict[str, object],
     ) -> Any:
-        return library.call_function(function, types, args, kwargs)
+        if len(types) == 1:
+            return library.call_function(function, args, kwargs)
+        return library.answer_function(function, types, args, kwargs)
 
     def __dlpack__(
         self,
