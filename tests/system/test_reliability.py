@@ -411,6 +411,7 @@ print(os.wait()[1])
 @on_linux
 def test_memory_is_flat_over_many_calls_and_many_functions():
     source = """
+import gc
 total, x = un.Variable(0.0), np.ones(3)
 def step(p, i):
     total.assign_add(1.0)
@@ -429,7 +430,11 @@ def fail(_):
     except IndexError:
         pass
 print(growth(200_000, lambda _: f({"w": x}, good)), growth(5000, fail))
-print(growth(400, lambda i: un.function(lambda x: x + i)(x), warming=130))
+def compile_one(i):
+    un.function(lambda x: x + i)(x)
+    if i % 50 == 0:
+        gc.collect()  # A free-threaded Python would wait for far more garbage.
+print(growth(400, compile_one, warming=130))
 """
     each_call, each_failure, each_function = map(float, run_python(PRELUDE + source).split())
     assert each_call < 2  # Bytes. No object is that small.
