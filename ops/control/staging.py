@@ -1,8 +1,6 @@
 """Tracing a callback into a graph that reads nothing but its parameters."""
 
-import functools
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -24,8 +22,8 @@ from unified.core.tensor.dispatch import (
     is_scalar,
     mark_scalars,
 )
-from unified.core.tensor.views import warn_of_stale_view
 from unified.core.wrapping import entering, subgraph_contexts
+from unified.core.writes import one_of
 from unified.graph.capture import result_handles, trace
 from unified.graph.context import GraphContext
 from unified.graph.ir import Graph, Value
@@ -162,9 +160,8 @@ def captured_operands(outer: Iterable[Tensor], *bodies: Body) -> list[Tensor]:
         if box._view is None:
             return box
         is_written = any(id(box) in body.written for body in bodies)
-        as_it_is = box._without_view()  # A trace can write only what it has captured.
         is_read = any(body.reads(box) for body in bodies)
-        return as_it_is if is_read and not is_written else box._taken_again()
+        return box._without_view() if is_read and not is_written else box._taken_again()
 
     return list(map(operand, outer))
 
@@ -173,11 +170,11 @@ def write_back(outer: Iterable[Tensor], values: Sequence[Tensor], *bodies: Body)
     """Give outer tensors the values that one of these subgraphs left in them."""
     for box, value in zip(outer, values, strict=True):
         changes = [body.changes[id(box)] for body in bodies if id(box) in body.changes]
-        box._store(value, functools.reduce(operator.or_, changes))
+        box._store(value, one_of(changes, box._handle))
 
 
 def check_views_for_next_step(body: Body) -> None:
     """After a loop, warn if a step leaves a view stale that the next one reads."""
-    for box in body.trace.captured:
-        if box._is_stale(current_frame().scope) and body.reads(box):
-            warn_of_stale_view()
+    for position, box in enumerate(body.trace.captured, len(body.arguments)):
+        if box._view is not None:
+            body.trace.warn_if_stale(position, box)

@@ -284,7 +284,7 @@ class Writer:
     def make_scalar(self):
         text = self.pick([self.constant(), self.expression(()), self.expression(())])
         is_array = self.chance(0.4)
-        self.bind(Value(f"xp.array({text})" if is_array else text, is_array=is_array))
+        self.bind(Value(f"xp.array(1.0 * ({text}))" if is_array else text, is_array=is_array))
 
     def make_state(self):
         """A counter, a rate, a momentum or a NumPy array, in any kind of place."""

@@ -1,5 +1,6 @@
 """Small forms of the random programs that once differed from NumPy, or warned without need."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
@@ -114,3 +115,88 @@ def test_state_changes_once_in_a_call_that_passes_a_captured_tensor(mode):
         return x * y * state["count"]
 
     assert_equal([f(x).numpy(), f(x).numpy()], [[1, 1], [2, 2]])
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+@pytest.mark.parametrize(
+    "pick", [lambda v, i: v[i], lambda v, i: v.reshape(1, -1).T[i, 0], lambda v, i: v[[i]].sum()]
+)
+def test_a_call_warns_only_of_the_stale_elements_that_it_reads(implementation, pick, is_passed):
+    x = un.arange(4.0)
+    v = x[1:]
+    first, last = (un.function(lambda u=v, i=i: 2 * pick(u, i)) for i in (0, -1))
+    args = [v] * is_passed
+    assert_equal([first(*args).item(), last(*args).item()], [2, 6])
+    x[3] = 9.0
+    assert first(*args) == 2
+    with pytest.warns(un.errors.StaleViewWarning):
+        last(*args)
+
+
+def test_a_step_may_read_the_part_of_a_view_that_no_step_writes(mode):
+    @un.function
+    def f(x):
+        v = x[1:]
+
+        def step(carry, _):
+            x[2] += v[0]
+            return carry, None
+
+        un.scan(step, None, length=3)
+        return x
+
+    assert_equal(f(un.arange(3.0)).numpy(), [0, 1, 5])
+
+
+@pytest.mark.parametrize("flag", [-1.0, 1.0])
+def test_a_view_is_current_if_each_branch_writes_through_it_or_beside_it(mode, flag):
+    @un.function
+    def f(x, flag):
+        v = x[:1]
+        un.cond(flag > 0, lambda: v.fill(7.0), lambda: x[1:].fill(8.0))
+        return v[0]
+
+    assert f(un.ones(2), flag) == (7 if flag > 0 else 1)
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(-1.0, 8), (1.0, 7)])
+def test_a_name_that_may_be_an_alias_sees_the_writes_of_earlier_steps(mode, flag, expected):
+    @un.function
+    def f(x, flag):
+        name = x
+
+        def rebind():
+            nonlocal name
+            name = 2 * x
+
+        def step(carry, _):
+            x[...] += name
+            return carry, None
+
+        un.cond(flag > 0, rebind, lambda: None)
+        un.scan(step, None, length=3)
+        return x[0]
+
+    assert f(un.ones(1), flag) == expected
+
+
+def test_a_write_through_a_transpose_leaves_the_order_in_memory(mode):
+    def f(x):
+        a = 2 * x
+        a.T[0, 1] = 5.0
+        a.ravel()[0] = 7.0
+        return a
+
+    assert_equal(un.function(f)(np.ones((2, 3))).numpy(), f(np.ones((2, 3))))
+
+
+def test_changing_a_numpy_argument_under_another_name_warns(mode):
+    a = np.ones(2)
+
+    @un.function
+    def f(same):
+        a[...] *= 2
+        return same.sum()
+
+    with pytest.warns(un.errors.LostWriteWarning, match="another name"):
+        f(a)

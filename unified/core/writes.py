@@ -5,7 +5,7 @@ Time is a count. The log of a tensor lives only as long as something, such as a 
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from attrs import frozen
@@ -85,6 +85,13 @@ class WriteLog:
         return mark
 
 
+class Part(Protocol):
+    """Some elements of a tensor, such as those of a view."""
+
+    def locate(self, whole: Array) -> Array:
+        """Those elements, in an array like the tensor."""
+
+
 @frozen
 class Change:
     """What one write does to a tensor that owns its value, beyond giving it a new one."""
@@ -92,20 +99,22 @@ class Change:
     #: The elements that it reaches. None is all.
     region: Region | None = None
     #: The views that have their new values too, so that it leaves them current.
-    refreshed: frozenset[object] = frozenset()
-
-    def __or__(self, other: "Change") -> "Change":
-        """One of two changes, it is not known which."""
-        first, second = self.region, other.region
-        refreshed = self.refreshed & other.refreshed
-        if first is None or second is None:
-            return Change(None, refreshed)
-
-        def mark(times: Array, time: int) -> None:
-            first(times, time)
-            second(times, time)
-
-        return Change(mark, refreshed)
+    refreshed: frozenset[Part] = frozenset()
 
 
 WHOLE = Change()
+
+
+def one_of(changes: Sequence[Change], like: HasSpec) -> Change:
+    """One of these changes to a tensor, it is not known which.
+
+    A view that any of them refreshes has to be current beforehand. So it stays current under each
+    of the others that leaves its elements alone.
+    """
+    either = WriteLog(like)
+    current = {view for change in changes for view in change.refreshed}
+    for change in changes:
+        either.record(change.region)
+        (log := WriteLog(like)).record(change.region)
+        current -= {x for x in current - change.refreshed if log.is_written(x.locate, 0)}
+    return Change(either.region(), frozenset(current))

@@ -18,9 +18,11 @@ from unified.core.tensor.labels import Labelled, labels_of
 from unified.core.tensor.tables import is_table
 from unified.core.tensor.variable import Variable
 from unified.core.tree import Exact, Identity
+from unified.core.warnings import LostWriteWarning, warn
 from unified.function.labels import TracedLabels
 from unified.function.tables import Layout, TableTensor
 from unified.graph.sizes import name_unknowns, symbols_in_use
+from unified.state.places import Contents, all_hold
 
 
 class Parameter(NamedTuple):
@@ -233,7 +235,14 @@ class Call:
         args, *kwargs = tree.unflatten(self.structure, map(leaf_for, self.roles))
         keywords = kwargs[0] if kwargs else {}
         given = [(place, x, tree.flatten(x)) for place, x in (*enumerate(args), *keywords.items())]
+        arrays = [Contents(x, "an argument") for x in self.inputs if type(x) is np.ndarray]
         result = function(*args, **keywords)
+        if not all_hold(arrays):
+            warn(
+                "this function is passed a NumPy array, and changes it under another name. The "
+                "argument is a copy, which misses that write. Use one name for it, or a tensor",
+                LostWriteWarning,
+            )
         if self.labels is not None:
             self.labels.note_result(result)
         self.changed_arguments = [

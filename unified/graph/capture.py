@@ -21,7 +21,8 @@ from unified.core.tensor.views import overlap
 from unified.core.writes import WHOLE, Change
 from unified.graph.context import GraphContext, GraphHandle, TracingContext
 from unified.graph.function import GraphFunction
-from unified.graph.ir import Graph, Value
+from unified.graph.ir import Graph
+from unified.graph.needs import needed_elements, needed_values
 
 
 def _add_parameter(context: TracingContext, like: HasSpec) -> Handle:
@@ -41,6 +42,10 @@ class _CaptureScope(Scope):
 
     def note_rebinding(self, scalar: Box, handle: Handle) -> None:
         self.rebindings.setdefault(id(scalar), (scalar, []))[1].append(handle)
+
+    def write(self, box: Box, handle: Handle, change: Change = WHOLE) -> None:
+        self.read(box)  # What a trace writes has to be among its parameters.
+        super().write(box, handle, change)
 
     def bring_in(self, box: Box) -> Handle:
         return copy_marks(box._handle, _add_parameter(self._context, box._handle))
@@ -78,8 +83,18 @@ class Trace:
     @cached_property
     def read(self) -> Container[int]:
         """The positions of the parameters whose first values matter."""
-        needed = _needed_values(self.graph)
+        needed = needed_values(self.graph)
         return {i for i, value in enumerate(self.graph.parameters) if value in needed}
+
+    def warn_if_stale(self, position: int, view: Tensor) -> None:
+        """Warn if it reads elements that are out of date in the view given for a parameter."""
+
+        def index() -> tuple[Any, ...]:
+            mask = needed_elements(self.graph, self.graph.parameters[position])
+            return (...,) if mask is None else (mask,)
+
+        if position in self.read:
+            view._warn_if_stale(index)
 
     def call(self, arguments: Sequence[Tensor]) -> tree.Tree:
         """Run under the current context, write back, and give the result."""
@@ -93,10 +108,11 @@ class Trace:
             if x._view is not None:
                 if position in self.written and position < len(inputs) - len(self.captured):
                     x._catch_up()
-                if position not in self.read:
-                    x = x._without_view()
-                elif position in self.written and x._is_stale(current_frame().scope):
+                if position in self.written and x._is_stale(current_frame().scope):
                     x = x._taken_again()
+                else:
+                    self.warn_if_stale(position, x)
+                    x = x._without_view()
             handles.append(x.handle)
         return handles
 
@@ -145,17 +161,9 @@ def result_handles(result: object, root: str = "result") -> tuple[list[Handle], 
     return handles, structure
 
 
-def _needed_values(graph: Graph) -> set[Value]:
-    needed = set(graph.outputs)
-    for node in reversed(graph.nodes):
-        if node.has_effect or not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-    return needed
-
-
 def _lost_updates(graph: Graph, updates: Mapping[int, Sequence[Handle]]) -> list[int]:
     """The parameters of which no updated value is needed."""
-    needed = _needed_values(graph) if updates else set()
+    needed = needed_values(graph) if updates else set()
     return [
         position
         for position, handles in updates.items()

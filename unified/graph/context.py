@@ -108,6 +108,9 @@ class GraphHandle(AbstractTensorHandle):
     def _is_permuted(self) -> bool:
         return self.permuted
 
+    def _replaces(self, old: Handle) -> None:
+        self.permuted = old._is_permuted  # In NumPy a write leaves the order in memory as it is.
+
     @property
     def _has_ended(self) -> bool:
         return self.recording.finished

@@ -42,10 +42,12 @@ class BaseTensor(Box):
     def handle(self) -> Handle:
         """The current value, for use with operations."""
         scope = stack.get()[0].scope
-        if self._view is not None and self._is_stale(scope):
-            if self._view.is_alias:
-                return self._view.take().handle
-            warn_of_stale_view()
+        if (view := self._view) is not None:
+            if not view.is_alias:
+                if self._is_stale(scope):
+                    warn_of_stale_view()
+            elif self._is_stale(scope) or not scope.sees_every_write_to(view):
+                return view.take().handle
         return self._handle if self._scope is scope else scope.read(self)
 
     def _shared_view(self) -> View[Self] | None:

@@ -270,11 +270,9 @@ class Tensor(BaseTensor):
 
     def _refresh(self, value: "Tensor") -> None:
         """As a view, take the value that its root has for it."""
-        scope = current_frame().scope
-        scope.read(self)  # A trace can write only what it has captured.
         self._store(value)
         assert self._view is not None
-        scope.mark_current(self._view)
+        current_frame().scope.mark_current(self._view)
 
     def _assign(self, value: "Tensor", region: Region | None = None) -> None:
         """Take a new value, which differs at most in `region`. A view passes it on to its root."""
