@@ -17,6 +17,7 @@ from unified.core.spec import HasSpec, Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, box
 from unified.gradients.masks import Masked, add_masked
+from unified.gradients.pinning import Pinning, may_be_pinned
 from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, RuleTable
 from unified.graph.sizes import require_equal
 
@@ -126,7 +127,7 @@ class _BackwardPass:
         instance, values, tokens, output_tokens, origin = record
         rule, g = instance.rule, self._take_cotangent(output_tokens[0])
         if (
-            type(rule) is not Partials
+            (type(rule) is not Partials and (type(rule) is not Pinning or self._is_pinned(record)))
             or g is None
             or origin
             or instance.definition.selects
@@ -150,6 +151,13 @@ class _BackwardPass:
                     record,
                     position,
                 )
+
+    def _is_pinned(self, record: Record) -> bool:
+        """Whether a product or a quotient may have elements that a constant pins."""
+        values, tokens = record[1], record[2]
+        if tokens[0] not in self._reached:
+            return may_be_pinned(values[1], values[0])
+        return tokens[1] not in self._reached and may_be_pinned(values[0], values[1])
 
     def _take_cotangent(self, token: Token | None) -> Masked | None:
         return self.pending.get(token) if token in self._sources else self.pending.pop(token, None)

@@ -4,6 +4,9 @@
 NaN or infinite. A zero that was computed must still give NaN there, but one that means "not
 selected" must give 0. So a derivative carries a mask, and is zeroed where that is false after each
 op that multiplies. An op may drop a mask, which costs at most a NaN.
+
+That zeroing is an op of its own, `Guard`, as it changes nothing while values are finite. Compiled
+code leaves it out until they are not: see `unified.graph.optimistic`.
 """
 
 import functools
@@ -11,13 +14,19 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from unified.core import watchers
+from unified.core.context import current_frame
 from unified.core.dims import same
 from unified.core.dtypes import float32
+from unified.core.handles import ArrayHandle
 from unified.core.shapes import reduced_shape
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.ops.basic.creation import full
+from unified.ops.math import for_derivatives  # noqa: F401 (it defines Guard)
 from unified.ops.reductions import reduce
 
 
@@ -42,6 +51,57 @@ def zero_dead(value: Tensor, live: Tensor | None) -> Masked:
     if not same(live.shape, value.shape):
         live = apply("BroadcastTo", live, shape=value.shape)
     return Masked(apply("Where", live, value, 0), live)
+
+
+def _is_known_true(live: Tensor) -> bool:
+    """Whether the mask is at hand, and true everywhere."""
+    handle = live._handle
+    return type(handle) is ArrayHandle and np.count_nonzero(handle.value) == np.size(handle.value)
+
+
+def _is_known_finite(x: Tensor) -> bool:
+    """Whether the value is at hand and finite, and no derivative can be taken through it."""
+    handle = x._handle
+    if type(handle) is not ArrayHandle or watchers.recording or current_frame().tracing:
+        return False
+    finite = np.isfinite(handle.value)
+    return bool(np.count_nonzero(finite) == finite.size)
+
+
+def unless_all(live: Tensor | None) -> Tensor | None:
+    """The mask, or None if it is known to be true everywhere."""
+    return None if live is None or _is_known_true(live) else live
+
+
+def live_in_both(one: Tensor | None, other: Tensor | None) -> Tensor | None:
+    """Where both masks are true."""
+    return other if one is None else one if other is None else one & other
+
+
+def guarded(value: Tensor, live: Tensor) -> Tensor:
+    """`where(live, value, 0)`, for a value whose other elements do no harm while they are finite.
+
+    That is so if they are zero, or are only ever multiplied by zeros.
+    """
+    if _is_known_true(live) or _is_known_finite(value):
+        return value
+    return apply("Guard", live, value)
+
+
+def guard(value: Tensor, live: Tensor | None) -> Masked:
+    """`zero_dead`, for a derivative that is zero outside `live` unless it is not finite."""
+    if live is None or _is_known_true(live):
+        return Masked(value)
+    if not same(live.shape, value.shape):
+        live = apply("BroadcastTo", live, shape=value.shape)
+    return Masked(guarded(value, live), live)
+
+
+def any_along(live: Tensor, axis: int) -> Tensor:
+    """Whether any element along an axis is live, with that axis kept."""
+    if type(size := live.shape[axis]) is int and size:
+        return apply("Max", live, axis=(axis % live.ndim,), keepdims=True)  # Quicker than counting.
+    return reduce.any(live, axis, keepdims=True)
 
 
 def any_live(derivatives: Sequence[Masked | None], *, elementwise: bool = False) -> Tensor | None:

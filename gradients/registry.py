@@ -11,9 +11,11 @@ from unified.core.tensor import Tensor
 from unified.gradients.reverse_rules import (
     ALL_INPUTS,
     NOT_DIFFERENTIABLE,
+    Op,
     Partials,
     Rule,
     RuleTable,
+    Selecting,
 )
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -100,9 +102,20 @@ def register_not_differentiable(op_type: str) -> None:
     _DEFAULT.register(op_type, NOT_DIFFERENTIABLE)
 
 
-def partials(op_type: str, *functions: Callable[..., Tensor] | None) -> None:
+def partials(
+    op_type: str,
+    *functions: Callable[..., Tensor] | None,
+    kind: Callable[..., Partials] = Partials,
+) -> None:
     """Register a built-in elementwise rule. See `Partials`."""
-    _DEFAULT.register(op_type, Partials(*functions))
+    _DEFAULT.register(op_type, kind(*functions))
+
+
+def selecting(
+    op_type: str, *functions: Callable[..., Tensor] | None, reaches: Callable[[Op, int], Tensor]
+) -> None:
+    """Register a built-in elementwise rule that leaves elements out. See `Selecting`."""
+    _DEFAULT.register(op_type, Selecting(*functions, reaches=reaches))
 
 
 def rule(

@@ -1,4 +1,4 @@
-"""What a reverse rule is. Three kinds share one interface, which the backward pass calls."""
+"""What a reverse rule is. Its kinds share one interface, which the backward pass calls."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -10,8 +10,17 @@ from unified.core.errors import GradientError, MissingRuleError
 from unified.core.opdef import Attrs, Kind, OpDef, shown_name
 from unified.core.process.lazy import load_everything
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import as_tensor, boxes
-from unified.gradients.masks import Masked, any_live, as_weights, with_reduced_axes, zero_dead
+from unified.core.tensor.dispatch import apply, as_tensor, boxes
+from unified.gradients.masks import (
+    Masked,
+    any_live,
+    as_weights,
+    guard,
+    live_in_both,
+    unless_all,
+    with_reduced_axes,
+    zero_dead,
+)
 from unified.ops.basic.creation import zeros_like
 
 #: One derivative for each input or output; None where there is none.
@@ -110,23 +119,26 @@ class Rule:
             return [
                 None if g is None else Masked(g, None if r is None else r != 0) for g, r in pairs
             ]
-        return [None if g is None else _mask_gradient(op, g, first) for g in gradients]
+        zero = guard if self.built_in else zero_dead
+        return [None if g is None else _mask_gradient(op, g, first, zero) for g in gradients]
 
 
 def _without_masks(gradients: Sequence[Tensor | None]) -> Derivatives:
     return [None if gradient is None else Masked(gradient) for gradient in gradients]
 
 
-def _mask_gradient(op: Op, gradient: Tensor, cotangent: Masked) -> Masked:
+def _mask_gradient(
+    op: Op, gradient: Tensor, cotangent: Masked, zero: Callable[[Tensor, Tensor | None], Masked]
+) -> Masked:
     """The gradient, zeroed wherever it comes only from dead elements of the cotangent."""
     definition, live = op.definition, cotangent.live
     assert live is not None
     if definition.kind is Kind.REDUCTION:
-        return zero_dead(gradient, with_reduced_axes(live, op.inputs[0].shape, op.attrs["axis"]))
+        return zero(gradient, with_reduced_axes(live, op.inputs[0].shape, op.attrs["axis"]))
     if definition.kind is not Kind.ELEMENTWISE or not same(gradient.shape, live.shape):
-        return zero_dead(gradient, any_live([cotangent]))
+        return zero(gradient, any_live([cotangent]))
     multiplies = not (definition.linear or definition.transparent)
-    return zero_dead(gradient, live) if multiplies else Masked(gradient, live)
+    return zero(gradient, live) if multiplies else Masked(gradient, live)
 
 
 class Partials(Rule):
@@ -174,11 +186,49 @@ class Partials(Rule):
             else partial(vector, *[values[i] for i in self._arguments[position]])
         )
 
+    def term(self, op: Op, position: int, vector: Masked) -> Masked | None:
+        """`times`, with the mask."""
+        if (value := self.times(op, position, vector.value)) is None:
+            return None
+        multiplies = not (op.definition.linear or op.definition.transparent)
+        return guard(value, vector.live) if multiplies else Masked(value, vector.live)
+
     def __call__(self, op: Op, *cotangents: Tensor) -> Sequence[Tensor | None]:
         """The gradients, with no regard to masks."""
         return [
             self.times(op, i, cotangents[0]) if need else None for i, need in enumerate(op.needs)
         ]
+
+
+class Selecting(Partials):
+    """An elementwise rule for an op that leaves some elements of its operands out.
+
+    `reaches(op, position)` tells which of an input's elements are not, from what its partial reads.
+    The partial is exactly zero at the others.
+    """
+
+    def __init__(
+        self,
+        *partials: Callable[..., Tensor] | None,
+        reaches: Callable[[Op, int], Tensor | None] = lambda op, position: None,
+    ) -> None:
+        super().__init__(*partials)
+        self._reaches = reaches
+
+    def term(self, op: Op, position: int, vector: Masked) -> Masked | None:
+        """`times`, dead where the vector is and where the input is left out."""
+        term = super().term(op, position, vector)
+        if term is None or not op.needs_mask[position]:
+            return term
+        live = unless_all(live_in_both(term.live, self._reaches(op, position)))
+        if live is not None and not same(live.shape, term.value.shape):
+            live = apply("BroadcastTo", live, shape=term.value.shape)
+        return Masked(term.value, live)
+
+    def pull_back(self, op: Op, cotangents: Derivatives) -> Derivatives:
+        """The gradients with their masks."""
+        (g,) = cotangents
+        return [self.term(op, i, g) if g and need else None for i, need in enumerate(op.needs)]
 
 
 class MaskedRule(Rule):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import ClassVar, Self
 
 from attrs import field, mutable
@@ -27,10 +27,13 @@ from unified.core.spec import spec_of
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor, execute
 from unified.core.tensor.variable import Variable
-from unified.core.wrapping import WrappingContext, inspector, note_results
+from unified.core.wrapping import inspector, note_results
 from unified.gradients.backward import OpInstance, Record, backpropagate
+from unified.gradients.kinks import DifferentiatingContext
 from unified.gradients.masks import Masked, add_masked
+from unified.gradients.pinning import Pinning, may_pin
 from unified.gradients.registry import GradientRegistry
+from unified.gradients.repeats import MOST_RECENT_STEPS, Step
 from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rule, RuleTable
 from unified.gradients.unseen import Missed, mark_reading, readings_behind
 from unified.gradients.validation import as_derivative, check_differentiable
@@ -85,7 +88,7 @@ def _unread_inputs(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool
 
 
 class _RecordingOperation(AbstractOperation):
-    __slots__ = ("_instance", "_outer", "_records_line", "_state")
+    __slots__ = ("_instance", "_outer", "_pins", "_records_line", "_state")
 
     def __init__(
         self, outer: AbstractOperation, state: _TapeState, instance: OpInstance, records_line: bool
@@ -97,6 +100,7 @@ class _RecordingOperation(AbstractOperation):
             instance,
             records_line,
         )
+        self._pins = type(instance.rule) is Pinning
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         if len(handles) == 2:  # Python runs a call without a star much sooner.
@@ -112,7 +116,8 @@ class _RecordingOperation(AbstractOperation):
         unread, keeps_outputs = _unread_inputs(self._instance.rule, flags)
         values, output_tokens = [*handles], []
         for i in unread:
-            if values[i].shape:  # A scalar takes no more room than its token.
+            # A scalar takes no more room than its token.
+            if values[i].shape and not (self._pins and may_pin(handles[1 - i])):
                 values[i] = tokens[i] or Token(values[i])
         for output in outputs:
             token = None
@@ -127,13 +132,25 @@ class _RecordingOperation(AbstractOperation):
         return outputs
 
 
-class _TapeContext(WrappingContext):
+class _TapeContext(DifferentiatingContext):
     def __init__(self, state: _TapeState, registry: RuleTable) -> None:
-        super().__init__()
+        super().__init__(state.tracks)
         self._state, self._registry = state, registry
 
-    def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
-        outer, rule = self.outer_operation(op, attrs), self._registry._find(op.name)
+    def identity(self, handle: Handle) -> object:
+        return handle.token
+
+    def recent_steps(self) -> Iterator[Step]:
+        tracked = self._state.tracked
+        for instance, values, tokens, outputs, _ in self._state.records[-MOST_RECENT_STEPS:]:
+            if len(outputs) == 1:
+                sources = [token if token in tracked else None for token in tokens]
+                yield Step(instance.definition, instance.attrs, sources, outputs[0], values)
+
+    def differentiated(
+        self, outer: AbstractOperation, op: OpDef, attrs: Attrs
+    ) -> AbstractOperation:
+        rule = self._registry._find(op.name)
         if rule is NOT_DIFFERENTIABLE:
             return outer
         is_arithmetic = op.operand_dtypes is not None

@@ -1,13 +1,15 @@
 """Forward mode: a context that computes each value's tangent along with the value."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
 from attrs import field, frozen, mutable
 
 from unified.core import watchers
 from unified.core.context import AbstractContext, AbstractOperation, Frame, current_frame
+from unified.core.dims import guess, product
 from unified.core.dtypes import is_inexact
 from unified.core.errors import MissingRuleError
 from unified.core.handles import Handle
@@ -15,11 +17,15 @@ from unified.core.opdef import Attrs, OpDef
 from unified.core.scope import Box
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes, execute
-from unified.core.wrapping import WrappingContext
 from unified.gradients.engine.forward_rules import JointRule, broadcast_tangent, forward_rule_of
+from unified.gradients.kinks import DifferentiatingContext
 from unified.gradients.masks import Masked
 from unified.gradients.registry import GradientRegistry, is_not_differentiable
+from unified.gradients.repeats import MOST_RECENT_STEPS, Step
 from unified.gradients.reverse_rules import Derivatives, Op
+
+# Forward mode is chosen for needing little memory, so its recent steps hold no larger constant.
+_LARGEST_CONSTANT_KEPT = 2**14
 
 
 @mutable(eq=False)
@@ -32,6 +38,18 @@ class _Tangents:
     known: weakref.WeakKeyDictionary[Handle, Masked | MissingRuleError] = field(
         factory=weakref.WeakKeyDictionary
     )
+    recent: deque[Step] = field(factory=lambda: deque(maxlen=MOST_RECENT_STEPS))
+
+    def note_step(self, op: Op, operands: Sequence[Handle], result: Handle) -> None:
+        sources: list[object] = []
+        constants = []
+        for operand, varies in zip(operands, op.needs, strict=True):
+            sources.append(weakref.ref(operand) if varies else None)
+            if not varies:
+                if operand.shape and guess(product(operand.shape)) > _LARGEST_CONSTANT_KEPT:
+                    return
+                constants.append(operand)
+        self.recent.append(Step(op.definition, op.attrs, sources, weakref.ref(result), constants))
 
     def tracks(self, handle: Handle) -> bool:
         return handle in self.known
@@ -83,19 +101,28 @@ class _ForwardOperation(AbstractOperation):
             for output, tangent in zip(outputs, tangents, strict=True):
                 if tangent is not None and is_inexact(output.dtype):
                     known[output] = broadcast_tangent(tangent, output)
+        if len(outputs) == 1:
+            self.tangents.note_step(op, handles, outputs[0])
         return outputs
 
 
-class _ForwardContext(WrappingContext):
+class _ForwardContext(DifferentiatingContext):
     def __init__(self, tangents: _Tangents) -> None:
-        super().__init__()
+        super().__init__(tangents.tracks)
         self._tangents = tangents
 
-    def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
-        operation = self.outer_operation(op, attrs)
+    def identity(self, handle: Handle) -> object:
+        return weakref.ref(handle)  # There is only one such reference while it is held.
+
+    def recent_steps(self) -> Iterable[Step]:
+        return self._tangents.recent
+
+    def differentiated(
+        self, outer: AbstractOperation, op: OpDef, attrs: Attrs
+    ) -> AbstractOperation:
         if is_not_differentiable(op.name):
-            return operation
-        return _ForwardOperation(operation, op, attrs, self._tangents, self.outer)
+            return outer
+        return _ForwardOperation(outer, op, attrs, self._tangents, self.outer)
 
     def _frame_over(self, outer: Frame) -> Frame:
         return self.outer.wrapped_by(self, self._tangents)
@@ -107,7 +134,8 @@ def push_forward(
     """The outputs of `function(*inputs)`, and a tangent or None for each."""
     state = _Tangents(current_frame().base)
     # A handle of its own keeps each tangent apart from other uses of the same value.
-    handles = execute("IdentityN", *[x.handle for x in inputs])
+    # One op for them all would make an outer tape follow the constants among them.
+    handles = [execute("Identity", x.handle)[0] for x in inputs]
     state.known.update({x: t for x, t in zip(handles, tangents, strict=True) if t is not None})
     with watchers.watching(state), _ForwardContext(state):
         outputs = [y.handle for y in function(*boxes(handles))]

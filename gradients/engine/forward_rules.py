@@ -29,6 +29,7 @@ from unified.core.tensor.dispatch import apply, as_tensor
 from unified.gradients.backward import project
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.masks import Masked, add_masked, any_live, as_weights, zero_dead
+from unified.gradients.pinning import NothingPins
 from unified.gradients.registry import find_rule
 from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, zeros_for
 from unified.graph.sizes import require_equal
@@ -139,14 +140,12 @@ def sum_tangents(terms: Sequence[Masked], like: Tensor) -> Masked | None:
 
 def _apply_partials(reverse: Partials, op: Op, *tangents: Masked | None) -> Derivatives:
     (output,), terms = op.outputs, []
-    multiplies = not (op.definition.linear or op.definition.transparent)
     for position, tangent in enumerate(tangents):
         if tangent is None:
             continue
-        if (term := reverse.times(op, position, _cast_to_match(tangent.value, output))) is not None:
-            terms.append(
-                zero_dead(term, tangent.live) if multiplies else Masked(term, tangent.live)
-            )
+        vector = Masked(_cast_to_match(tangent.value, output), tangent.live)
+        if (term := reverse.term(op, position, vector)) is not None:
+            terms.append(term)
     return [sum_tangents(terms, output)]
 
 
@@ -183,7 +182,9 @@ def _transpose_reverse_rule(reverse: Rule, op: Op, *tangents: Masked | None) -> 
 
     op.needs_mask = [False] * len(tangents)
     floating = [is_inexact(y.dtype) for y in op.outputs]
-    return Pullback(pulled_back, [zeros_for(y) for y in op.outputs], floating)(seeds, floating)
+    transposed = Pullback(pulled_back, [zeros_for(y) for y in op.outputs], floating)
+    with NothingPins():
+        return transposed(seeds, floating)
 
 
 def _apply_user_rule(rule: Callable[..., Any], op: Op, *tangents: Masked | None) -> Derivatives:

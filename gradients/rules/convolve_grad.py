@@ -1,18 +1,17 @@
 """Rules for convolution."""
 
 from unified.core.dims import same
+from unified.core.dtypes import float32
 from unified.core.opdef import Attrs
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.engine.forward_rules import forward, sum_tangents
-from unified.gradients.masks import Masked, as_weights, zero_dead
+from unified.gradients.masks import Masked, any_along, guard, guarded
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
 from unified.ops.basic.creation import ones
 from unified.ops.basic.shaping import moveaxis, permute_dims
-from unified.ops.math.logic import where
-from unified.ops.reductions import reduce
 
 
 def _input_gradient(g: Tensor, w: Tensor, shape: Shape, attrs: Attrs) -> Tensor:
@@ -39,8 +38,8 @@ def _filter_gradient(g: Tensor, x: Tensor, shape: Shape, attrs: Attrs) -> Tensor
     return moveaxis(slid, 0, -2)[tuple(slice(size) for size in shape)]
 
 
-def _in_any_channel(derivative: Masked) -> Tensor:
-    return reduce.max(as_weights(derivative), -1, keepdims=True)
+def _in_any_channel(live: Tensor) -> Tensor:
+    return apply("Cast", any_along(live, -1), dtype=float32)
 
 
 @rule("Convolve", kind=MaskedRule)
@@ -51,10 +50,10 @@ def _convolve(op: Op, g: Masked) -> Derivatives:
     if g.live is not None:
         # Pixels that no selected output covers add exactly zero, whatever they hold.
         window = ones((*w.shape[:-2], 1, 1), dtype=x.dtype)
-        live = _input_gradient(_in_any_channel(g), window, x.shape, op.attrs) != 0
-        x = where(live, x, 0)
+        live = _input_gradient(_in_any_channel(g.live), window, x.shape, op.attrs) != 0
+        x = guarded(x, live)
     return (
-        zero_dead(_input_gradient(g.value, w, x.shape, op.attrs), live) if op.needs[0] else None,
+        guard(_input_gradient(g.value, w, x.shape, op.attrs), live) if op.needs[0] else None,
         Masked(_filter_gradient(g.value, x, w.shape, op.attrs)) if op.needs[1] else None,
     )
 
@@ -66,8 +65,8 @@ def _convolve_forward(op: Op, of_x: Masked | None, of_w: Masked | None) -> Deriv
         live = None
         if of_x.live is not None and not same(x.size, 0):
             window = ones((*w.shape[:-2], 1, 1), dtype=x.dtype)
-            live = apply("Convolve", _in_any_channel(of_x), window, **op.attrs) != 0
-        terms.append(zero_dead(apply("Convolve", of_x.value, w, **op.attrs), live))
+            live = apply("Convolve", _in_any_channel(of_x.live), window, **op.attrs) != 0
+        terms.append(guard(apply("Convolve", of_x.value, w, **op.attrs), live))
     if of_w is not None:
         terms.append(Masked(apply("Convolve", x, of_w.value, **op.attrs)))
     return [sum_tangents(terms, op.outputs[0])]

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 
 from unified.core.tensor import Tensor
-from unified.gradients.registry import partials, register_not_differentiable, rule
+from unified.core.tensor.dispatch import apply
+from unified.gradients.pinning import Pinning
+from unified.gradients.registry import partials, register_not_differentiable, rule, selecting
 from unified.gradients.reverse_rules import NO_INPUTS, Op
 from unified.ops.basic.creation import to_tensor
 from unified.ops.math.arithmetic import abs, cos, div_no_nan, exp, floor_divide, log, sign, sin
@@ -16,6 +18,7 @@ from unified.ops.math.rounding import rint
 for op_type in (
     *("Equal", "NotEqual", "Less", "LessEqual", "And", "Or", "Xor", "Not", "IsFinite"),
     *("LeftShift", "RightShift", "SignBit", "Sign", "Floor", "Ceil", "Trunc", "Rint", "FloorDiv"),
+    "Pins",
 ):
     register_not_differentiable(op_type)
 
@@ -78,8 +81,8 @@ def _term_weight(power: Callable[[Tensor], Tensor], g: Tensor, x: Tensor, y: Ten
 partials("Add", lambda g: g, lambda g: g)
 partials("Sub", lambda g: g, lambda g: -g)
 partials("Neg", lambda g: -g)
-partials("Mul", lambda g, y: g * y, lambda g, x: g * x)
-partials("Div", lambda g, y: g / y, lambda g, y, out: -g * (out / y))
+partials("Mul", lambda g, y: g * y, lambda g, x: g * x, kind=Pinning)
+partials("Div", lambda g, y: g / y, lambda g, y, out: -g * (out / y), kind=Pinning)
 partials(
     "DivNoNan",
     lambda g, y: div_no_nan(g, y),
@@ -88,16 +91,19 @@ partials(
 partials("Mod", lambda g: g, _mod_by_divisor)
 partials("Fmod", lambda g: g, lambda g, x, y, out: -g * rint((x - out) / y))
 partials("Pow", _pow_by_base, _pow_by_exponent)
-partials(
+selecting(
     "Maximum",
     lambda g, x, y: _extremum_gradient(g, x > y, x, y),
     lambda g, x, y: _extremum_gradient(g, y > x, x, y),
+    reaches=lambda op, i: ~(op.inputs[i] < op.inputs[1 - i]),
 )
-partials(
+selecting(
     "Minimum",
     lambda g, x, y: _extremum_gradient(g, x < y, x, y),
     lambda g, x, y: _extremum_gradient(g, y < x, x, y),
+    reaches=lambda op, i: ~(op.inputs[i] > op.inputs[1 - i]),
 )
+selecting("Guard", None, lambda g, x: apply("Guard", x, g), reaches=lambda op, i: op.inputs[0])
 partials("Abs", lambda g, x: g * conjugated(sign(x)))
 partials("CopySign", lambda g, x, out: g * (sign(x) * sign(out)), None)
 partials("NextAfter", lambda g: g, None)
@@ -106,6 +112,11 @@ partials(
 )
 partials("Square", lambda g, x: g * (2 * x))
 partials("Sqrt", lambda g, out: g / (2 * out))
+selecting(
+    "RootOfSquares",
+    lambda g, out: div_no_nan(g, 2 * out),
+    reaches=lambda op, i: op.outputs[0] != 0,
+)
 partials("Cbrt", lambda g, out: g / (3 * (out * out)))
 partials("Exp2", lambda g, out: g * (out * math.log(2)))
 partials("Exp", lambda g, out: g * out)

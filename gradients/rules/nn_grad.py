@@ -4,14 +4,18 @@ import math
 
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.gradients.masks import Masked, zero_dead
-from unified.gradients.registry import partials, rule
+from unified.gradients.masks import Masked, guard
+from unified.gradients.registry import rule, selecting
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
 from unified.ops.basic.shaping import expand_dims, reshape
 from unified.ops.math.logic import isnan, where
 from unified.ops.nn.primitives import bias_shape, is_label, softmax
 
-partials("Relu", lambda g, out: where(out > 0, g, where(isnan(out), math.nan, g.dtype.type(0))))
+selecting(
+    "Relu",
+    lambda g, out: where(out > 0, g, where(isnan(out), math.nan, g.dtype.type(0))),
+    reaches=lambda op, i: op.outputs[0] != 0,
+)
 
 
 @rule("BiasAdd", NO_INPUTS)
@@ -27,4 +31,4 @@ def _bias_add(op: Op, g: Tensor) -> tuple[Tensor, Tensor | None]:
 def _cross_entropy(op: Op, g: Masked) -> Derivatives:
     logits, labels = op.inputs
     gradient = expand_dims(g.value, -1) * (softmax(logits) - is_label(logits, labels))
-    return zero_dead(gradient, None if g.live is None else expand_dims(g.live, -1)), None
+    return guard(gradient, None if g.live is None else expand_dims(g.live, -1)), None

@@ -3,15 +3,13 @@
 from unified.core.tensor import Tensor
 from unified.gradients.backward import project
 from unified.gradients.engine.forward_rules import forward, sum_tangents
-from unified.gradients.masks import Masked, zero_dead
+from unified.gradients.masks import Masked, any_along, guard, guarded, unless_all
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
 from unified.ops.basic.shaping import (
     matrix_transpose,
 )
 from unified.ops.linalg.matmul import matmul
-from unified.ops.math.logic import where
-from unified.ops.reductions import reduce
 
 
 def masked_product(derivative: Masked, other: Tensor, *, on_left: bool) -> Masked:
@@ -19,9 +17,10 @@ def masked_product(derivative: Masked, other: Tensor, *, on_left: bool) -> Maske
     value, live = derivative
     if live is not None:
         inner, outer = (-1, -2) if on_left else (-2, -1)
-        other = where(matrix_transpose(reduce.any(live, outer, keepdims=True)), other, 0)
-        live = reduce.any(live, inner, keepdims=True)
-    return zero_dead(matmul(value, other) if on_left else matmul(other, value), live)
+        if (used := unless_all(any_along(live, outer))) is not None:
+            other = guarded(other, matrix_transpose(used))
+        live = any_along(live, inner)
+    return guard(matmul(value, other) if on_left else matmul(other, value), live)
 
 
 def swapped(matrices: Masked, swap: bool) -> Masked:

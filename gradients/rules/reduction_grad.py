@@ -5,9 +5,9 @@ import math
 from unified.core.shapes import normalize_axes
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.gradients.masks import with_reduced_axes
+from unified.gradients.masks import Masked, with_reduced_axes
 from unified.gradients.registry import register_not_differentiable, rule
-from unified.gradients.reverse_rules import NO_INPUTS, Op
+from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
 from unified.ops.basic.creation import ones_like, to_tensor
 from unified.ops.basic.shaping import (
     concat,
@@ -32,14 +32,19 @@ def _sum(op: Op, g: Tensor) -> Tensor:
     return apply("BroadcastTo", _restore_reduced_axes(op, g), shape=op.inputs[0].shape)
 
 
-@rule("Max", outputs=True)
-@rule("Min", outputs=True)
-def _extreme(op: Op, g: Tensor) -> Tensor:
+@rule("Max", outputs=True, kind=MaskedRule)
+@rule("Min", outputs=True, kind=MaskedRule)
+def _extreme(op: Op, cotangent: Masked) -> Derivatives:
+    g, live = cotangent
     extreme = _restore_reduced_axes(op, op.outputs[0])
     chosen = op.inputs[0] == extreme
     ties = reduce.sum(to_tensor(chosen, dtype=g.dtype), op.attrs["axis"], keepdims=True)
     unknown = isnan(extreme)
-    return where(chosen | unknown, _restore_reduced_axes(op, g) / where(unknown, math.nan, ties), 0)
+    live = (
+        chosen | unknown if live is None else (chosen | unknown) & _restore_reduced_axes(op, live)
+    )
+    share = _restore_reduced_axes(op, g) / where(unknown, math.nan, ties)
+    return [Masked(where(live, share, 0), live)]
 
 
 def _products_of_the_others(x: Tensor) -> Tensor:

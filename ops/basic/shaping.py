@@ -27,6 +27,7 @@ from unified.core.spec import Shape, ShapeLike, TensorSpec, as_shape, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.core.tensor.views import NotSharedError, warn_of_stale_view
+from unified.formulas.sums import accurate_sum
 from unified.graph.sizes import require_equal
 from unified.ops.basic.identity import astype
 from unified.ops.basic.viewing import as_view
@@ -246,8 +247,7 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
 def _sum_to(x: ArrayLike, shape: tuple[int, ...]) -> Array:
     x = np.asarray(x)
     _check_broadcast(shape, x.shape)
-    total: Array = np.add.reduce(x, broadcast_axes(shape, x.shape), x.dtype)
-    return total.reshape(shape)
+    return accurate_sum(x, broadcast_axes(shape, x.shape), dtype=x.dtype).reshape(shape)
 
 
 def _infer_sum_to(x: TensorSpec, shape: Shape) -> TensorSpec:

@@ -16,6 +16,7 @@ from unified.core.shapes import Axes, normalize_axes, reduced_shape
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
+from unified.formulas.sums import accurate_sum
 from unified.ops.basic.creation import to_tensor, zeros
 from unified.ops.basic.identity import stop_gradient
 from unified.ops.basic.shaping import moveaxis, reshape, stack
@@ -38,12 +39,12 @@ def _safe_range(dtype: DType) -> tuple[np.floating, np.floating]:
 
 def _norm(x: Array, axis: int | tuple[int, ...] | None, keepdims: bool) -> Array:
     limit, factor = _safe_range(x.dtype)
-    plain: Array = np.sqrt(np.square(x).sum(axis, keepdims=keepdims))
+    plain: Array = np.sqrt(accurate_sum(np.square(x), axis, keepdims))
     if ((plain < limit) & (plain > 1 / limit)).all():
         return plain
     largest = np.abs(x).max(axis, keepdims=True, initial=0)
     scale = np.where(largest > limit, factor, np.where(largest < 1 / limit, 1 / factor, 1))
-    rescaled: Array = np.sqrt(np.square(x / scale).sum(axis, keepdims=True)) * scale
+    rescaled: Array = np.sqrt(accurate_sum(np.square(x / scale), axis, keepdims=True)) * scale
     return rescaled.reshape(plain.shape)
 
 

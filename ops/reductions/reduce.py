@@ -18,6 +18,7 @@ from unified.core.shapes import Axes, normalize_axes, normalize_axis, reduced_sh
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.formulas.sums import accurate_sum
 from unified.ops.basic.creation import arange, full, to_tensor
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import broadcast_to, concat, moveaxis, reshape, with_size
@@ -59,7 +60,7 @@ def _reduce_in_dtype(
     return to_tensor(_reduce(op_type, astype(x, dtype), axis, keepdims), dtype=dtype)
 
 
-_define_reduction("Sum", np.add.reduce, linear=True)
+_define_reduction("Sum", accurate_sum, linear=True)
 _define_reduction("Prod", np.multiply.reduce)
 _define_reduction("Max", np.maximum.reduce, needs_elements=True)
 _define_reduction("Min", np.minimum.reduce, needs_elements=True)

@@ -12,8 +12,8 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
 from unified.ops.basic.creation import as_floating, to_tensor
 from unified.ops.basic.identity import astype
-from unified.ops.math import arithmetic
 from unified.ops.math.complex_parts import abs_squared
+from unified.ops.math.for_derivatives import root_of_squares
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.reduce import mean
@@ -88,5 +88,4 @@ def nanstd(
     x: TensorLike, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Tensor:
     """The square root of `nanvar`. For constant data it is 0, and so is its gradient."""
-    variance = nanvar(x, axis, ddof=ddof, keepdims=keepdims)
-    return where(variance == 0, 0, arithmetic.sqrt(variance))
+    return root_of_squares(nanvar(x, axis, ddof=ddof, keepdims=keepdims))

@@ -26,6 +26,7 @@ from unified.ops.math.complex_parts import (
     is_complex,
     real,
 )
+from unified.ops.math.for_derivatives import root_of_squares
 from unified.ops.math.logic import where
 from unified.ops.math.piecewise import clip
 from unified.ops.reductions import reduce
@@ -103,7 +104,7 @@ def std(
     deviations = _deviations(x, axes)
     unit = _safe_scale(deviations, axes)
     variance = _mean_square(deviations / unit, axes, correction, ddof)
-    spread = where(variance == 0, 0, arithmetic.sqrt(variance) * unit)
+    spread = root_of_squares(variance) * unit
     return _finish_variance(x, spread, axis, keepdims)
 
 

@@ -1,7 +1,6 @@
 """Sums of exponentials. Each takes one exponential per element, which its gradient uses again."""
 
 import math
-from collections.abc import Callable
 from typing import Literal, overload
 
 import numpy as np
@@ -14,6 +13,7 @@ from unified.core.shapes import Axes, broadcast_shapes, normalize_axes, reduced_
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.formulas.sums import accurate_sum
 from unified.ops.basic.identity import astype, stop_gradient
 from unified.ops.basic.shaping import reshape
 from unified.ops.math.arithmetic import abs, exp, log, log1p, sign
@@ -34,16 +34,12 @@ define_special(
 )
 
 
-# NumPy's stubs have no overload for a `keepdims` that may be either.
-_sum: Callable[..., Array] = np.add.reduce
-
-
 def _log_sum(x: Array, axis: int | tuple[int, ...] | None, keepdims: bool) -> Array:
-    total = _sum(x, axis, keepdims=keepdims)
+    total = accurate_sum(x, axis, keepdims=keepdims)
     if not (total < 1.5).any():
         return np.log(total)
     whole = np.floor(x)
-    ones, rest = (_sum(part, axis, keepdims=keepdims) for part in (whole, x - whole))
+    ones, rest = (accurate_sum(part, axis, keepdims=keepdims) for part in (whole, x - whole))
     result: Array = np.log1p(rest + (ones - 1))
     return result
 

@@ -130,6 +130,12 @@ RECORDS = {
         bad=[(ValueError, lambda: un.add_n([]))],
     ),
     "Where": binary(lambda x, y: un.where(un.less(x, y), x, y), lambda x, y: np.where(x < y, x, y)),
+    "Guard": binary(
+        lambda x, y: op("Guard")(un.less(x, y), x),
+        lambda x, y: np.where(x < y, x, np.zeros_like(x)),
+    ),
+    "Pins": unary(op("Pins"), lambda x: np.isin(x, [0, np.inf, -np.inf])),
+    "RootOfSquares": unary(op("RootOfSquares"), np.sqrt, domain=POSITIVE),
     "Not": unary(un.bitwise_invert, np.invert, dtypes=BITS),
     "Neg": unary(un.negative, np.negative, dtypes=NUMBERS),
     "Abs": unary(un.abs, np.abs),

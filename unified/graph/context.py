@@ -31,6 +31,7 @@ from unified.core.tensor import Tensor
 from unified.graph.executor import Executable, NumpyExecutable
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
+from unified.graph.optimistic import optimistically
 from unified.graph.sizes import name_unknowns, symbols_in_use
 
 
@@ -214,7 +215,7 @@ class GraphContext(OpDefContext, TracingContext):
 
     def compile(self, graph: Graph) -> Executable:
         """What runs the recorded graph."""
-        return NumpyExecutable(graph)
+        return optimistically(graph, NumpyExecutable)
 
 
 def create_tracing_context(name: str, implementation: str | None = None) -> TracingContext:

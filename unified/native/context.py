@@ -5,6 +5,7 @@ from unified.core.process import lazy
 from unified.graph.context import GraphContext
 from unified.graph.executor import Executable
 from unified.graph.ir import Graph
+from unified.graph.optimistic import optimistically
 
 
 class NativeContext(GraphContext):
@@ -12,8 +13,7 @@ class NativeContext(GraphContext):
 
     def compile(self, graph: Graph) -> Executable:
         """The graph as one native function."""
-        executable: Executable = lazy.load("unified.native.executable").NativeExecutable(graph)
-        return executable
+        return optimistically(graph, lazy.load("unified.native.executable").NativeExecutable)
 
 
 register_tracing_implementation("native", NativeContext)

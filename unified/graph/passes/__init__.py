@@ -1,1 +1,5 @@
-"""From graph to graph: `simplify` makes one leaner, and `specialise` fills in its unknown sizes."""
+"""From graph to graph.
+
+`simplify` makes one leaner, `specialise` fills in its unknown sizes, and `unguard` trades the
+guards of its derivatives for a check.
+"""

@@ -1,0 +1,236 @@
+"""The square of a kink is smooth: `abs(x) ** 2` has a second derivative of 2, at zero too.
+
+The chain rule cannot find that, as the slope of `abs` at zero is taken to be 0. So a context that
+differentiates remembers which values are roots of something smooth, and follows them through
+scaling and rearranging. When one is squared, it adds the derivative of that smooth function at the
+places where the root is zero. Values do not change, and neither do first derivatives.
+"""
+
+import functools
+import operator
+import weakref
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from attrs import evolve, field, frozen, mutable
+
+from unified.core.context import AbstractOperation
+from unified.core.handles import ArrayHandle, Handle
+from unified.core.opdef import OPS, Attrs, OpDef
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply, boxes
+from unified.core.wrapping import WrappingContext
+from unified.gradients.pinning import pins_unless
+from unified.gradients.repeats import Step, conditions_for_repeat
+from unified.ops.basic.creation import to_tensor, zeros
+from unified.ops.math.logic import where
+
+#: The ops that have a kink at zero, and the square of each, from its operands and attributes.
+_ROOTS: dict[str, Callable[..., Tensor]] = {
+    "Abs": lambda x: x * x,
+    "Hypot": lambda x, y: x * x + y * y,
+    "Norm": lambda x, **attrs: apply("Sum", x * x, **attrs),
+    "RootOfSquares": lambda x: x,
+}
+_UNCHANGED = frozenset({"Identity", "Named", "Cast"})
+#: The ops that only copy elements of their floating operands.
+_MOVES = frozenset({"Reshape", "Transpose", "BroadcastTo", "Slice", "Gather", "Concat", "Where"})
+_PRODUCTS = frozenset({"Neg", "Mul", "Div", "Square", "Pow"})
+_FOLLOWED = frozenset({*_ROOTS, *_UNCHANGED, *_MOVES, *_PRODUCTS})
+
+# A root is followed through this many ops, so that a long chain keeps nothing alive.
+_MOST_STEPS = 32
+
+_Scaling: TypeAlias = tuple[str, Handle]
+
+
+@frozen(eq=False)
+class _Kink:
+    """A value that is a root, multiplied or divided by other values."""
+
+    #: The identity of the root.
+    root: object
+    #: Computes the root's square where the root is zero, and a constant 0 elsewhere.
+    square: Callable[[], Tensor]
+    scalings: tuple[_Scaling, ...] = ()
+    steps: int = 0
+
+    def times(self, other: "_Kink") -> Tensor:
+        """The product with another multiple of the root, where that is zero."""
+        product = self.square()
+        for op_type, factor in (*self.scalings, *other.scalings):
+            product = apply(op_type, product, *boxes([factor]))
+        return product
+
+
+def _may_hold(handle: Handle, number: float) -> bool:
+    return type(handle) is not ArrayHandle or bool((handle.numpy() == number).any())
+
+
+@frozen(eq=False)
+class _First(AbstractOperation):
+    _identity: AbstractOperation
+
+    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
+        return self._identity.execute(handles[0])
+
+
+@mutable(eq=False)
+class Kinks:
+    """What one differentiating context knows of roots."""
+
+    #: The context, which holds this.
+    _owner: "weakref.ref[DifferentiatingContext]"
+    #: Whether it has met a root that may be zero. Until then most ops need no look.
+    in_use: bool = field(default=False, init=False)
+    _known: weakref.WeakKeyDictionary[Handle, _Kink] = field(
+        factory=weakref.WeakKeyDictionary, init=False
+    )
+
+    def follow(self, op: OpDef, attrs: Attrs, operands: Sequence[Handle], result: Handle) -> Handle:
+        """Hear of an op that has run. Gives its result, with any derivative that it lacked."""
+        name, context = op.name, self._owner()
+        if context is None or not context.tracks(result):
+            return result
+        if name in _ROOTS:
+            if _may_hold(result, 0):
+                self.in_use = True
+                self._known[result] = _root(context, name, attrs, operands, result)
+        elif any(kinks := [self._known.get(x) for x in operands]):
+            if (square := _as_square(context, name, operands, kinks, result)) is not None:
+                return square
+            if name in _MOVES:
+                kink: _Kink | None = _moved(context.identity(result), name, attrs, operands, kinks)
+            else:
+                kink = _scaled(name, operands, kinks)
+            if kink is not None and kink.steps < _MOST_STEPS:
+                self._known[result] = evolve(kink, steps=kink.steps + 1)
+        return result
+
+
+def _root(
+    context: "DifferentiatingContext",
+    name: str,
+    attrs: Attrs,
+    operands: Sequence[Handle],
+    result: Handle,
+) -> _Kink:
+    # To hold the result itself would keep its entry alive.
+    with context.outer:
+        is_zero, dtype = (boxes([result])[0] == 0).handle, result.dtype
+
+    def square() -> Tensor:
+        terms = [to_tensor(x, dtype=dtype) for x in boxes(operands)]
+        return where(boxes([is_zero])[0], _ROOTS[name](*terms, **attrs), 0)
+
+    return _Kink(context.identity(result), square)
+
+
+def _as_square(
+    context: "DifferentiatingContext",
+    name: str,
+    operands: Sequence[Handle],
+    kinks: Sequence[_Kink | None],
+    result: Handle,
+) -> Handle | None:
+    """If the op multiplies two multiples of one root, its result with the whole derivative."""
+    one, other = kinks[0], kinks[-1] if name == "Mul" else kinks[0]
+    may_square = name in ("Mul", "Square") or (name == "Pow" and _may_hold(operands[1], 2))
+    if not may_square or one is None or other is None:
+        return None
+    with context._frame_over(context.outer):
+        conditions = conditions_for_repeat(one.root, other.root, context.recent_steps())
+        if conditions is None:
+            return None
+        first, *rest = boxes(operands)
+        conditions += [first == 0, *[x == (2 if name == "Pow" else 0) for x in rest]]
+        lacking = where(functools.reduce(operator.and_, conditions), one.times(other), 0).handle
+    # This context sees a sum. Those around it see no change, as they add their own.
+    unchanged = _First(context.outer.context.create_operation("Identity"))
+    return context.differentiated(unchanged, OPS["Add"], {}).execute(result, lacking)[0]
+
+
+def _scaled(name: str, operands: Sequence[Handle], kinks: Sequence[_Kink | None]) -> _Kink | None:
+    """An elementwise op's result as a multiple of a root, if it is one."""
+    position = 0 if kinks[0] else 1
+    kink = kinks[position]
+    if kink is None or name in _UNCHANGED:
+        return kink
+    if name == "Neg":
+        return evolve(kink, scalings=(*kink.scalings, ("Mul", ArrayHandle(-1))))
+    if name == "Mul" or (name == "Div" and position == 0):
+        return evolve(kink, scalings=(*kink.scalings, (name, operands[1 - position])))
+    return None
+
+
+def _moved(
+    root: object, name: str, attrs: Attrs, operands: Sequence[Handle], kinks: Sequence[_Kink | None]
+) -> _Kink:
+    """A root whose elements have been rearranged, or mixed with others."""
+    places = range(1) if name == "Where" else range(1, len(operands) if name == "Gather" else 0)
+    choosers, shapes = {i: operands[i] for i in places}, [x.shape for x in operands]
+    dtype = next(x.dtype for x, kink in zip(operands, kinks, strict=True) if kink)
+
+    def part(position: int) -> Tensor:
+        if position in choosers:
+            return boxes([choosers[position]])[0]
+        if (kink := kinks[position]) is None:
+            return zeros(shapes[position], dtype=dtype)
+        return kink.times(kink)
+
+    def square() -> Tensor:
+        return apply(name, *map(part, range(len(kinks))), **attrs)
+
+    # Joining multiplies the work of `square`, so few joins may follow each other.
+    steps = [kink.steps for kink in kinks if kink]
+    return _Kink(root, square, steps=max(steps) + (_MOST_STEPS // 4 if len(steps) > 1 else 0))
+
+
+class DifferentiatingContext(WrappingContext):
+    """What the contexts of reverse and forward mode share: their care for pins and kinks."""
+
+    def __init__(self, tracks: Callable[[Handle], bool]) -> None:
+        super().__init__()
+        self.tracks, self._kinks = tracks, Kinks(weakref.ref(self))
+
+    @abstractmethod
+    def identity(self, handle: Handle) -> object:
+        """What stands for a tracked value in its steps, without keeping it alive."""
+
+    @abstractmethod
+    def recent_steps(self) -> Iterable[Step]:
+        """The last ops that it has differentiated."""
+
+    @abstractmethod
+    def differentiated(
+        self, outer: AbstractOperation, op: OpDef, attrs: Attrs
+    ) -> AbstractOperation:
+        """An operation that runs `outer`, and differentiates it by the rule of `op`."""
+
+    def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
+        """The op, with its derivative."""
+        if op.name == "Pins":
+            return pins_unless(self, self.tracks)
+        operation = self.differentiated(self.outer_operation(op, attrs), op, attrs)
+        if op.name not in _FOLLOWED:
+            return operation
+        return _Following(operation, op, attrs, self._kinks, op.name in _ROOTS)
+
+
+@frozen(eq=False)
+class _Following(AbstractOperation):
+    _operation: AbstractOperation
+    _op: OpDef
+    _attrs: Attrs
+    _kinks: Kinks
+    _always: bool
+
+    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
+        if len(handles) == 2:  # Python runs a call without a star much sooner.
+            outputs = self._operation.execute(handles[0], handles[1])
+        else:
+            outputs = self._operation.execute(*handles)
+        if self._kinks.in_use or self._always:
+            return (self._kinks.follow(self._op, self._attrs, handles, outputs[0]),)
+        return outputs

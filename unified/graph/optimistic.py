@@ -1,0 +1,40 @@
+"""Running derivatives without their guards, until they meet a value that is not finite."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from unified.graph.executor import Clock, Executable
+from unified.graph.ir import Graph
+from unified.graph.passes.unguard import GuardsNeededError, unguard
+
+
+class _Optimistic(Executable):
+    """Runs the quick program. Once that has given up, runs the careful one instead."""
+
+    def __init__(self, quick: Executable, make_careful: Callable[[], Executable]) -> None:
+        self._current, self._make_careful = quick, make_careful
+        self.host_ops, self.borrows_arguments = quick.host_ops, quick.borrows_arguments
+
+    def run(self, *arguments: Any) -> Sequence[Any]:
+        """The graph's outputs for these arguments."""
+        try:
+            return self._current.run(*arguments)
+        except GuardsNeededError:
+            pass  # An error of the careful program is not to be chained to this one.
+        self._current = careful = self._make_careful()
+        return careful.run(*arguments)
+
+    def clocked(self, clock: Clock) -> Executable:
+        """Both programs, telling `clock` of their steps."""
+        make_careful = self._make_careful
+        return _Optimistic(self._current.clocked(clock), lambda: make_careful().clocked(clock))
+
+    def source(self) -> str:
+        """The program that the next call runs."""
+        return self._current.source()
+
+
+def optimistically(graph: Graph, compile: Callable[[Graph], Executable]) -> Executable:
+    """`compile(graph)`, but costly guards are compiled only once a call needs them."""
+    quick = unguard(graph)
+    return compile(graph) if quick is None else _Optimistic(compile(quick), lambda: compile(graph))
