@@ -3,17 +3,22 @@
 import itertools
 import math
 
+from unified.core import dims
 from unified.core.dtypes import int64
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
+from unified.formulas.sums import wider
 from unified.gradients.engine.forward_rules import forward
 from unified.gradients.masks import Masked
 from unified.gradients.registry import partials, register_not_differentiable, rule
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
 from unified.ops.basic.creation import arange, full, zeros
-from unified.ops.basic.identity import check_numerics
+from unified.ops.basic.identity import astype, check_numerics
 from unified.ops.basic.shaping import inverse_order, reshape
 from unified.ops.math.logic import where
+
+# The gradients of more picks are added up in double precision, as they are added one by one.
+_MOST_NARROW_PICKS = 4096
 
 for op_type in (
     "StopGradient",
@@ -102,13 +107,21 @@ def _set_slice(op: Op, g: Tensor) -> tuple[Tensor | None, Tensor | None]:
     )
 
 
+def _may_add_many(op: Op) -> bool:
+    """Whether a Gather picks many rows, and more than there are, so that some come many times."""
+    (x, *indices), picked = op.inputs, op.outputs[0].shape
+    picks = dims.product(picked[: len(picked) - x.ndim + len(indices)])
+    rows = dims.product(x.shape[: len(indices)])
+    return dims.bounds(picks)[1] > max(_MOST_NARROW_PICKS, dims.bounds(rows)[0])
+
+
 @rule("Gather", slice(1, None))
 def _gather(op: Op, g: Tensor) -> list[Tensor | None]:
     x, *indices = op.inputs
-    return [
-        apply("Scatter", zeros(x.shape, dtype=g.dtype), g, *indices, accumulate=True),
-        *[None] * len(indices),
-    ]
+    dtype = wider(g.dtype) if _may_add_many(op) else g.dtype
+    terms = astype(g, dtype, copy=False)
+    total = apply("Scatter", zeros(x.shape, dtype=dtype), terms, *indices, accumulate=True)
+    return [astype(total, g.dtype, copy=False), *[None] * len(indices)]
 
 
 def _is_last_write(op: Op) -> Tensor:

@@ -1,7 +1,5 @@
 """`MatMul`, the one op behind `matmul`, `contractions` and `einsum`."""
 
-import numpy as np
-
 from unified.core.attributes import Attribute, check_flag
 from unified.core.dims import differ
 from unified.core.errors import ShapeError
@@ -11,13 +9,13 @@ from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.formulas.sums import accurate_matmul
 
 
 def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         raise ValueError  # `_infer_matmul` words it.
-    result: Array = np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
-    return result
+    return accurate_matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
 def _infer_matmul(a: TensorSpec, b: TensorSpec, transpose_a: bool, transpose_b: bool) -> TensorSpec:

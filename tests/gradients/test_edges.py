@@ -273,3 +273,23 @@ TENTH = float(np.float32(0.1))
 )
 def test_float32_sums_over_many_rows(mode, f, expected):
     assert_close(run(f, np.full((MANY, 2), 0.1, np.float32)), f64([expected] * 2), rtol=2e-6)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda b, x: un.sum(x @ b),
+        lambda b, x: un.sum(un.vmap(lambda row: row @ b)(x)),
+        lambda b, x: un.sum(b[np.indices(x.shape)[1]] * x),
+    ],
+)
+def test_float32_gradients_of_products_and_picks_over_many_rows(mode, loss):
+    x = np.full((MANY, 2), 0.1, np.float32)
+    # A part of 2,048 terms is added in float32, with up to a quarter of a rounding for each.
+    assert_close(run(un.grad(loss), f32([1, 1]), x), f64([MANY * TENTH] * 2), rtol=6e-5)
+
+
+@pytest.mark.parametrize("shapes", [[(2, 1, 3, 5000), (4, 5000, 1)], [(5000,), (2, 5000, 3)]])
+def test_a_long_product_in_parts_is_the_same_product(shapes):
+    a, b = (np.random.default_rng(0).integers(-9, 9, shape) for shape in shapes)
+    assert_equal(un.matmul(f32(a), f32(b)), a @ b)

@@ -131,8 +131,8 @@ RECORDS = {
     ),
     "Where": binary(lambda x, y: un.where(un.less(x, y), x, y), lambda x, y: np.where(x < y, x, y)),
     "Guard": binary(
-        lambda x, y: op("Guard")(un.less(x, y), x),
-        lambda x, y: np.where(x < y, x, np.zeros_like(x)),
+        lambda x, y: op("Guard")(un.greater(x, y), x),
+        lambda x, y: np.where(x > y, x, np.zeros_like(x)),
     ),
     "Pins": unary(op("Pins"), lambda x: np.isin(x, [0, np.inf, -np.inf])),
     "RootOfSquares": unary(op("RootOfSquares"), np.sqrt, domain=POSITIVE),

@@ -5,14 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unified.core.dtypes import DType, complex64, complex128, float16, float32, float64
+from unified.core.dtypes import DType, complex64, float16, float32, float64
 from unified.core.handles import Array
 
 # NumPy's stubs have no overload for a `keepdims` that may be either.
 _sum: Callable[..., Array] = np.add.reduce
 
-#: For each narrow dtype: how many terms may be added one by one in it, and the dtype for more.
-_LIMITS = {float16: (2, float64), float32: (256, float64), complex64: (256, complex128)}
+#: For each narrow dtype, how many terms may be added one by one in it.
+_MOST_IN_TURN = {float16: 2, float32: 256, complex64: 256}
+#: A long product is taken in parts of this many terms. Shorter parts would slow BLAS down.
+_BLOCK = 2048
 
 
 def _terms_in_turn(x: Array, axis: int | tuple[int, ...] | None) -> int:
@@ -31,8 +33,29 @@ def accurate_sum(
     x: Array, axis: int | tuple[int, ...] | None, keepdims: bool = False, dtype: DType | None = None
 ) -> Array:
     """`np.sum`, whose error does not grow with the number of rows."""
-    if type(x) is np.ndarray and (limit := _LIMITS.get(x.dtype)):
-        most, wide = limit
-        if x.size > most and _terms_in_turn(x, axis) > most:
-            return _sum(x, axis, wide, keepdims=keepdims).astype(x.dtype)
+    most = _MOST_IN_TURN.get(x.dtype) if type(x) is np.ndarray else None
+    if most and x.size > most and _terms_in_turn(x, axis) > most:
+        return _sum(x, axis, wider(x.dtype), keepdims=keepdims).astype(x.dtype)
     return _sum(x, axis, dtype, keepdims=keepdims)
+
+
+def accurate_matmul(a: Array, b: Array) -> Array:
+    """`np.matmul` of stacks of matrices, whose error does not grow with the length of its sums."""
+    count = a.shape[-1]
+    # BLAS takes a product of matrices in blocks by itself, but not one with a vector.
+    is_long = count > 2 * _BLOCK and count == b.shape[-2] and 1 in (a.shape[-2], b.shape[-1])
+    if not is_long or (dtype := np.result_type(a, b)) not in (float32, complex64):
+        result: Array = np.matmul(a, b)
+        return result
+    blocks = count // _BLOCK
+    end = blocks * _BLOCK
+    left = a[..., :end].reshape(*a.shape[:-1], blocks, _BLOCK).swapaxes(-3, -2)
+    right = b[..., :end, :].reshape(*b.shape[:-2], blocks, _BLOCK, b.shape[-1])
+    total = _sum(left @ right, -3, wider(dtype)) + a[..., end:] @ b[..., end:, :]
+    result = total.astype(dtype)
+    return result
+
+
+def wider(dtype: DType) -> DType:
+    """The dtype in which to take a long sum."""
+    return np.result_type(dtype, float64)
