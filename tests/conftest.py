@@ -9,7 +9,12 @@ import unified as un
 from unified.mlir.executable import _Part
 
 TRACED = list(dict.fromkeys([*IMPLEMENTATIONS, *["mlir"] * HAS_JAX]))
-ALWAYS_UNDER_MLIR = {"test_reference_cases.py", "test_hard_cases.py", "test_mlir.py"}
+ALWAYS_UNDER_MLIR = {
+    "test_reference_cases.py",
+    "test_hard_cases.py",
+    "test_edges.py",
+    "test_mlir.py",
+}
 #: How the names begin of the tests that cannot pass under "mlir", and why.
 FAIL_UNDER_MLIR = {
     "test_sorting_is_stable_with_nan_last[mlir": "XLA takes subnormals for zero",

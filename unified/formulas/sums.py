@@ -51,9 +51,8 @@ def accurate_matmul(a: Array, b: Array) -> Array:
     end = blocks * _BLOCK
     left = a[..., :end].reshape(*a.shape[:-1], blocks, _BLOCK).swapaxes(-3, -2)
     right = b[..., :end, :].reshape(*b.shape[:-2], blocks, _BLOCK, b.shape[-1])
-    total = _sum(left @ right, -3, wider(dtype)) + a[..., end:] @ b[..., end:, :]
-    result = total.astype(dtype)
-    return result
+    total: Array = _sum(left @ right, -3, wider(dtype)) + a[..., end:] @ b[..., end:, :]
+    return total.astype(dtype)
 
 
 def wider(dtype: DType) -> DType:
