@@ -16,6 +16,7 @@ from unified.core.errors import ArgumentError, QueueClosedError, QueueTimeoutErr
 from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
+from unified.core.process.locks import new_lock
 from unified.core.spec import TensorSpec
 from unified.core.tensor.dispatch import apply_many
 from unified.graph.function import conform
@@ -41,7 +42,7 @@ class FIFOQueue:
             )
         self._capacity, self._closed = capacity, False
         self._items: collections.deque[Sequence[Array]] = collections.deque()
-        self._lock = threading.RLock()  # Taken directly: a Ctrl-C can cut a condition's exit short.
+        self._lock = new_lock()  # Taken directly: a Ctrl-C can cut a condition's exit short.
         self._changed = threading.Condition(self._lock)
 
     def __repr__(self) -> str:

@@ -1,13 +1,14 @@
 """What differs between versions and builds of Python."""
 
 import contextvars
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import assert_close, assert_equal
+from helpers import assert_close, assert_equal, run_python
 
 import unified as un
 
@@ -78,3 +79,22 @@ def test_a_new_thread_inherits_what_python_gives_it_but_no_override():
         thread.start()
         thread.join()
     assert found == [getattr(sys.flags, "thread_inherit_context", False), un.config.num_threads]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there are no timers here")
+def test_an_interrupt_leaves_no_lock_held():
+    source = """
+import signal, threading
+from unified.core.process.locks import new_lock, wait_until_released
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+ours, plain = new_lock(), threading.Lock()
+for i in range(2000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 2e-5 + i * 1e-8)
+        while True:
+            with ours:
+                wait_until_released(plain)
+    except KeyboardInterrupt:
+        assert not ours._is_owned() and not plain.locked()
+"""
+    run_python(source)

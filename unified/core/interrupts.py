@@ -7,8 +7,8 @@ nothing else does. If that object dies before its call has returned, the block i
 
 Every change that has to be undone goes through this module: `Block` and `setting` for state,
 `contextmanager` for generators, and `sure_exit` for classes. What cannot be undone, such as an
-import, runs `uninterrupted`. Locks need nothing, as they are written in C; conditions, events and
-semaphores are not.
+import, runs `uninterrupted`. Locks come from `process.locks`. Conditions, events and semaphores are
+written in Python, and are not safe.
 """
 
 import contextlib

@@ -1,6 +1,5 @@
 """Refusing what would take a value out of the sight of a tape that is tracking it."""
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Protocol, cast
@@ -10,6 +9,7 @@ from unified.core.errors import DroppedGradientError
 from unified.core.handles import Handle
 from unified.core.interrupts import Block
 from unified.core.process.forking import in_forked_child
+from unified.core.process.locks import new_lock
 from unified.core.scope import Box
 from unified.core.wrapping import WrappingContext
 
@@ -27,13 +27,13 @@ class VariableWatcher(Watcher, Protocol):
 
 #: The tapes that are recording, on any thread, oldest first.
 recording: tuple[Watcher, ...] = ()
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 @in_forked_child
 def _forget_other_threads() -> None:
     global recording, _lock
-    _lock = threading.Lock()  # What it guards is whole between any two bytecodes.
+    _lock = new_lock()  # What it guards is whole between any two bytecodes.
     open_here = [watcher for frame in entered_frames() for watcher in frame.watchers]
     recording = tuple(watcher for watcher in recording if watcher in open_here)
 

@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import math
 import operator
-import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ from unified.core.handles import AbstractTensorHandle, Array, ArrayHandle, Handl
 from unified.core.opdef import Attrs, OpDef, find_op
 from unified.core.origin import user_line
 from unified.core.process.cancellation import check_cancelled
+from unified.core.process.locks import new_lock
 from unified.core.spec import HasSpec, spec_of
 from unified.distributed.lineage import Task, history_after
 from unified.graph.function import GraphFunction
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.25
 _WARNING_THRESHOLD = "distributed.admin.large-graph-warning-threshold"
-_configuring = threading.Lock()
+_configuring = new_lock()
 
 
 class RemoteHandle(AbstractTensorHandle):

@@ -14,6 +14,7 @@ from typing import TypeAlias
 from unified.core.handles import Handle
 from unified.core.interrupts import uninterrupted
 from unified.core.process.forking import in_forked_child
+from unified.core.process.locks import new_lock, wait_until_released
 
 Work: TypeAlias = Callable[[], tuple[Handle, ...]]
 
@@ -54,7 +55,7 @@ class Worker:
         self._thread: threading.Thread | None = None
         #: True tells the thread to look for jobs, and False to end.
         self._calls: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._starting, self._submitting = threading.Lock(), threading.Lock()
+        self._starting, self._submitting = new_lock(), new_lock()
         for job in self._jobs:
             job.unfinished = _held_lock()
 
@@ -80,8 +81,7 @@ class Worker:
         """Return once this job is finished."""
         if job.work is not None:
             self._wake()  # After a fork or a Ctrl-C, nobody may have.
-            with job.unfinished:
-                pass
+            wait_until_released(job.unfinished)
 
     def _wait_for_place(self, place: int) -> None:
         try:
@@ -89,8 +89,7 @@ class Worker:
         except IndexError:
             return
         self._wake()
-        with job.unfinished:
-            pass
+        wait_until_released(job.unfinished)
 
     def drain(self) -> None:
         """Return once every job so far is finished."""

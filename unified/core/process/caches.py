@@ -1,9 +1,10 @@
 """Bounded caches that can all be emptied at once."""
 
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
+
+from unified.core.process.locks import new_lock
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class Cache(Generic[T]):
         return value
 
 
-_lock = threading.RLock()
+_lock = new_lock()
 _caches: "weakref.WeakSet[Cache[Any]]" = weakref.WeakSet()
 
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 
 from unified.core.process import caches, lazy
+from unified.core.process.locks import new_lock
 
 
 def in_forked_child(repair: Callable[[], None]) -> Callable[[], None]:
@@ -29,7 +30,7 @@ def _renew_property_locks() -> None:
 @in_forked_child
 def _renew_locks() -> None:
     lazy.lock.release()
-    caches._lock = threading.RLock()  # What it guards is whole between any two bytecodes.
+    caches._lock = new_lock()  # What it guards is whole between any two bytecodes.
     if sys.version_info < (3, 12):
         _renew_property_locks()
 

@@ -2,16 +2,16 @@
 
 import importlib
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 from unified.core.interrupts import contextmanager, uninterrupted
+from unified.core.process.locks import new_lock
 
 _waiting: list[str] = []
 #: Held while a module loads, and for all work in LLVM. A fork waits for it, as the child could
 #: finish neither.
-lock = threading.RLock()
+lock = new_lock()
 
 
 @contextmanager
