@@ -18,7 +18,7 @@ from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many
-from unified.formulas.lapack_workspace import workspace_size
+from unified.formulas.lapack_workspace import eigh_workspace, qr_workspace, svd_workspace
 from unified.ops.batching.context import batches
 from unified.ops.batching.rules import leading_axes
 from unified.ops.linalg.matrices import (
@@ -99,7 +99,8 @@ def _infer_eigh(a: TensorSpec, vectors: bool) -> list[TensorSpec]:
 def _eigh(a: Array, vectors: bool) -> list[Array] | None:
     is_complex = a.dtype.kind == "c"
     driver = routine("heevd" if is_complex else "syevd", a.dtype)
-    w, v, failed = driver(a, compute_v=vectors, lower=True, lwork=workspace_size(*a.shape))
+    lwork = eigh_workspace(len(a), vectors, is_complex)
+    w, v, failed = driver(a, compute_v=vectors, lower=True, lwork=lwork)
     if failed:
         return None
     return [w, v * _phases(v) if is_complex else v] if vectors else [w]
@@ -129,8 +130,10 @@ def _infer_svd(a: TensorSpec, vectors: bool, full: bool) -> list[TensorSpec]:
 
 
 def _svd(a: Array, vectors: bool, full: bool) -> list[Array] | None:
+    rows, columns = a.shape
+    lwork = svd_workspace(rows, columns, vectors, full, a.dtype.kind == "c")
     u, s, vh, failed = routine("gesdd", a.dtype)(
-        a, compute_uv=vectors, full_matrices=full, lwork=workspace_size(*a.shape)
+        a, compute_uv=vectors, full_matrices=full, lwork=lwork
     )
     if failed:
         return None
@@ -149,12 +152,13 @@ def _infer_qr(a: TensorSpec, full: bool) -> list[TensorSpec]:
 
 
 def _qr(a: Array, full: bool) -> list[Array]:
-    count, lwork = len(a) if full else min(a.shape), workspace_size(*a.shape)
+    count = len(a) if full else min(a.shape)
+    lwork = qr_workspace(len(a), a.shape[1], full, a.dtype.kind == "c")
     packed, scales, _, _ = routine("geqrf", a.dtype)(a, lwork=lwork)
     reflectors = np.zeros((len(a), count), packed.dtype, order="F")
     reflectors[:, : len(scales)] = packed[:, : len(scales)]
     expand = routine("ungqr" if a.dtype.kind == "c" else "orgqr", a.dtype)
-    return [expand(reflectors, scales, lwork=lwork)[0], np.triu(packed[:count])]
+    return [expand(reflectors, scales, lwork=lwork, overwrite_a=True)[0], np.triu(packed[:count])]
 
 
 _define_factorisation("Eigh", _eigh, _infer_eigh, vectors=True)

@@ -3,9 +3,12 @@
 import mpmath
 import numpy as np
 import pytest
-from helpers import assert_close, assert_equal, f32, f64, run
+from helpers import assert_close, assert_equal, f32, f64, peak_megabytes, run
 
 import unified as un
+from unified.formulas.lapack_workspace import eigh_workspace, qr_workspace, svd_workspace
+from unified.native.lower import solve_rules
+from unified.native.target import externals
 
 la = un.linalg
 SINGULAR = f64([[1, 3], [2, 6]])
@@ -307,3 +310,65 @@ def test_chains_make_nothing_large():
 
     graph = un.function(chains, implementation="graph").trace(random(50, 1), random(1, 50)).graph
     assert max(y.spec.size for node in graph.nodes for y in node.outputs) == 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(17_000_000, 1), (1, 17_000_000)])
+def test_a_very_long_matrix(mode, shape):
+    assert_close(run(la.svdvals, np.ones(shape)), [17e6**0.5])
+
+
+@pytest.mark.parametrize("shape", [(200_000, 2), (2, 200_000)])
+@pytest.mark.parametrize("f", [la.qr, la.svdvals, lambda a: la.svd(a, full_matrices=False)])
+def test_a_thin_matrix_takes_memory_in_proportion(mode, f, shape):
+    a = random(*shape)
+    run(f, a[:2, :2])  # What that imports does not count.
+    assert peak_megabytes(lambda: run(f, a)) < 8 * a.nbytes / 1e6
+
+
+@pytest.mark.parametrize("complex", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 2), (150, 140), (140, 300)])
+def test_every_path_of_lapack_has_room(mode, shape, complex):
+    def factors(a):
+        rebuilt = [q @ r for q, r in (la.qr(a), la.qr(a, "complete"))]
+        for u, s, vh in (la.svd(a), la.svd(a, full_matrices=False)):
+            rebuilt.append(u[:, : len(s)] * s @ vh[: len(s)])
+        return rebuilt
+
+    a = random(*shape, complex=complex)
+    gram = a @ a.conj().T
+    assert_close(run(factors, a), [a] * 4, atol=1e-11)
+    assert_close(run(la.svdvals, a), np.linalg.svdvals(a))
+    for f in (la.eigvalsh, lambda x: la.eigh(x)[0]):
+        assert_close(run(f, gram), np.linalg.eigvalsh(gram), atol=1e-10)
+
+
+def test_sizes_at_which_lapacks_own_arithmetic_overflows():
+    assert 10**8 <= qr_workspace(2, 10**8, False) < 2**31
+    for too_large in (
+        lambda: svd_workspace(30_000, 30_000, True, False),
+        lambda: eigh_workspace(33_000, True),
+        lambda: qr_workspace(2**31, 1, False),
+    ):
+        with pytest.raises(un.errors.RangeError, match="32 bits"):
+            too_large()
+
+
+def test_native_code_leaves_a_lapack_with_64_bit_integers_to_scipy(monkeypatch):
+    exports = externals.exports
+
+    def wide(module):
+        return {name: x.replace("int *", "int64_t *") for name, x in exports(module).items()}
+
+    monkeypatch.setattr(externals, "exports", wide)
+    uncached = solve_rules._takes_32_bit_integers.__wrapped__
+    monkeypatch.setattr(solve_rules, "_takes_32_bit_integers", uncached)
+
+    def everything(a):
+        solved = la.solve(a, a) + la.solve_triangular(a, a) + la.cholesky(a) + la.qr(a)[1]
+        return solved + un.grad(la.det)(a) + la.det(a) + la.eigvalsh(a) + la.svdvals(a)
+
+    a = f64([[2, 1], [1, 3]])
+    traced = un.function(everything, implementation="native").trace(a)
+    assert "scipy.linalg" not in traced.source()
+    assert_close(traced(a), everything(a))

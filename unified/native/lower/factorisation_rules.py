@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from unified.core.dtypes import float64, int32
-from unified.formulas.lapack_workspace import workspace_size
+from unified.formulas.lapack_workspace import eigh_workspace, qr_workspace, svd_workspace
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import view
@@ -35,13 +35,12 @@ class _Factorisation:
         self.status = Buffer(int32, self._count)
         refused = view(self._refused, (*self._shape[:-2], 1, 1))
         self.matrices = to_column_major(lowering, a, select(refused, 0, elements))
-        self.workspace = workspace_size(*self._shape[-2:])
 
-    def run(self, routines: Sequence[Routine], results: Sequence[Buffer]) -> None:
+    def run(self, routines: Sequence[Routine], results: Sequence[Buffer], workspace: int) -> None:
         """Call these routines on each matrix, to fill `results` and `status`."""
         written = [*results, self.status]
         self._lowering.schedule.append(
-            EachMatrix(routines, self._count, (), [self.matrices], written, self.workspace)
+            EachMatrix(routines, self._count, (), [self.matrices], written, workspace)
         )
 
     def new(self, size: int, *, integers: bool = False) -> Buffer:
@@ -79,11 +78,11 @@ def _eigh(lowering: Lowering, node: Node) -> list[Expr]:
     job, shape = _Factorisation(lowering, node), shape_of(node.inputs[0])
     n, vectors = shape[-1], node.attrs["vectors"]
     a, values, integers = job.matrices, job.new(n), job.new(5 * n + 3, integers=True)
-    room: list[Argument] = [Memory.WORKSPACE, job.workspace, integers, 5 * n + 3]
+    workspace = eigh_workspace(n, vectors)
+    room: list[Argument] = [Memory.WORKSPACE, workspace, integers, 5 * n + 3]
     which = b"V" if vectors else b"N"
-    job.run(
-        [Routine("dsyevd", [which, b"L", n, a, n, values, *room, job.status])], [values, integers]
-    )
+    routine = Routine("dsyevd", [which, b"L", n, a, n, values, *room, job.status])
+    job.run([routine], [values, integers], workspace)
     results: list[Expr] = [view(values, shape[:-1])]
     if vectors:
         results.append(from_column_major(a, shape))
@@ -103,9 +102,10 @@ def _svd(lowering: Lowering, node: Node) -> list[Expr]:
         which, u_columns, vh_rows = b"S", k, k
     s, u, vh = job.new(k), job.new(m * u_columns), job.new(vh_rows * n)
     a, integers = job.matrices, job.new(8 * k, integers=True)
-    room: list[Argument] = [Memory.WORKSPACE, job.workspace, integers]
+    workspace = svd_workspace(m, n, vectors, full)
+    room: list[Argument] = [Memory.WORKSPACE, workspace, integers]
     routine = Routine("dgesdd", [which, m, n, a, m, s, u, m, vh, vh_rows, *room, job.status])
-    job.run([routine], [s, u, vh, integers])
+    job.run([routine], [s, u, vh, integers], workspace)
     of_values, *shapes = [shape_of(value) for value in node.outputs]
     return job.outputs([view(s, of_values), *map(from_column_major, (u, vh), shapes)])
 
@@ -116,12 +116,13 @@ def _qr(lowering: Lowering, node: Node) -> list[Expr]:
     (m, n), (of_q, of_r) = shape[-2:], [shape_of(value) for value in node.outputs]
     k, columns = min(m, n), of_q[-1]
     a, q, scales = job.matrices, job.new(m * columns), job.new(k)
-    rest: list[Argument] = [scales, Memory.WORKSPACE, job.workspace, job.status]
+    workspace = qr_workspace(m, n, node.attrs["full"])
+    rest: list[Argument] = [scales, Memory.WORKSPACE, workspace, job.status]
     routines = [
         Routine("dgeqrf", [m, n, a, m, *rest]),
         Routine("copy", [q, a, m * k * float64.itemsize]),
         Routine("dorgqr", [m, columns, k, q, m, *rest]),
     ]
-    job.run(routines, [q, scales])
+    job.run(routines, [q, scales], workspace)
     r = select(in_triangle(of_r, lower=False), from_column_major(job.matrices, of_r, shape), 0)
     return job.outputs([from_column_major(q, of_q), r])

@@ -4,6 +4,7 @@ Each operand is copied to a buffer of doubles, column by column, and the routine
 place. The routines are those that the ops' kernels call, so the two find the same faults.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -23,15 +24,22 @@ from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.math_rules import reduce
 from unified.native.math.exact import cast
 from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
+from unified.native.target import externals
 
 
 def _transposed(shape: FixedShape) -> FixedShape:
     return *shape[:-2], shape[-1], shape[-2]
 
 
+@functools.cache
+def _takes_32_bit_integers() -> bool:
+    """Whether SciPy's C functions do. In a build for 64 bits, their signatures say `int64_t`."""
+    return "(char *, int *, " in externals.exports("scipy.linalg.cython_lapack")["dpotrf"]
+
+
 def stack_size(value: Value) -> int:
-    """How many matrices it holds. Declines the complex ones."""
-    if not is_native(value.spec.dtype):
+    """How many matrices it holds. Declines complex ones, and all if LAPACK is of another kind."""
+    if not (is_native(value.spec.dtype) and _takes_32_bit_integers()):
         raise NoFormulaError
     return math.prod(shape_of(value)[:-2])
 
