@@ -29,14 +29,14 @@ from unified.graph.passes.specialise import specialise
 from unified.ops.batching.context import Lanes
 from unified.solvers import solver_op
 from unified.solvers.integrate import ode
-from unified.solvers.optimize import roots, searches
+from unified.solvers.optimize import brent, newton, roots
 from unified.solvers.problem import Algorithm, AlgorithmKey, Equation
 from unified.solvers.solver_op import DerivativeKey, MappedKey, Method, SizedKey
 
 _ALGORITHMS: dict[str, Algorithm] = {
     "dormand_prince": ode.dormand_prince,
-    "newton": searches.newton,
-    "brent": searches.brent,
+    "newton": newton.newton,
+    "brent": brent.brent,
     "implicit": roots.implicit,
 }
 _NAMES = {algorithm: name for name, algorithm in _ALGORITHMS.items()}

@@ -22,7 +22,8 @@ from unified.ops.control.staging import known_truth
 from unified.ops.math.logic import isnan
 from unified.ops.reductions import reduce
 from unified.solvers.failures import nan_unless
-from unified.solvers.optimize.searches import brent, newton, newton_step
+from unified.solvers.optimize.brent import brent
+from unified.solvers.optimize.newton import newton, newton_step, row_sizes, sizes_of
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Orders
 from unified.solvers.unknowns import Unknowns, as_arguments, as_nonnegative_scalar
@@ -67,8 +68,9 @@ def implicit(
     x = root
     if orders:
         jac = jacobian(function)(*stop_gradient((root, *parameters)))
+        rows = row_sizes(jac, sizes_of(stop_gradient(root)))
         for _ in orders:
-            x = x + newton_step(jac, function(x, *parameters))
+            x = x + newton_step(jac / rows[:, None], function(x, *parameters) / rows)
         if failures_are_values():
             x = nan_unless(~reduce.any(isnan(root)), x, parameters)
     return [x]
@@ -119,8 +121,9 @@ def root(
 
     `x0` and the residual may be nested, and must hold equally many numbers. The search ends after
     a step of at most `tol` relative to `x`, by default the square root of the dtype's precision;
-    it raises `ConvergenceError` if it cannot. The result's `x` can be differentiated, to any order,
-    by `args` and by what `fun` closes over. It does not depend on `x0`.
+    it raises `ConvergenceError` if it cannot. The units of the equations do not matter. The
+    result's `x` can be differentiated, to any order, by `args` and by what `fun` closes over. It
+    does not depend on `x0`.
     """
     check_callable("optimize.root", fun=fun)
     unknowns = Unknowns(x0, "x0")
