@@ -24,6 +24,8 @@ def potential(q: un.Tensor) -> un.Tensor:
     return prior + un.sum(((EFFECTS - mu - tau * z) / ERRORS) ** 2) / 2
 
 
+# A proposal at which a model's odeint, root or cholesky fails gets NaN, and is rejected below.
+@un.errstate(failure="nan")
 def transition(q: un.Tensor, size: un.Tensor) -> tuple[un.Tensor, un.Tensor]:
     """The next point of a chain, and the chance that it had of moving."""
     size = size * rng.uniform(0.5, 1.5)  # So that no orbit keeps coming back to its start.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from unified.core import tree
@@ -69,6 +70,15 @@ class Unknowns:
                 f"{self.name} should be real, but is {self.vector.dtype}; "
                 "solve for its real and imaginary parts"
             )
+
+    def name_of_element(self, position: int) -> str:
+        """What the user calls one element of the vector, such as `x0['rates'][2]`."""
+        for leaf, path in zip(self.leaves, tree.paths(self.structure, self.name), strict=True):
+            if position < leaf.size:
+                index = ", ".join(map(str, np.unravel_index(position, tuple(map(int, leaf.shape)))))
+                return f"{path}[{index}]" if index else path
+            position -= int(leaf.size)
+        raise IndexError(position)
 
     def flatten(self, value: tree.Tree, name: str) -> Tensor:
         """A value with the same containers and shapes, as a vector."""

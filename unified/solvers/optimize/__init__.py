@@ -2,5 +2,6 @@
 
 - `descent`: `SGD` and `Adam`, each an `Optimizer` that keeps its state in tensors.
 - `fitting`: `minimize` and `least_squares`, which give SciPy compiled exact derivatives.
-- `roots`: `root` and `brentq`, which differentiate implicitly what `searches` finds.
+  `failed_points` makes SciPy back off from where the function fails.
+- `roots`: `root` and `brentq`, which differentiate implicitly what `newton` and `brent` find.
 """

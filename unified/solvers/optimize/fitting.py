@@ -19,11 +19,19 @@ from unified.gradients.transforms.reverse import value_and_grad
 from unified.ops.array.flattening import ravel
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import reshape
+from unified.solvers.optimize.failed_points import (
+    Lenient,
+    Objective,
+    Residuals,
+    violated_where_failed,
+    zero_where_failed,
+)
 from unified.solvers.unknowns import Unknowns, as_arguments
 
 _NO_DERIVATIVES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _HESSIANS = ("dogleg", "trust-exact")
 _HESSIAN_PRODUCTS = ("newton-cg", "trust-ncg", "trust-krylov", "trust-constr")
+_LINE_SEARCHES = ("bfgs", "cg", "l-bfgs-b", "newton-cg", "tnc")
 _USE_ROOT = (
     "For an optimum that can be differentiated, traced and mapped, give its condition to "
     "un.optimize.root, as in root(un.grad(fun), x0, args)"
@@ -82,16 +90,26 @@ class _SciPyAdapter:
         result.x = self.unknowns.unravel(result.x)
         return result
 
-    def wrap_callback(self, callback: Callable[..., object] | None) -> Callable[..., object] | None:
-        """The callback, given `x` in containers. SciPy tells its two kinds apart by this name."""
+    def wrap_callback(
+        self, callback: Callable[..., object] | None, first: Callable[[], None] | None = None
+    ) -> Callable[..., object] | None:
+        """`first`, and then the callback, given `x` in containers."""
         if callback is None:
-            return None
+            return None if first is None else lambda *_: first()
         check_callable(f"optimize.{self._name}", callback=callback)
-        if set(signature_of(callback).parameters) == {"intermediate_result"}:
-            return lambda intermediate_result: callback(
-                intermediate_result=self.unflatten_result(intermediate_result)
-            )
-        return lambda x, *others: callback(self.unknowns.unravel(x), *others)
+        prepare = first or (lambda: None)
+
+        def with_result(intermediate_result: object) -> object:
+            prepare()
+            return callback(intermediate_result=self.unflatten_result(intermediate_result))
+
+        def with_point(x: Array, *others: object) -> object:
+            prepare()
+            return callback(self.unknowns.unravel(x), *others)
+
+        # SciPy tells the two kinds apart by this name.
+        takes_result = set(signature_of(callback).parameters) == {"intermediate_result"}
+        return with_result if takes_result else with_point
 
     def flatten_limits(self, lower: tree.Tree, upper: tree.Tree) -> tuple[Array, Array]:
         """Bounds that are each a number or like `x0`, as vectors."""
@@ -140,8 +158,9 @@ class _SciPyAdapter:
         else:
             return given
         if with_hessian:
-            options["hess"] = self.compile(hessian(lambda x, weights: flat(x) @ weights))
-        value, jac = self.compile(flat), self.compile(jacobian(flat))
+            options["hess"] = Lenient(self.compile(hessian(lambda x, weights: flat(x) @ weights)))
+        value = violated_where_failed(self.compile(flat), lower)
+        jac = Lenient(self.compile(jacobian(flat)))
         return scipy.optimize.NonlinearConstraint(value, lower, upper, jac, **options)
 
 
@@ -162,6 +181,9 @@ def minimize(
     `x0` may be nested. `fun`, the constraints' functions and `callback` get `x` in its containers,
     and so does the result's `x`. `bounds` is as in SciPy, or has `(lower, upper)` or None in
     the place of each array. As in SciPy, look at the result's `success`.
+
+    It backs off from a point where `fun` gives NaN, or would raise `LinAlgError` or
+    `ConvergenceError`. At `x0` those errors are raised.
     """
     import scipy.optimize
 
@@ -181,26 +203,31 @@ def minimize(
 
     derivatives: dict[str, object] = {} if name in _NO_DERIVATIVES else {"jac": True}
     if name in _HESSIANS:
-        derivatives["hess"] = adapter.compile(hessian(objective))
+        derivatives["hess"] = zero_where_failed(adapter.compile(hessian(objective)))
     if name in _HESSIAN_PRODUCTS:
-        derivatives["hessp"] = adapter.compile(lambda x, v: hvp(objective, (x,), (v,))[0])
+        derivatives["hessp"] = Lenient(adapter.compile(lambda x, v: hvp(objective, (x,), (v,))[0]))
     listed = constraints if isinstance(constraints, tuple | list) else [constraints]
+    listed = [x for x in listed if x is not None]
+    # Without constraints, SciPy's own choice is a method that searches along lines.
+    searches_lines = name in _LINE_SEARCHES or (name is None and not listed)
+    run = adapter.compile(value_and_grad(objective) if derivatives else objective)
+    guarded = Objective(run if derivatives else lambda x: (run(x), None), searches_lines)
     result = scipy.optimize.minimize(
-        adapter.compile(value_and_grad(objective) if derivatives else objective),
+        guarded,
         adapter.start,
         method=method,
         bounds=adapter.convert_bounds(bounds),
         constraints=[
-            adapter.convert_constraint(x, with_hessian=name == "trust-constr")
-            for x in listed
-            if x is not None
+            adapter.convert_constraint(x, with_hessian=name == "trust-constr") for x in listed
         ],
         tol=tol,
-        callback=adapter.wrap_callback(callback),
+        callback=adapter.wrap_callback(
+            callback, guarded.note_iteration if searches_lines else None
+        ),
         options=options,
         **derivatives,
     )
-    return adapter.unflatten_result(result)
+    return adapter.unflatten_result(guarded.corrected(result, is_constrained=bool(listed)))
 
 
 def least_squares(
@@ -216,6 +243,9 @@ def least_squares(
 
     `x0` and the residuals may be nested, and the result's `x` is in the containers of `x0`. Each
     side of `bounds` is a number or like `x0`. `options`, such as `method` and `loss`, are SciPy's.
+
+    It backs off from a failing point as `minimize` does. A Jacobian that is not finite raises
+    `GradientError`, which names the parameter.
     """
     import scipy.optimize
 
@@ -235,6 +265,9 @@ def least_squares(
         return to_tensor(flat(x), dtype=np.float64)
 
     value, jac = adapter.compile(residuals), adapter.compile(jacobian(residuals))
+    guarded = Residuals(value, jac, adapter.unknowns, options.get("method"))
     return adapter.unflatten_result(
-        scipy.optimize.least_squares(value, adapter.start, jac, bounds, **options)
+        scipy.optimize.least_squares(
+            guarded.values, adapter.start, guarded.jacobian, bounds, **options
+        )
     )
