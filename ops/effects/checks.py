@@ -3,21 +3,24 @@
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from unified.core.attributes import Attribute, check_error, check_template, check_text
+from unified.core.context import Failure, current_frame
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError, UnifiedError
+from unified.core.failures import FAILURE, current_failure
 from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import TensorLike, apply_many
+from unified.core.tensor.dispatch import TensorLike, apply, apply_many
 
 
 def _require(
-    holds: Array | bool, *shown: Any, error: type[UnifiedError], message: str
+    holds: Array | bool, *shown: Any, error: type[UnifiedError], message: str, failure: Failure
 ) -> tuple[()]:
-    if not np.all(holds):
+    if failure != "nan" and not np.all(holds):
         holds, *values = np.broadcast_arrays(holds, *shown)
         if holds.size:
             first = [value.item(holds.argmin()) for value in values]
@@ -36,10 +39,14 @@ define(
     _require,
     lambda *specs, **_: (),
     arity=None,
-    attributes={"error": Attribute(check_error), "message": Attribute(check_text)},
+    attributes={
+        "error": Attribute(check_error),
+        "message": Attribute(check_text),
+        "failure": evolve(FAILURE, default="raise"),
+    },
     accepts=_accepts,
     several_outputs=True,
-    can_raise=lambda *specs, **_: True,
+    can_raise=lambda *specs, failure, **_: failure != "nan",
 )
 
 
@@ -56,4 +63,18 @@ def require(
     if isinstance(holds, Tensor):
         apply_many("Require", holds, *shown, error=error, message=message)
     else:
-        _require(holds, *shown, error=error, message=message)
+        _require(holds, *shown, error=error, message=message, failure="raise")
+
+
+def fail_unless(
+    holds: Tensor, value: Tensor, message: str, *shown: TensorLike, error: type[UnifiedError]
+) -> Tensor:
+    """`require` for a numerical failure. Gives `value`; under `errstate`, NaN where it fails.
+
+    Unlike a test of `failures_are_values()`, this leaves the choice open in a graph that is saved.
+    """
+    failure = current_failure()
+    apply_many("Require", holds, *shown, error=error, message=message, failure=failure)
+    if failure == "nan" or (failure is None and current_frame().tracing):
+        return apply("Where", holds, value, value * np.nan)  # The product makes the slope NaN too.
+    return value

@@ -237,3 +237,13 @@ def test_a_function_is_sent_again_once_the_cluster_has_dropped_it(client):
 def test_what_is_no_client_is_refused():
     with pytest.raises(ValueError, match=r"\[cluster\]"):
         un.RemoteContext("localhost")
+
+
+def test_errstate_holds_on_the_workers(client, mode):
+    context, factor = un.RemoteContext(client), un.function(un.linalg.cholesky)
+    root = un.function(lambda a: un.optimize.root(lambda x: x * x - a, 1.0).x)
+    with un.errstate(failure="nan"), context:
+        found = factor(-M), factor.trace(M)(-M), root(-1.0)
+    assert all(np.isnan(x.numpy()).all() for x in found)
+    with context, pytest.raises(un.errors.LinAlgError):
+        factor(-M)

@@ -10,6 +10,7 @@ from helpers import assert_close, f64, run
 import unified as un
 from unified.core.failures import failures_are_values
 from unified.errors import ArgumentError, ConvergenceError, LinAlgError, ShapeError
+from unified.ops.effects.checks import fail_unless
 
 NAN = np.nan
 linalg = un.linalg
@@ -68,6 +69,10 @@ LINEAR = {
     "cond": (
         lambda r: un.cond(r > 0, factor, lambda r: r, r),
         *(0.6, 1.5, LinAlgError, 0.8, -0.75),
+    ),
+    "fail_unless": (
+        lambda x: fail_unless(x > 0, x * x, "{} is not positive", x, error=ConvergenceError),
+        *(3.0, -1.0, ConvergenceError, 9, 6),
     ),
     "checkpoint": (un.checkpoint(factor), 0.6, 1.5, LinAlgError, 0.8, -0.75),
 }

@@ -5,7 +5,8 @@ Library code asks `failures_are_values()`, eagerly or while tracing, and does on
 
 A graph from `trace` or from a file has no Python to ask again. So an op that can fail also has the
 attribute `failure`, for which it passes `current_failure()`. Where that is None, no `errstate` held
-when the op was recorded, and running the graph under one fills it in.
+when the op was recorded, and running the graph under one fills it in. `checks.fail_unless` is
+such an op for any condition.
 """
 
 import functools
