@@ -1,5 +1,7 @@
 """Sharing memory with other array libraries, through DLPack."""
 
+import sys
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from unified.core import watchers
 from unified.core.context import current_frame
 from unified.core.devices import DeviceLike
 from unified.core.errors import DTypeError
+from unified.core.origin import is_our_module
 from unified.core.tensor import Tensor
 from unified.core.tensor.borrowing import is_borrowed
 from unified.core.tensor.inputs import to_array
@@ -28,11 +31,20 @@ def from_dlpack(
     return to_tensor(np.from_dlpack(x, copy=copy), device=device, copy=False)
 
 
+def _is_asked_by_jax() -> bool:
+    """JAX's arrays cannot be written to, and it does not pass its caller's `copy=False` on."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and is_our_module(frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith("jax.")
+
+
 def to_dlpack(x: Tensor, copy: bool | None, **options: Any) -> object:
     """A capsule for `Tensor.__dlpack__`. It holds a copy, unless the memory was lent to us.
 
     Copies of a tensor, tapes and the constants of functions share its memory, and a read-only mark
-    does not protect them: PyTorch ignores it. So our own memory is shared only for `copy=False`.
+    does not protect them: PyTorch ignores it. So our own memory is shared only for `copy=False`,
+    and with JAX.
     """
     repair = "Export un.stop_gradient(x) to take just the value"
     watchers.refuse_export(current_frame(), x.handle, "exporting through DLPack", repair)
@@ -42,8 +54,8 @@ def to_dlpack(x: Tensor, copy: bool | None, **options: Any) -> object:
         can_share = array.flags.writeable
     else:
         can_share = True
+    can_share = can_share and (is_borrowed(array) or _is_asked_by_jax())
     # Some consumers abort on a negative stride.
-    can_share = can_share and is_borrowed(array) and min(array.strides, default=0) >= 0
-    if copy is None and not can_share:
+    if copy is None and not (can_share and min(array.strides, default=0) >= 0):
         array = to_array(array)  # Unlike NumPy's copy it is aligned, or JAX would make another.
     return array.__dlpack__(copy=copy, **options)
