@@ -70,7 +70,7 @@ class Block:
     helpers: list = attrs.Factory(list)
     #: The name of each loop counter, and the number that it stays below.
     indices: list = attrs.Factory(list)
-    #: The outer scalars that it assigns to, itself or in a block inside it.
+    #: The outer scalars and NumPy arrays that it assigns to, itself or in a block inside it.
     assigned: list = attrs.Factory(list)
     declarations: set = attrs.Factory(set)
     lines: list = attrs.Factory(list)
@@ -239,7 +239,9 @@ class Writer:
         """
         scalars = [x.text for x in self.block.values if not (x.shape or x.is_complex or x.is_view)]
         terms = [text for text in scalars if self.chance(0.95)]
-        terms += dict.fromkeys(x.text + ".real" * x.is_complex for x in self.block.assigned)
+        terms += dict.fromkeys(
+            x.text + ".real" * x.is_complex + ".mean()" * x.is_array for x in self.block.assigned
+        )
         return " + ".join([f"xp.sin({self.term(())})", *terms])
 
     # Simple statements
@@ -255,7 +257,8 @@ class Writer:
     def declare(self, value):
         """Let this block assign to a variable."""
         for block in self.block.chain()[1:]:
-            if not value.is_array and value in block.outer.visible("values"):
+            is_counter = value.is_numpy or not value.is_array
+            if is_counter and value in block.outer.visible("values"):
                 block.assigned.append(value)
         if value.text.startswith("gk"):
             self.block.declarations.add(f"global {value.text}")
