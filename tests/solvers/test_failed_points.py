@@ -123,6 +123,11 @@ def test_a_jacobian_that_turns_nan_later_names_it_too():
         least_squares(lambda x: wrong(x) - 10, 1.0)
 
 
+def test_an_infinite_slope_may_hold_a_parameter_at_its_bound():
+    found = least_squares(lambda p: un.sqrt(p) + 1, [1.0], bounds=(0, 9), method="dogbox")
+    assert_close(found.x, [0])
+
+
 def test_without_failures_least_squares_takes_the_path_of_scipy():
     def residuals(x):
         return [10 * (x[1] - x[0] ** 2), 1 - x[0]]

@@ -60,6 +60,11 @@ def test_no_units_make_a_root_where_there_is_none(equations):
             search(*units)
 
 
+def test_a_step_that_is_short_only_beside_a_huge_unknown_finds_no_root():
+    with pytest.raises(ConvergenceError):
+        root(lambda x: un.cos(x) + 1.5, 1e-9)  # The first step goes to 2.5e9.
+
+
 def test_the_derivative_does_not_depend_on_them(mode):
     def first(c):
         return root(lambda x: [1e20 * (1e-20 * x[0] + x[1] - c), x[0] + x[1] - 2 * c], [3, 3]).x[0]

@@ -134,10 +134,11 @@ class Residuals:
         values: Callable[[Array], Array],
         jacobian: Callable[[Array], Array],
         unknowns: Unknowns,
+        bounds: tuple[Array, Array],
         method: object,
     ) -> None:
         self._values, self._jacobian = Lenient(values), Lenient(jacobian)
-        self._unknowns = unknowns
+        self._unknowns, self._bounds = unknowns, bounds
         # The other methods back off from NaN by themselves, whatever the loss makes of a number.
         self._stand_in = HUGE if method == "lm" else np.nan
         self._least_cost: float | None = None
@@ -170,13 +171,20 @@ class Residuals:
         jac = ahead[1] if ahead and np.array_equal(ahead[0], x) else self._jacobian(x)
         if not np.isfinite(jac).all():
             values = self._values(x)
+            faults = ~np.isfinite(jac) & ~self._held_at_bounds(x, jac, values)
             # A perfect fit needs no further step, and SciPy reports residuals that are not finite.
-            if values.any() and np.isfinite(values).all():
-                raise self._not_finite(x, jac)
+            if faults.any() and values.any() and np.isfinite(values).all():
+                raise self._not_finite(x, jac, faults)
         return jac
 
-    def _not_finite(self, x: Array, jac: Array) -> GradientError:
-        faults = ~np.isfinite(jac)
+    def _held_at_bounds(self, x: Array, jac: Array, values: Array) -> Array:
+        """The parameters that take no step, so that an infinite slope does no harm."""
+        with np.errstate(invalid="ignore"):
+            slopes, (lower, upper) = values @ jac, self._bounds
+        held: Array = ((x == lower) & (slopes > 0)) | ((x == upper) & (slopes < 0))
+        return held
+
+    def _not_finite(self, x: Array, jac: Array, faults: Array) -> GradientError:
         columns = np.flatnonzero(faults.any(0))
         listed = [
             f"by {self._unknowns.name_of_element(j)} = {x[j]:.6g} it is {jac[i, j]} in residual {i}"

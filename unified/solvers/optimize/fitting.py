@@ -265,7 +265,8 @@ def least_squares(
         return to_tensor(flat(x), dtype=np.float64)
 
     value, jac = adapter.compile(residuals), adapter.compile(jacobian(residuals))
-    guarded = Residuals(value, jac, adapter.unknowns, options.get("method"))
+    limits = (bounds.lb, bounds.ub) if isinstance(bounds, scipy.optimize.Bounds) else bounds
+    guarded = Residuals(value, jac, adapter.unknowns, limits, options.get("method"))
     return adapter.unflatten_result(
         scipy.optimize.least_squares(
             guarded.values, adapter.start, guarded.jacobian, bounds, **options

@@ -141,14 +141,14 @@ def newton(
         beyond = function(state.x + ahead * where(short | fairly_short, at.step, 0), *rest)
         changes_sign = reduce.sum(beyond / at.weights * (state.residual / at.weights / at.size)) < 0
         is_linear = at.norm(beyond + (ahead - 1) * state.residual) <= ahead / 2 * at.size
-        # Steps are short near a pole too, and the residual halves, but it is large and falls on.
-        is_no_pole = (at.norm(beyond) >= at.size) | _all_at_most(residual, tol * abs(first))
+        # Steps are short near a pole too, or far out on a wave, and there the residual may halve.
+        is_credible = is_linear | (size <= tol * at.norm(first))
         # A search also stalls at a minimum just above zero. At a root the residual still halves,
         # or is mere rounding, or turns round further on.
         rounding = noise * reduce.sum(abs(at.jac) * scale, -1) + tiny
         halves, is_rounding = size <= at.size / 2, _all_at_most(state.residual, rounding)
         negligible = _all_at_most(residual, maximum(rounding, noise * abs(first)))
-        vanishes = (halves & is_no_pole) | negligible
+        vanishes = (halves & is_credible) | negligible
         is_root = (short & (vanishes | (changes_sign & ~is_stuck))) | (fairly_short & is_linear)
         found = is_zero | (at.is_usable & (is_root | is_rounding))
         ends = ~improves & (found | state.has_stalled | ~at.is_usable)
