@@ -6,6 +6,7 @@ import resource
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -74,6 +75,7 @@ def unrolled(ops: str) -> float:
     """The time to trace and compile the value and gradient of a chain of this many ops."""
     lib = LIBRARIES["unified"]()
     lib.differentiate(lib.xp.sum)(np.ones(8))  # Loads the compiler.
+    warnings.simplefilter("ignore", lib.xp.errors.UnrollWarning)  # That is what is measured.
     both = lib.differentiate(lambda x: _chain(lib.xp, x, int(ops) // 3))
     return _seconds(lambda: both(np.ones(8)))
 

@@ -16,7 +16,12 @@ from unified.core.context import (
     current_frame,
     leave_frame,
 )
-from unified.core.errors import ArgumentError, DroppedGradientError, GradientError
+from unified.core.errors import (
+    ArgumentError,
+    DroppedGradientError,
+    GradientError,
+    show_hidden_cause,
+)
 from unified.core.handles import Handle, Token
 from unified.core.interrupts import Recovery, sure_exit
 from unified.core.marks import MARKED, internally
@@ -204,6 +209,8 @@ class Tape:
         watchers.stop(self._state)
         leave_frame()
         self._recording = False
+        if exception and exception[0]:
+            show_hidden_cause(exception[1])
 
     def _check_unspent(self) -> None:
         if self._state.spent:

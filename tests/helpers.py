@@ -72,3 +72,23 @@ def peak_megabytes(work):
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+def assert_like_original(ours, original, x):
+    """In the current mode, `ours` has the values, dtypes and slopes of a function of arrays."""
+    expected = un.tree.leaves(original(x.copy()))
+    for i, (one, other) in enumerate(zip(un.tree.leaves(run(ours, x)), expected, strict=True)):
+        np.testing.assert_allclose(one.numpy(), other, 1e-7, 1e-10, err_msg=f"#{i}", strict=True)
+
+    def total(results):
+        return sum(
+            np.sum(np.real(y * (1 + 0.5j)) * np.cos(np.arange(y.size) + i).reshape(y.shape))
+            for i, y in enumerate(un.tree.leaves(results))
+        )
+
+    steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+    slopes = np.array([total(original(x + h)) - total(original(x - h)) for h in steps]) / 2e-6
+    gradient = run(un.grad(lambda x: total(ours(x))), x)
+    np.testing.assert_allclose(gradient.numpy().ravel(), slopes, 1e-5, 1e-6)
+    _, slope = run(lambda x: un.jvp(lambda x: total(ours(x)), (x,), (un.ones_like(x),)), x)
+    np.testing.assert_allclose(slope.numpy(), slopes.sum(), 1e-5, 1e-5)

@@ -65,7 +65,7 @@ def _slice_bound(value: SupportsIndex | None) -> Size | None:
         return None if value is None else as_size(value)
     except TracingError as error:
         raise TracingError(
-            "a slice's bounds set its shape, so they cannot be traced; "
+            "a slice's bounds set its shape, so they cannot be traced outside un.convert; "
             f"index with start + un.arange(length) instead. {error.args[0]}"
         ) from None
     except TypeError:
@@ -127,7 +127,8 @@ def known_values(x: TensorLike, result: str, repair: str) -> Array:
 
 
 def _true_positions(mask: Tensor) -> list[Tensor]:
-    values = known_values(mask, "x[mask]", "use un.where(mask, x, other), or x[mask] = scalar")
+    repair = "use un.where(mask, x, other) or x[mask] = scalar, or decorate with un.convert"
+    values = known_values(mask, "x[mask]", repair)
     return [to_tensor(positions) for positions in np.nonzero(np.atleast_1d(values))]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from unified.core.dims import Size
 from unified.core.dtypes import bool_, int64
-from unified.core.errors import DTypeError, ShapeError
+from unified.core.errors import DTypeError, IndexingError, ShapeError, TracingError
 from unified.core.shapes import normalize_axis
 from unified.core.spec import as_shape
 from unified.core.tensor import Tensor
@@ -18,6 +18,7 @@ from unified.graph.sizes import require_equal
 from unified.ops.array.indexing import known_values, take
 from unified.ops.basic.creation import in_double_precision, ones, to_tensor, zeros
 from unified.ops.basic.shaping import ravel
+from unified.ops.effects.checks import require
 
 _WITHOUT_POSITIONS = "use un.where(mask, x, other) or un.count_nonzero"
 
@@ -125,6 +126,20 @@ def unique(
     return (values, *extras) if extras else values
 
 
+def _length_of_counts(x: Tensor, minlength: int) -> int:
+    try:
+        values = known_values(x, "bincount", "give length= or minlength=") if x.size else [-1]
+    except TracingError:
+        if not minlength:
+            raise
+        message = (
+            "a traced bincount has just minlength bins, so it cannot count {}; raise minlength"
+        )
+        require(x <= min(minlength - 1, np.iinfo(x.dtype).max), message, x, error=IndexingError)
+        return minlength
+    return max(int(np.max(values)) + 1, 0)
+
+
 def bincount(
     x: TensorLike,
     /,
@@ -135,7 +150,8 @@ def bincount(
 ) -> Tensor:
     """How often each integer from 0 up occurs in the vector `x`, or the sum of its `weights`.
 
-    Given the result's `length`, it can be traced, and a value beyond that is an error.
+    Given the result's `length`, it can be traced, and a value beyond that is an error. For a traced
+    `x`, `minlength` serves as that.
     """
     x = to_tensor(x)
     if x.ndim != 1:
@@ -147,7 +163,7 @@ def bincount(
     if not require_equal(weights.shape, x.shape):
         raise ShapeError(f"the weights should have the shape {x.shape}, not {weights.shape}")
     if length is None:
-        length = max(int(known_values(x, "bincount", "give length=").max()) + 1, 0) if x.size else 0
+        length = _length_of_counts(x, minlength)
     length = max(as_shape((length, minlength)))
     bins = apply("CheckIndex", x, size=length, axis=None)
     return apply("Scatter", zeros(length, weights.dtype), weights, bins, accumulate=True)

@@ -125,8 +125,8 @@ class BatchedHandle(AbstractTensorHandle):
         """Raises: there is no single value."""
         raise TracingError(
             f"this {spec_of(self)} tensor has a different value in each lane of a vmap, so Python "
-            "cannot branch on it or convert it. Use un.cond or un.where to branch, un.while_loop "
-            "to loop, and un.debug_print to see it"
+            "cannot branch on it or convert it. Decorate the function with un.convert. Or use "
+            "un.cond or un.where to branch, un.while_loop to loop, and un.debug_print to see it"
         )
 
     def misplaced(self) -> UnifiedError:

@@ -3,7 +3,8 @@
 from types import ModuleType
 
 from unified.core.context import before_entering
-from unified.core.tensor.tensor import library
+from unified.core.process import lazy
+from unified.core.tensor.tensor import Tensor, library
 from unified.ops.array.indexing import region_of, with_item
 from unified.ops.basic.identity import weaken
 from unified.ops.interop.dlpack import to_dlpack
@@ -21,6 +22,10 @@ from unified.ops.interop.pandas_objects import (
 )
 
 
+def _flat_of(x: Tensor) -> object:
+    return lazy.load("unified.ops.interop.flat").Flat(x)
+
+
 def connect(namespace: ModuleType) -> None:
     """Let tensors use the public functions of this module, and the few that have no name there."""
     library.namespace, library.functions = namespace, vars(namespace)
@@ -29,5 +34,5 @@ def connect(namespace: ModuleType) -> None:
     library.answer_function, library.answer_ufunc = answer_function, answer_ufunc
     library.has_own_meaning, library.pass_operator_on = has_own_meaning, pass_operator_on
     library.region_of, library.to_dlpack = region_of, to_dlpack
-    library.call_labelled_method = call_labelled_method
+    library.call_labelled_method, library.flat_of = call_labelled_method, _flat_of
     before_entering.append(take_over_products)

@@ -110,7 +110,9 @@ def test_a_long_chain_compiles():
             x = x * 0.999 + 0.001
         return un.sum(x)
 
-    assert_close(native(un.grad(chain))(np.ones(8)), np.full(8, 0.999**1500), rtol=1e-12)
+    with pytest.warns(un.errors.UnrollWarning):
+        gradient = native(un.grad(chain))(np.ones(8))
+    assert_close(gradient, np.full(8, 0.999**1500), rtol=1e-12)
 
 
 def test_other_dtypes_go_to_their_numpy_kernels():

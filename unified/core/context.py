@@ -9,7 +9,12 @@ from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypeVar
 from attrs import evolve, frozen, mutable
 
 from unified.core.dtypes import DType
-from unified.core.errors import ArgumentError, RegistrationError, UnknownNameError
+from unified.core.errors import (
+    ArgumentError,
+    RegistrationError,
+    UnknownNameError,
+    show_hidden_cause,
+)
 from unified.core.handles import CPU, Handle, in_memory
 from unified.core.interrupts import Recovery, afterwards, contextmanager, sure_exit
 from unified.core.opdef import OPS, Attrs, OpDef, find_op
@@ -111,6 +116,8 @@ class AbstractContext(ABC):
     @sure_exit
     def __exit__(self, *exception: object) -> None:
         leave_frame()
+        if exception and exception[0]:
+            show_hidden_cause(exception[1])
 
 
 class OpDefContext(AbstractContext):
@@ -227,6 +234,8 @@ class Frame:
     @sure_exit
     def __exit__(self, *exception: object) -> None:
         stack.set(stack.get()[1])
+        if exception and exception[0]:
+            show_hidden_cause(exception[1])
 
 
 # The stack is a linked list of (frame, rest) pairs, so threads and tasks can share its tail.

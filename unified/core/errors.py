@@ -116,6 +116,17 @@ class DroppedGradientError(GradientError, TypeError):
     """Carrying on would lose part of a gradient in silence."""
 
 
+def show_hidden_cause(error: object) -> None:
+    """Add our message to NumPy's error for `a[i] = t`, which blames a sequence and hides ours.
+
+    NumPy does that for whatever can be indexed, so it is mended as it leaves a context or a tape.
+    """
+    if type(error) is ValueError and isinstance(error.__cause__, UnifiedError):
+        text = str(error)
+        if text == "setting an array element with a sequence.":
+            error.args = (f"{text[:-1]}: {error.__cause__}",)
+
+
 def check_callable(caller: str, **functions: object) -> None:
     """Raise unless each of these arguments of `un.<caller>` is a function."""
     for name, function in functions.items():

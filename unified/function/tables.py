@@ -82,7 +82,7 @@ class TableTensor(Tensor):
         """The same as `to_numpy()`."""
         return self.to_numpy()
 
-    def copy(self) -> Tensor:
+    def copy(self, order: str = "C") -> Tensor:
         """A new box with the same values and labels."""
         return self._layout.box(apply("Cast", self, dtype=self.dtype))
 

@@ -33,6 +33,7 @@ from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.optimistic import optimistically
 from unified.graph.sizes import name_unknowns, symbols_in_use
+from unified.graph.unrolling import OPS_BETWEEN_LOOKS, LoopWatch
 
 
 class TracingContext(AbstractContext):
@@ -66,6 +67,7 @@ class _Recording:
     finished: bool = False
     #: Gives a value early, where the graph is for one call whose arguments are known.
     peek: Callable[[Value], Array] | None = None
+    loops: LoopWatch = field(factory=LoopWatch)
 
     def check_open(self) -> None:
         if self.finished:
@@ -124,9 +126,10 @@ class GraphHandle(AbstractTensorHandle):
             return self.recording.peek(self.value_in_graph)
         raise TracingError(
             f"this {self.value_in_graph.spec} tensor has no value while {self.recording.name!r} is "
-            "being traced, so Python cannot branch on it or convert it. Use un.cond or un.where to "
-            "branch, un.while_loop to loop, or list the argument that it comes from in "
-            "un.function(..., static=...)"
+            "being traced, so Python cannot branch on it or convert it. Decorate the function with "
+            "un.convert, under which if, while, range and math take traced values. Or use un.cond "
+            "or un.where to branch, un.while_loop to loop, or list the argument that it comes "
+            "from in un.function(..., static=...)"
         )
 
     def misplaced(self) -> UnifiedError:
@@ -165,6 +168,8 @@ class _GraphOperation(AbstractOperation):
         specs = self.op.output_specs([value.spec for value in inputs], self.attrs)
         node = Node(self.op, self.attrs, inputs, tuple(map(Value, specs)), user_line())
         recording.nodes.append(node)
+        if not len(recording.nodes) % OPS_BETWEEN_LOOKS:
+            recording.loops.look(len(recording.nodes))
         outputs = [GraphHandle(value, recording, node.origin) for value in node.outputs]
         if len(outputs) == 1 and len(outputs[0].shape) > 1:
             outputs[0].permuted = _gives_permuted(node, handles)
@@ -209,6 +214,7 @@ class GraphContext(OpDefContext, TracingContext):
         values = [recording.value_of(x.handle if isinstance(x, Tensor) else x) for x in outputs]
         recording.check_open()
         recording.finished, recording.peek = True, None
+        recording.loops.stop()
         self._enclosing = None  # The function outlives the tapes and traces around it.
         graph = Graph(recording.name, recording.parameters, recording.nodes, values)
         return GraphFunction(graph, self.implementation, self.compile)

@@ -179,7 +179,11 @@ class BaseTensor(Box):
         return complex(self._exported_scalar())
 
     def _exported_scalar(self) -> Any:
-        repair = "Use un.sin in place of math.sin and so on, or .item() to take just the value"
+        repair = (
+            "Decorate the function with un.convert, under which math and NumPy's arrays take such "
+            "values. Or use un.sin in place of math.sin and so on, un.zeros for an array to assign "
+            "to, or .item() to take just the value"
+        )
         watchers.refuse_export(
             current_frame(), self.handle, "converting to a Python number", repair
         )
@@ -187,8 +191,9 @@ class BaseTensor(Box):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         repair = (
-            "Write un.array([t, u]) in place of np.array([t, u]), un.asarray(a)[t] in place of "
-            "a[t], and un.zeros for an array to assign to; wrap other code with un.define_op"
+            "Decorate the function with un.convert. Or write un.array([t, u]) in place of "
+            "np.array([t, u]), un.asarray(a)[t] in place of a[t], and un.zeros for an array to "
+            "assign to; wrap other code with un.define_op"
         )
         watchers.refuse_export(
             current_frame(),

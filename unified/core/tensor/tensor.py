@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NewType, Protocol, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NewType, Protocol, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -75,6 +75,7 @@ class Library:
     #: For a tensor that stands for a series or a data frame.
     call_labelled_method: Callable[[str, "Tensor", Sequence[object], dict[str, object]], object]
     to_dlpack: Callable[..., object]
+    flat_of: Callable[["Tensor"], Any]
 
 
 library = Library()
@@ -82,6 +83,10 @@ library = Library()
 
 def _call(name: str, *args: object, **options: object) -> "Tensor":
     return library.functions[name](*args, **options)
+
+
+def _as_numpy_would(function: Callable[..., object], *args: object, **options: object) -> "Tensor":
+    return cast("Tensor", library.call_function(function, (), args, options))
 
 
 def _is_weak(value: object) -> bool:
@@ -340,6 +345,7 @@ class Tensor(BaseTensor):
     any = _method("any")
     argmax = _method("argmax")
     argmin = _method("argmin")
+    argpartition = _method("argpartition")
     argsort = _method("argsort")
     clip = _method("clip")
     cumprod = _method("cumprod")
@@ -351,6 +357,7 @@ class Tensor(BaseTensor):
     min = _method("min")
     nonzero = _method("nonzero")
     prod = _method("prod")
+    put = _method("put")
     ravel = _method("ravel")
     repeat = _method("repeat")
     round = _method("round")
@@ -413,9 +420,30 @@ class Tensor(BaseTensor):
         """This tensor with its axes in an order, given as a tuple or one by one; else reversed."""
         return _call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self, order: Literal["C"] = "C") -> "Tensor":
-        """The elements as a new vector."""
-        return _call("copy", np.ravel(self, order))
+    def flatten(self, order: str = "C") -> "Tensor":
+        """The elements as a new vector: row by row, or with the order "F" column by column."""
+        return _call("copy", _as_numpy_would(np.ravel, self, order))
+
+    @property
+    def flat(self) -> Any:
+        """The elements row by row, to be indexed, assigned to or iterated over."""
+        return library.flat_of(self)
+
+    @flat.setter
+    def flat(self, values: TensorLike) -> None:
+        self.flat[:] = values
+
+    def choose(self, choices: TensorLike, *args: Any, **options: Any) -> "Tensor":
+        """The same as `np.choose(self, ...)`."""
+        return _as_numpy_would(np.choose, self, choices, *args, **options)
+
+    def compress(self, condition: TensorLike, *args: Any, **options: Any) -> "Tensor":
+        """The same as `np.compress(condition, self, ...)`."""
+        return _as_numpy_would(np.compress, condition, self, *args, **options)
+
+    def partition(self, *args: Any, **options: Any) -> None:
+        """Partition in place."""
+        self[...] = np.partition(self, *args, **options)
 
     def fill(self, value: TensorLike) -> None:
         """Set every element."""
@@ -443,15 +471,22 @@ class Tensor(BaseTensor):
         result: Tensor = reshape(self, shape[0] if len(shape) == 1 else shape, **options)
         return result
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Tensor":
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> "Tensor":
         """The same values in another dtype."""
-        result = _call("astype", self, dtype, copy=copy)
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise DTypeError(f"cannot cast {self.dtype} to {dtype} under the rule {casting!r}")
+        if order == "K":
+            result = _call("astype", self, dtype, copy=copy)
+        else:
+            result = _as_numpy_would(np.array, self, dtype, copy=copy or None, order=order)
         result._is_array = self._is_array
         return result
 
-    def copy(self) -> "Tensor":
+    def copy(self, order: str = "C") -> "Tensor":
         """A new box with the same value. Gradients flow through it."""
-        return _call("copy", self)
+        return _call("copy", self) if order == "C" else _as_numpy_would(np.copy, self, order)
 
 
 PLAIN_OPERANDS.add(Tensor)

@@ -1,0 +1,158 @@
+"""SciPy's functions whose conventions differ from those of ours. They have SciPy's names."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from unified.core.dtypes import float64
+from unified.core.errors import ArgumentError
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.core.tensor.tensor import library
+from unified.ops.array.diagonals import tril, triu
+from unified.ops.array.manipulation import pad
+from unified.ops.basic.creation import arange, as_floating, in_double_precision, to_tensor
+from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.shaping import concat, ravel
+from unified.ops.interop.counterparts import no_option_error
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    return x.conj().mT
+
+
+def cholesky(a: TensorLike, lower: bool) -> Any:
+    """The upper factor, unless it is asked for the lower."""
+    return library.namespace.linalg.cholesky(a, upper=not lower)
+
+
+def det(a: TensorLike) -> Any:
+    """The determinant, always in double precision."""
+    return library.namespace.linalg.det(in_double_precision(a))
+
+
+def solve(a: TensorLike, b: TensorLike, lower: bool, assume_a: str | None, transposed: bool) -> Any:
+    """Only that part of `a` is read which `assume_a` says is enough."""
+    x = to_tensor(a)
+    half, rest = (tril(x), tril(x, -1)) if lower else (triu(x), triu(x, 1))
+    match assume_a:
+        case None | "gen" | "general" | "banded":
+            pass
+        case "sym" | "symmetric":
+            x = half + rest.mT
+        case "her" | "hermitian":
+            x = half + _adjoint(rest)
+        case "pos" | "positive definite":
+            linalg = library.namespace.linalg
+            factor = linalg.cho_factor(x.conj() if transposed else x, lower)
+            return linalg.cho_solve(factor, b)
+        case "diagonal":
+            x = tril(triu(x))
+        case "tridiagonal":
+            x = tril(triu(x, -1), 1)
+        case "upper triangular":
+            x = triu(x)
+        case "lower triangular":
+            x = tril(x)
+        case _:
+            raise ArgumentError(f"{assume_a!r} is not a structure that solve knows")
+    return library.namespace.linalg.solve(x.mT if transposed else x, b)
+
+
+def eigh(
+    a: TensorLike,
+    b: TensorLike | None,
+    *,
+    lower: bool,
+    eigvals_only: bool,
+    subset_by_index: Sequence[int] | None,
+) -> Any:
+    """With `b`, the generalised problem, which the Cholesky factor of `b` makes an ordinary one."""
+    linalg, x = library.namespace.linalg, to_tensor(a)
+    x = x if lower else _adjoint(x)
+    first, last = (0, x.shape[-1] - 1) if subset_by_index is None else subset_by_index
+    if subset_by_index is not None and not 0 <= first <= last < x.shape[-1]:
+        raise ArgumentError(f"there are no eigenvalues {first} to {last} of {x.shape[-1]}")
+    if b is not None:
+        factor = linalg.cholesky(b if lower else _adjoint(to_tensor(b)))
+        x = linalg.solve_triangular(factor, tril(x) + _adjoint(tril(x, -1)), lower=True)
+        x = linalg.solve_triangular(factor, _adjoint(x), lower=True)
+    if eigvals_only:
+        return linalg.eigvalsh(x)[..., first : last + 1]
+    values, vectors = (part[..., first : last + 1] for part in linalg.eigh(x))
+    if b is not None:
+        vectors = linalg.solve_triangular(factor, vectors, trans="C", lower=True)
+    return values, vectors
+
+
+def qr(a: TensorLike, *, mode: str) -> tuple[Tensor, ...]:
+    """`Q` is square unless the mode is "economic", and "r" gives a tuple of one."""
+    if mode not in ("full", "r", "economic"):
+        raise no_option_error("scipy.linalg.qr", f"mode={mode!r}")
+    q, r = library.namespace.linalg.qr(a, "reduced" if mode == "economic" else "complete")
+    return (r,) if mode == "r" else (q, r)
+
+
+def lstsq(a: TensorLike, b: TensorLike, cond: float | None) -> tuple[Tensor, ...]:
+    """The cut-off is the dtype's epsilon, and a vector `b` has a scalar residual."""
+    x, residuals, rank, values = library.namespace.linalg.lstsq(a, b, -1 if cond is None else cond)
+    is_scalar = as_tensor(b).ndim == 1 and residuals.shape == (1,)
+    return x, residuals[0] if is_scalar else residuals, rank, values
+
+
+def pinv(a: TensorLike, *, atol: float | None, rtol: Any, return_rank: bool) -> Any:
+    """The cut-off is the sum of an absolute tolerance and a relative one."""
+    linalg, x = library.namespace.linalg, as_floating(a)
+    if rtol is None:
+        rtol = max(x.shape[-2:]) * float(np.finfo(x.dtype).eps)
+    if atol is not None:
+        rtol = rtol + atol / linalg.svdvals(stop_gradient(x))[..., 0]
+    inverse = linalg.pinv(x, rtol=rtol)
+    return (inverse, linalg.matrix_rank(x, rtol=rtol)) if return_rank else inverse
+
+
+def block_diag(*arrs: TensorLike) -> Tensor:
+    """The matrices along a diagonal, with zeros elsewhere."""
+    blocks = [x[(None,) * (2 - x.ndim)] for x in map(to_tensor, arrs)]
+    if any(x.ndim > 2 for x in blocks):
+        raise no_option_error("scipy.linalg.block_diag", "stacks of matrices", "use un.vmap")
+    width, before, rows = sum(x.shape[1] for x in blocks), 0, []
+    for x in blocks:
+        rows.append(pad(x, [(0, 0), (before, int(width - before - x.shape[1]))]))
+        before += int(x.shape[1])
+    return concat(rows)
+
+
+def toeplitz(c: TensorLike, r: TensorLike | None) -> Tensor:
+    """The matrix with this first column and first row, whose diagonals are constant."""
+    column = to_tensor(c)
+    row = column.conj() if r is None else to_tensor(r)
+    if column.ndim != 1 or row.ndim != 1:
+        raise no_option_error("scipy.linalg.toeplitz", "anything but vectors", "use un.vmap")
+    values = concat([column[::-1], row[1:]])
+    return values[arange(column.size)[::-1, None] + arange(row.size)]
+
+
+def odeint(
+    func: Callable[..., TensorLike],
+    y0: TensorLike,
+    t: TensorLike,
+    args: tuple[object, ...],
+    *,
+    rtol: TensorLike | None,
+    atol: TensorLike | None,
+    hmax: float,
+    mxstep: int,
+    tfirst: bool,
+) -> Any:
+    """The state is a vector of float64, even if `y0` is a number or `func` gives a list."""
+
+    def slope(*arguments: object) -> Tensor:
+        return ravel(to_tensor(func(*arguments)))
+
+    start, times = ravel(to_tensor(y0, float64)), to_tensor(t, float64)
+    options: dict[str, object] = {"rtol": rtol, "atol": atol, "hmax": hmax, "tfirst": tfirst}
+    if mxstep:  # SciPy's limit is for each interval, and on a method that takes longer steps.
+        options["max_steps"] = max(mxstep * len(times), 100_000)
+    return library.namespace.integrate.odeint(slope, start, times, args, **options)
