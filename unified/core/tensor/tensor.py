@@ -86,7 +86,7 @@ def _call(name: str, *args: object, **options: object) -> "Tensor":
 
 
 def _as_numpy_would(function: Callable[..., object], *args: object, **options: object) -> "Tensor":
-    return cast("Tensor", library.call_function(function, (), args, options))
+    return cast("Tensor", library.call_function(function, args, options))
 
 
 def _is_weak(value: object) -> bool:
