@@ -73,11 +73,9 @@ def without_defaults(options: Mapping[str, Any], defaults: Mapping[str, object])
     """The options that ask for something other than the default."""
 
     def is_default(value: object, default: object) -> bool:
-        return value is default or (
-            type(value) in (str, int, float, bool)
-            and isinstance(default, str | int | float)
-            and value == default
-        )
+        # 0.0 does not stand for a default of 0, as it may change the dtype of the result.
+        is_comparable = type(value) in (str, int) or type(value) is type(default) is float
+        return value is default or (is_comparable and value == default)
 
     return {
         key: value

@@ -83,7 +83,7 @@ _HIDDEN_DEFAULTS: dict[str, dict[str, object]] = {
     "clip": _UFUNC_DEFAULTS,
 }
 # These change no result that is a tensor.
-_IDLE_OPTIONS = ("subok", "overwrite_input")
+_IDLE_OPTIONS = ("subok", "overwrite_input", "assume_unique")
 _Parameter = inspect.Parameter
 
 
@@ -138,7 +138,8 @@ def _call_counterpart(
         return public(*args)
     ours = None
     for ours in _candidates(function, public):
-        theirs = their_signature(function)
+        # That of `arange` denies that the dtype may be given by place.
+        theirs = None if function is np.arange else their_signature(function)
         kinds = [p.kind for p in our_signature(ours).parameters.values()]
         if _Parameter.VAR_KEYWORD in kinds:  # They are for a function of the user's.
             return ours(*args, **kwargs)
@@ -212,6 +213,8 @@ def call_function(
     function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
 ) -> object:
     """What a NumPy function gives when some of its arguments are tensors, or lists of them."""
+    if isinstance(function, np.vectorize):  # It takes the name of the function that it holds.
+        raise no_function_error("numpy.vectorize")
     module = getattr(function, "__module__", None) or "numpy"
     name = getattr(function, "__name__", type(function).__name__)
     if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:

@@ -76,6 +76,8 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any]:
     ours = operator.attrgetter(row)(library.namespace) if isinstance(row, str) else row
     signature, names = inspect.signature(theirs), renames(theirs, ours)
     defaults = {key: p.default for key, p in signature.parameters.items()}
+    if "full_output" in defaults:
+        defaults["full_output"] = False  # SciPy writes 0, and callers write either.
 
     def call(*args: object, **kwargs: object) -> object:
         bound = signature.bind(*args, **kwargs)

@@ -373,6 +373,19 @@ def test_what_we_lack_has_an_error_of_its_own(f):
         f(x) if f.__name__ == "<lambda>" else direct(f, x)
 
 
+def test_sizes_may_be_tensors_that_have_values():
+    two = un.asarray(2)
+    for ours, theirs in [
+        (direct(np.ones, (two, 3), order="F"), np.ones((2, 3))),
+        (direct(np.arange, 0, two, 1, float), np.arange(2.0)),
+    ]:
+        np.testing.assert_array_equal(ours.numpy(), theirs, strict=True)
+
+
+def test_an_option_that_equals_its_default_may_still_set_the_dtype():
+    assert np.select([MASK], [un.asarray(X).astype(int)], default=0.0).dtype == np.float64
+
+
 def test_the_table_adds_no_public_names():
     np.rot90(un.asarray(X))
     assert np.rot90 in NUMPY_ONLY

@@ -118,6 +118,11 @@ def test_an_option_that_we_lack_is_named(function, options):
         counterpart(function)(un.asarray(X), **options)
 
 
+def test_an_option_that_we_lack_may_be_given_at_its_default():
+    found = counterpart(integrate.odeint)(lambda y, t: -y, 1, [0, 1], full_output=False, hmin=0.0)
+    np.testing.assert_allclose(found.numpy(), [[1], [np.exp(-1)]], rtol=1e-6, strict=True)
+
+
 @pytest.mark.slow
 def test_the_table_imports_nothing_of_scipys():
     source = """

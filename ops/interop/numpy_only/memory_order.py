@@ -166,5 +166,14 @@ def _filled_like(value: int) -> Callable[..., Tensor]:
     return like
 
 
+def _filled(value: int) -> Callable[..., Tensor]:
+    def filled(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Tensor:
+        return _full(shape, value, float if dtype is None else dtype, order)
+
+    return filled
+
+
+answers(np.zeros, np.empty)(_filled(0))
+answers(np.ones)(_filled(1))
 answers(np.zeros_like, np.empty_like)(_filled_like(0))
 answers(np.ones_like)(_filled_like(1))
