@@ -18,7 +18,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, box
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.pinning import Pinning, may_be_pinned
-from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, RuleTable
+from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, RuleTable, Selecting
 from unified.graph.sizes import require_equal
 
 # Makes a named tuple in half the time that its class takes.
@@ -127,7 +127,7 @@ class _BackwardPass:
         instance, values, tokens, output_tokens, origin = record
         rule, g = instance.rule, self._take_cotangent(output_tokens[0])
         if (
-            (type(rule) is not Partials and (type(rule) is not Pinning or self._is_pinned(record)))
+            (type(rule) is not Partials and self._may_make_masks(rule, record))
             or g is None
             or origin
             or instance.definition.selects
@@ -138,7 +138,7 @@ class _BackwardPass:
             return
         # Most eager ops are elementwise and meet no mask, so they skip `_apply_rule`.
         value = g.value
-        for position, partial, reads in rule.partials:
+        for position, partial, reads in rule.partials:  # type: ignore[union-attr]
             if tokens[position] in self._reached:
                 if len(reads) == 1:
                     gradient = partial(value, box(values[reads[0]], instance.scope))
@@ -152,9 +152,13 @@ class _BackwardPass:
                     position,
                 )
 
-    def _is_pinned(self, record: Record) -> bool:
-        """Whether a product or a quotient may have elements that a constant pins."""
+    def _may_make_masks(self, rule: Rule | None, record: Record) -> bool:
+        """False if this use of a rule is no more than its partials."""
         values, tokens = record[1], record[2]
+        if type(rule) is not Pinning:
+            return type(rule) is not Selecting or any(
+                tokens[i] in self._reached for i in rule.reaches
+            )
         if tokens[0] not in self._reached:
             return may_be_pinned(values[1], values[0])
         return tokens[1] not in self._reached and may_be_pinned(values[0], values[1])

@@ -10,20 +10,23 @@ import functools
 import operator
 import weakref
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeAlias
 
 from attrs import evolve, field, frozen, mutable
 
 from unified.core.context import AbstractOperation
+from unified.core.dims import same
 from unified.core.handles import ArrayHandle, Handle
 from unified.core.opdef import OPS, Attrs, OpDef
+from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, boxes
 from unified.core.wrapping import WrappingContext
 from unified.gradients.pinning import pins_unless
 from unified.gradients.repeats import Step, conditions_for_repeat
 from unified.ops.basic.creation import to_tensor, zeros
+from unified.ops.math.arithmetic import div_no_nan
 from unified.ops.math.logic import where
 
 #: The ops that have a kink at zero, and the square of each, from its operands and attributes.
@@ -36,8 +39,6 @@ _ROOTS: dict[str, Callable[..., Tensor]] = {
 _UNCHANGED = frozenset({"Identity", "Named", "Cast"})
 #: The ops that only copy elements of their floating operands.
 _MOVES = frozenset({"Reshape", "Transpose", "BroadcastTo", "Slice", "Gather", "Concat", "Where"})
-_PRODUCTS = frozenset({"Neg", "Mul", "Div", "Square", "Pow"})
-_FOLLOWED = frozenset({*_ROOTS, *_UNCHANGED, *_MOVES, *_PRODUCTS})
 
 # A root is followed through this many ops, so that a long chain keeps nothing alive.
 _MOST_STEPS = 32
@@ -55,6 +56,8 @@ class _Kink:
     square: Callable[[], Tensor]
     scalings: tuple[_Scaling, ...] = ()
     steps: int = 0
+    #: If the root is a reshaped value: what is known of that, and its shape.
+    reshaped: "tuple[_Kink, Shape] | None" = None
 
     def times(self, other: "_Kink") -> Tensor:
         """The product with another multiple of the root, where that is zero."""
@@ -76,14 +79,83 @@ class _First(AbstractOperation):
         return self._identity.execute(handles[0])
 
 
+@frozen(eq=False)
+class _Use:
+    """One run of an op, of which some operand is a multiple of a root."""
+
+    context: "DifferentiatingContext"
+    name: str
+    attrs: Attrs
+    operands: Sequence[Handle]
+    kinks: Sequence[_Kink | None]
+    result: Handle
+
+    def square(self, one: _Kink | None, other: _Kink | None) -> Tensor | None:
+        """The product of two multiples of one root, where that is zero. None for two roots."""
+        if one is None or other is None:
+            return None
+        conditions = conditions_for_repeat(one.root, other.root, self.context.recent_steps())
+        if conditions is None:
+            return None
+        product = one.times(other)
+        if not conditions:
+            return product
+        return where(functools.reduce(operator.and_, conditions), product, 0)
+
+
+def _of_product(use: _Use) -> Tensor | None:
+    if (square := use.square(use.kinks[0], use.kinks[-1])) is None:
+        return None
+    x, y = boxes([use.operands[0], use.operands[-1]])
+    return where((x == 0) & (y == 0), square, 0)
+
+
+def _of_power(use: _Use) -> Tensor | None:
+    if (base := use.kinks[0]) is None or not _may_hold(use.operands[1], 2):
+        return None
+    x, y = boxes(use.operands)
+    return where((x == 0) & (y == 2), base.times(base), 0)
+
+
+def _of_dot_product(use: _Use) -> Tensor | None:
+    (row, column), (one, other) = boxes(use.operands), use.kinks
+    if any(use.attrs.values()) or not (same(row.shape[-2], 1) and same(row.shape, column.mT.shape)):
+        return None
+    if not (one and one.reshaped and other and other.reshaped) or one.scalings or other.scalings:
+        return None
+    (first, shape), (second, other_shape) = one.reshaped, other.reshaped
+    if not same(shape, other_shape) or (square := use.square(first, second)) is None:
+        return None
+    terms = where((row == 0) & (column.mT == 0), apply("Reshape", square, shape=row.shape), 0)
+    return apply("Sum", terms, axis=(row.ndim - 1,), keepdims=True)
+
+
+def _of_length(use: _Use) -> Tensor:
+    squares = functools.reduce(operator.add, [kink.times(kink) for kink in use.kinks if kink])
+    total = apply("Sum", squares, **use.attrs) if use.name == "Norm" else squares
+    return div_no_nan(total, 2 * boxes([use.result])[0])
+
+
+#: The ops that may square an operand. Each gives zeros that have the derivative which it lacks.
+_SQUARING: dict[str, Callable[[_Use], Tensor | None]] = {
+    "Mul": _of_product,
+    "Square": _of_product,
+    "Pow": _of_power,
+    "MatMul": _of_dot_product,
+    "Hypot": _of_length,
+    "Norm": _of_length,
+}
+_FOLLOWED = frozenset({*_ROOTS, *_UNCHANGED, *_MOVES, *_SQUARING, "Neg", "Div"})
+
+
 @mutable(eq=False)
 class Kinks:
     """What one differentiating context knows of roots."""
 
     #: The context, which holds this.
     _owner: "weakref.ref[DifferentiatingContext]"
-    #: Whether it has met a root that may be zero. Until then most ops need no look.
-    in_use: bool = field(default=False, init=False)
+    #: The op types that `follow` has to hear of: few, until it meets a root that may be zero.
+    op_types: Container[str] = field(default=_ROOTS, init=False)
     _known: weakref.WeakKeyDictionary[Handle, _Kink] = field(
         factory=weakref.WeakKeyDictionary, init=False
     )
@@ -93,19 +165,25 @@ class Kinks:
         name, context = op.name, self._owner()
         if context is None or not context.tracks(result):
             return result
+        kinks = [self._known.get(x) for x in operands] if self.op_types is _FOLLOWED else []
+        if any(kinks) and (find_lacking := _SQUARING.get(name)):
+            with context._frame_over(context.outer):
+                lacking = find_lacking(_Use(context, name, attrs, operands, kinks, result))
+            if lacking is not None:
+                # This context sees a sum. Those around it see no change, as they add their own.
+                unchanged = _First(context.outer.context.create_operation("Identity"))
+                add = context.differentiated(unchanged, OPS["Add"], {})
+                (result,), kinks = add.execute(result, lacking._handle), []
+        kink = None
         if name in _ROOTS:
             if _may_hold(result, 0):
-                self.in_use = True
-                self._known[result] = _root(context, name, attrs, operands, result)
-        elif any(kinks := [self._known.get(x) for x in operands]):
-            if (square := _as_square(context, name, operands, kinks, result)) is not None:
-                return square
-            if name in _MOVES:
-                kink: _Kink | None = _moved(context.identity(result), name, attrs, operands, kinks)
-            else:
-                kink = _scaled(name, operands, kinks)
-            if kink is not None and kink.steps < _MOST_STEPS:
-                self._known[result] = evolve(kink, steps=kink.steps + 1)
+                self.op_types, kink = _FOLLOWED, _root(context, name, attrs, operands, result)
+        elif any(kinks) and name in _MOVES:
+            kink = _moved(context.identity(result), name, attrs, operands, kinks)
+        elif any(kinks):
+            kink = _scaled(name, operands, kinks)
+        if kink is not None and kink.steps < _MOST_STEPS:
+            self._known[result] = evolve(kink, steps=kink.steps + 1)
         return result
 
 
@@ -125,30 +203,6 @@ def _root(
         return where(boxes([is_zero])[0], _ROOTS[name](*terms, **attrs), 0)
 
     return _Kink(context.identity(result), square)
-
-
-def _as_square(
-    context: "DifferentiatingContext",
-    name: str,
-    operands: Sequence[Handle],
-    kinks: Sequence[_Kink | None],
-    result: Handle,
-) -> Handle | None:
-    """If the op multiplies two multiples of one root, its result with the whole derivative."""
-    one, other = kinks[0], kinks[-1] if name == "Mul" else kinks[0]
-    may_square = name in ("Mul", "Square") or (name == "Pow" and _may_hold(operands[1], 2))
-    if not may_square or one is None or other is None:
-        return None
-    with context._frame_over(context.outer):
-        conditions = conditions_for_repeat(one.root, other.root, context.recent_steps())
-        if conditions is None:
-            return None
-        first, *rest = boxes(operands)
-        conditions += [first == 0, *[x == (2 if name == "Pow" else 0) for x in rest]]
-        lacking = where(functools.reduce(operator.and_, conditions), one.times(other), 0).handle
-    # This context sees a sum. Those around it see no change, as they add their own.
-    unchanged = _First(context.outer.context.create_operation("Identity"))
-    return context.differentiated(unchanged, OPS["Add"], {}).execute(result, lacking)[0]
 
 
 def _scaled(name: str, operands: Sequence[Handle], kinks: Sequence[_Kink | None]) -> _Kink | None:
@@ -184,7 +238,9 @@ def _moved(
 
     # Joining multiplies the work of `square`, so few joins may follow each other.
     steps = [kink.steps for kink in kinks if kink]
-    return _Kink(root, square, steps=max(steps) + (_MOST_STEPS // 4 if len(steps) > 1 else 0))
+    count = max(steps) + (_MOST_STEPS // 4 if len(steps) > 1 else 0)
+    reshaped = (kinks[0], shapes[0]) if name == "Reshape" and kinks[0] else None
+    return _Kink(root, square, steps=count, reshaped=reshaped)
 
 
 class DifferentiatingContext(WrappingContext):
@@ -192,7 +248,7 @@ class DifferentiatingContext(WrappingContext):
 
     def __init__(self, tracks: Callable[[Handle], bool]) -> None:
         super().__init__()
-        self.tracks, self._kinks = tracks, Kinks(weakref.ref(self))
+        self.tracks, self.kinks = tracks, Kinks(weakref.ref(self))
 
     @abstractmethod
     def identity(self, handle: Handle) -> object:
@@ -206,31 +262,10 @@ class DifferentiatingContext(WrappingContext):
     def differentiated(
         self, outer: AbstractOperation, op: OpDef, attrs: Attrs
     ) -> AbstractOperation:
-        """An operation that runs `outer`, and differentiates it by the rule of `op`."""
+        """An operation that runs `outer`, differentiates it as `op`, and tells `kinks` of it."""
 
     def build_operation(self, op: OpDef, attrs: Attrs) -> AbstractOperation:
         """The op, with its derivative."""
         if op.name == "Pins":
             return pins_unless(self, self.tracks)
-        operation = self.differentiated(self.outer_operation(op, attrs), op, attrs)
-        if op.name not in _FOLLOWED:
-            return operation
-        return _Following(operation, op, attrs, self._kinks, op.name in _ROOTS)
-
-
-@frozen(eq=False)
-class _Following(AbstractOperation):
-    _operation: AbstractOperation
-    _op: OpDef
-    _attrs: Attrs
-    _kinks: Kinks
-    _always: bool
-
-    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
-        if len(handles) == 2:  # Python runs a call without a star much sooner.
-            outputs = self._operation.execute(handles[0], handles[1])
-        else:
-            outputs = self._operation.execute(*handles)
-        if self._kinks.in_use or self._always:
-            return (self._kinks.follow(self._op, self._attrs, handles, outputs[0]),)
-        return outputs
+        return self.differentiated(self.outer_operation(op, attrs), op, attrs)

@@ -23,6 +23,7 @@ from unified.ops.math.logic import isnan
 
 # Counting starts sooner than a reduction does, but takes longer for each element.
 _MOST_COUNTED = 1000
+_PINNING = (0, math.inf, -math.inf)
 
 
 def may_pin(operand: Handle) -> bool:
@@ -31,7 +32,7 @@ def may_pin(operand: Handle) -> bool:
         return True
     value = operand.value
     if not operand.shape:
-        return not value or value in (math.inf, -math.inf)
+        return value in _PINNING
     if value.size > _MOST_COUNTED:
         return not value.all() or bool(np.isinf(value).any())
     return bool(np.count_nonzero(value) < value.size or np.count_nonzero(np.isinf(value)))

@@ -1,6 +1,6 @@
 """Where the rules are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from unified.core import opdef
@@ -11,8 +11,8 @@ from unified.core.tensor import Tensor
 from unified.gradients.reverse_rules import (
     ALL_INPUTS,
     NOT_DIFFERENTIABLE,
-    Op,
     Partials,
+    Reaches,
     Rule,
     RuleTable,
     Selecting,
@@ -112,7 +112,9 @@ def partials(
 
 
 def selecting(
-    op_type: str, *functions: Callable[..., Tensor] | None, reaches: Callable[[Op, int], Tensor]
+    op_type: str,
+    *functions: Callable[..., Tensor] | None,
+    reaches: Mapping[int, Reaches],
 ) -> None:
     """Register a built-in elementwise rule that leaves elements out. See `Selecting`."""
     _DEFAULT.register(op_type, Selecting(*functions, reaches=reaches))

@@ -1,6 +1,6 @@
 """What a reverse rule is. Its kinds share one interface, which the backward pass calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from attrs import evolve, mutable
@@ -44,6 +44,10 @@ class Op:
     needs_mask: Sequence[bool]
     #: The rules in use, for an op that holds a graph of other ops.
     registry: "RuleTable"
+
+
+#: Gives the elements of an input that reach an op's output; None for all.
+Reaches: TypeAlias = Callable[[Op], Tensor | None]
 
 
 def zeros_for(tensor: Tensor) -> Tensor:
@@ -203,24 +207,22 @@ class Partials(Rule):
 class Selecting(Partials):
     """An elementwise rule for an op that leaves some elements of its operands out.
 
-    `reaches(op, position)` tells which of an input's elements are not, from what its partial reads.
-    The partial is exactly zero at the others.
+    For each such input, `reaches` has a function of the `Op` that tells which elements are not,
+    from what the partial reads. The partial is exactly zero at the others.
     """
 
     def __init__(
-        self,
-        *partials: Callable[..., Tensor] | None,
-        reaches: Callable[[Op, int], Tensor | None] = lambda op, position: None,
+        self, *partials: Callable[..., Tensor] | None, reaches: Mapping[int, Reaches] | None = None
     ) -> None:
         super().__init__(*partials)
-        self._reaches = reaches
+        self.reaches = reaches or {}
 
     def term(self, op: Op, position: int, vector: Masked) -> Masked | None:
         """`times`, dead where the vector is and where the input is left out."""
         term = super().term(op, position, vector)
-        if term is None or not op.needs_mask[position]:
+        if term is None or not op.needs_mask[position] or position not in self.reaches:
             return term
-        live = unless_all(live_in_both(term.live, self._reaches(op, position)))
+        live = unless_all(live_in_both(term.live, self.reaches[position](op)))
         if live is not None and not same(live.shape, term.value.shape):
             live = apply("BroadcastTo", live, shape=term.value.shape)
         return Masked(term.value, live)

@@ -34,7 +34,7 @@ from unified.core.tensor.dispatch import apply, as_tensor, execute
 from unified.core.tensor.variable import Variable
 from unified.core.wrapping import inspector, note_results
 from unified.gradients.backward import OpInstance, Record, backpropagate
-from unified.gradients.kinks import DifferentiatingContext
+from unified.gradients.kinks import DifferentiatingContext, Kinks
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.pinning import Pinning, may_pin
 from unified.gradients.registry import GradientRegistry
@@ -93,10 +93,15 @@ def _unread_inputs(rule: Rule | None, tracked: int) -> tuple[Sequence[int], bool
 
 
 class _RecordingOperation(AbstractOperation):
-    __slots__ = ("_instance", "_outer", "_pins", "_records_line", "_state")
+    __slots__ = ("_instance", "_kinks", "_outer", "_pins", "_records_line", "_state")
 
     def __init__(
-        self, outer: AbstractOperation, state: _TapeState, instance: OpInstance, records_line: bool
+        self,
+        outer: AbstractOperation,
+        state: _TapeState,
+        instance: OpInstance,
+        kinks: Kinks,
+        records_line: bool,
     ) -> None:
         """With `records_line` it notes the user's line, which is too slow for plain eager ops."""
         self._outer, self._state, self._instance, self._records_line = (
@@ -105,7 +110,7 @@ class _RecordingOperation(AbstractOperation):
             instance,
             records_line,
         )
-        self._pins = type(instance.rule) is Pinning
+        self._kinks, self._pins = kinks, type(instance.rule) is Pinning
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         if len(handles) == 2:  # Python runs a call without a star much sooner.
@@ -118,7 +123,8 @@ class _RecordingOperation(AbstractOperation):
             flags += flags + 1 if token in tracked else flags
         if flags == 1 << len(handles):
             return outputs
-        unread, keeps_outputs = _unread_inputs(self._instance.rule, flags)
+        instance = self._instance
+        unread, keeps_outputs = _unread_inputs(instance.rule, flags)
         values, output_tokens = [*handles], []
         for i in unread:
             # A scalar takes no more room than its token.
@@ -133,7 +139,11 @@ class _RecordingOperation(AbstractOperation):
             values.append(output if keeps_outputs else token or output)
         if any(output_tokens):
             line = user_line() if self._records_line else None
-            self._state.records.append((self._instance, values, tokens, output_tokens, line))
+            self._state.records.append((instance, values, tokens, output_tokens, line))
+            if instance.definition.name in self._kinks.op_types:
+                return (
+                    self._kinks.follow(instance.definition, instance.attrs, handles, outputs[0]),
+                )
         return outputs
 
 
@@ -164,7 +174,11 @@ class _TapeContext(DifferentiatingContext):
         )
         records_line = may_fail or self.outer.tracing or inspector(self.outer) is not None
         return _RecordingOperation(
-            outer, self._state, OpInstance(op, attrs, rule, self.outer.scope), records_line
+            outer,
+            self._state,
+            OpInstance(op, attrs, rule, self.outer.scope),
+            self.kinks,
+            records_line,
         )
 
     def _frame_over(self, outer: Frame) -> Frame:

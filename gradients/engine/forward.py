@@ -18,7 +18,7 @@ from unified.core.scope import Box
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes, execute
 from unified.gradients.engine.forward_rules import JointRule, broadcast_tangent, forward_rule_of
-from unified.gradients.kinks import DifferentiatingContext
+from unified.gradients.kinks import DifferentiatingContext, Kinks
 from unified.gradients.masks import Masked
 from unified.gradients.registry import GradientRegistry, is_not_differentiable
 from unified.gradients.repeats import MOST_RECENT_STEPS, Step
@@ -43,13 +43,16 @@ class _Tangents:
     def note_step(self, op: Op, operands: Sequence[Handle], result: Handle) -> None:
         sources: list[object] = []
         constants = []
-        for operand, varies in zip(operands, op.needs, strict=True):
-            sources.append(weakref.ref(operand) if varies else None)
-            if not varies:
-                if operand.shape and guess(product(operand.shape)) > _LARGEST_CONSTANT_KEPT:
-                    return
+        for position, operand in enumerate(operands):
+            if op.needs[position]:
+                sources.append(weakref.ref(operand))
+            elif operand.shape and guess(product(operand.shape)) > _LARGEST_CONSTANT_KEPT:
+                return
+            else:
+                sources.append(None)
                 constants.append(operand)
-        self.recent.append(Step(op.definition, op.attrs, sources, weakref.ref(result), constants))
+        step = op.definition, op.attrs, sources, weakref.ref(result), constants
+        self.recent.append(tuple.__new__(Step, step))  # Quicker.
 
     def tracks(self, handle: Handle) -> bool:
         return handle in self.known
@@ -72,6 +75,7 @@ class _ForwardOperation(AbstractOperation):
     definition: OpDef
     attrs: Attrs
     tangents: _Tangents
+    kinks: Kinks
     outer: Frame
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
@@ -103,6 +107,8 @@ class _ForwardOperation(AbstractOperation):
                     known[output] = broadcast_tangent(tangent, output)
         if len(outputs) == 1:
             self.tangents.note_step(op, handles, outputs[0])
+            if self.definition.name in self.kinks.op_types:
+                return (self.kinks.follow(self.definition, self.attrs, handles, outputs[0]),)
         return outputs
 
 
@@ -122,7 +128,7 @@ class _ForwardContext(DifferentiatingContext):
     ) -> AbstractOperation:
         if is_not_differentiable(op.name):
             return outer
-        return _ForwardOperation(outer, op, attrs, self._tangents, self.outer)
+        return _ForwardOperation(outer, op, attrs, self._tangents, self.kinks, self.outer)
 
     def _frame_over(self, outer: Frame) -> Frame:
         return self.outer.wrapped_by(self, self._tangents)

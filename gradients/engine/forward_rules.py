@@ -113,9 +113,11 @@ def forward_rule_of(op: OpDef) -> ForwardRule | JointRule:
 def broadcast_tangent(tangent: Masked, like: HasSpec) -> Masked:
     """A tangent in the shape and dtype of its value."""
     value, live = tangent
-    if not same(value.shape, like.shape):
-        value = apply("BroadcastTo", value, shape=like.shape)
-        live = None if live is None else apply("BroadcastTo", live, shape=like.shape)
+    if same(value.shape, like.shape):
+        cast = _cast_to_match(value, like)
+        return tangent if cast is value else Masked(cast, live)
+    value = apply("BroadcastTo", value, shape=like.shape)
+    live = None if live is None else apply("BroadcastTo", live, shape=like.shape)
     return Masked(_cast_to_match(value, like), live)
 
 
@@ -143,7 +145,8 @@ def _apply_partials(reverse: Partials, op: Op, *tangents: Masked | None) -> Deri
     for position, tangent in enumerate(tangents):
         if tangent is None:
             continue
-        vector = Masked(_cast_to_match(tangent.value, output), tangent.live)
+        value = _cast_to_match(tangent.value, output)
+        vector = tangent if value is tangent.value else Masked(value, tangent.live)
         if (term := reverse.term(op, position, vector)) is not None:
             terms.append(term)
     return [sum_tangents(terms, output)]

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.gradients.pinning import Pinning
+from unified.gradients.pinning import Pinning, may_pin
 from unified.gradients.registry import partials, register_not_differentiable, rule, selecting
 from unified.gradients.reverse_rules import NO_INPUTS, Op
 from unified.ops.basic.creation import to_tensor
 from unified.ops.math.arithmetic import abs, cos, div_no_nan, exp, floor_divide, log, sign, sin
 from unified.ops.math.complex_parts import conjugated, is_complex, real
-from unified.ops.math.logic import isfinite, isnan, where
+from unified.ops.math.logic import greater, isfinite, isnan, less, where
 from unified.ops.math.powers import exp2
 from unified.ops.math.rounding import rint
 
@@ -56,10 +56,21 @@ def _pow_by_base(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return g * (y * where((x == 0) & (y == 0), 1, x) ** (y - 1))
 
 
+def _is_flat_power(x: Tensor, y: Tensor, out: Tensor) -> Tensor:
+    """Whether a base of zero or infinity fixes `x ** y` for every exponent nearby."""
+    if is_complex(out):
+        return (x == 0) & (_real_part(y) > 0)
+    return ((x == 0) | (x == math.inf)) & ((y > 0) | (y < 0))
+
+
 def _pow_by_exponent(g: Tensor, x: Tensor, y: Tensor, out: Tensor) -> Tensor:
     x = to_tensor(x, dtype=out.dtype)
-    # `0 ** y` is flat for positive `y`.
-    return g * (out * log(where((x == 0) & (_real_part(y) > 0), 1, x)))
+    return where(_is_flat_power(x, y, out), 0, g * (out * log(x)))
+
+
+def _moves_power(op: Op) -> Tensor | None:
+    (x, y), (out,) = op.inputs, op.outputs
+    return ~_is_flat_power(x, y, out) if may_pin(x._handle) else None
 
 
 def tanh_slope(x: Tensor, out: Tensor) -> Tensor:
@@ -87,23 +98,24 @@ partials(
     "DivNoNan",
     lambda g, y: div_no_nan(g, y),
     lambda g, y, out: where(y == 0, 0, -g * div_no_nan(out, y)),
+    kind=Pinning,
 )
 partials("Mod", lambda g: g, _mod_by_divisor)
 partials("Fmod", lambda g: g, lambda g, x, y, out: -g * rint((x - out) / y))
-partials("Pow", _pow_by_base, _pow_by_exponent)
+selecting("Pow", _pow_by_base, _pow_by_exponent, reaches={1: _moves_power})
 selecting(
     "Maximum",
     lambda g, x, y: _extremum_gradient(g, x > y, x, y),
     lambda g, x, y: _extremum_gradient(g, y > x, x, y),
-    reaches=lambda op, i: ~(op.inputs[i] < op.inputs[1 - i]),
+    reaches={0: lambda op: ~less(*op.inputs), 1: lambda op: ~greater(*op.inputs)},
 )
 selecting(
     "Minimum",
     lambda g, x, y: _extremum_gradient(g, x < y, x, y),
     lambda g, x, y: _extremum_gradient(g, y < x, x, y),
-    reaches=lambda op, i: ~(op.inputs[i] > op.inputs[1 - i]),
+    reaches={0: lambda op: ~greater(*op.inputs), 1: lambda op: ~less(*op.inputs)},
 )
-selecting("Guard", None, lambda g, x: apply("Guard", x, g), reaches=lambda op, i: op.inputs[0])
+selecting("Guard", None, lambda g, x: apply("Guard", x, g), reaches={1: lambda op: op.inputs[0]})
 partials("Abs", lambda g, x: g * conjugated(sign(x)))
 partials("CopySign", lambda g, x, out: g * (sign(x) * sign(out)), None)
 partials("NextAfter", lambda g: g, None)
@@ -115,7 +127,7 @@ partials("Sqrt", lambda g, out: g / (2 * out))
 selecting(
     "RootOfSquares",
     lambda g, out: div_no_nan(g, 2 * out),
-    reaches=lambda op, i: op.outputs[0] != 0,
+    reaches={0: lambda op: op.outputs[0] != 0},
 )
 partials("Cbrt", lambda g, out: g / (3 * (out * out)))
 partials("Exp2", lambda g, out: g * (out * math.log(2)))

@@ -14,7 +14,7 @@ from unified.ops.nn.primitives import bias_shape, is_label, softmax
 selecting(
     "Relu",
     lambda g, out: where(out > 0, g, where(isnan(out), math.nan, g.dtype.type(0))),
-    reaches=lambda op, i: op.outputs[0] != 0,
+    reaches={0: lambda op: op.outputs[0] != 0},
 )
 
 

@@ -83,6 +83,9 @@ PINNED = {
         SLOPE * (math.tanh(0.5) - 2),
     ),
     "weibull": (weibull, [1, 0.5], [-0.5, 0], [[0.75, -1], [-1, 0]]),
+    "hill": (lambda n: un.sum(1 / (1 + (n / f64([0, 1])) ** n)), 1, -1 / 4, -1 / 4),
+    "a base of zero": (lambda n: un.sum(un.sqrt(f64([0, math.e]) ** n)), 2, math.e / 2, math.e / 4),
+    "div_no_nan": (lambda k: un.sum(un.sqrt(un.div_no_nan(k, TIMES))), 1, 1 / 4, -1 / 8),
     "in a loop": (looped, 1, 1, -1 / 2),
 }
 SQUARES = {
@@ -92,6 +95,7 @@ SQUARES = {
     "product": lambda r: r * r,
     "scaled": lambda r: (-r / 3) ** 2 * 9,
     "scaled apart": lambda r: -0.5 * r * -r * 2,
+    "dot product": lambda r: (2 * un.ravel(r)) @ un.ravel(r) / 2,
     "moved": lambda r: un.sum(un.stack([r, r, un.ones_like(r)])[None].T[1:] ** 2),
 }
 SPREAD = np.eye(3) - 1 / 3
@@ -168,6 +172,16 @@ def test_other_products_of_kinks_gain_nothing(mode):
     )
     assert_derivatives(lambda x: abs(x) ** 3.0, 0, 0, 0)
     assert_derivatives(lambda x: (x[0] * abs(x[1])) ** 2, [0, 3], f64([0, 0]), diagonal(18, 0))
+
+
+def test_a_length_squares_its_operands(mode):
+    assert_derivatives(lambda x: norm(abs(x)), [0, 2], f64([0, 1]), diagonal(1 / 2, 0))
+
+    def nested(x):
+        return un.hypot(un.hypot(x[0], x[1]), x[2])
+
+    assert_derivatives(nested, [0, 0, 2], f64([0, 0, 1]), diagonal(1, 1, 0) / 2)
+    assert_derivatives(lambda x: un.dot(abs(x), abs(x)), [0, 2], f64([0, 4]), diagonal(2, 2))
 
 
 def test_a_square_is_right_to_fourth_order(mode):

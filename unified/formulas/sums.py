@@ -39,12 +39,18 @@ def accurate_sum(
     return _sum(x, axis, dtype, keepdims=keepdims)
 
 
+def is_long_product(rows: int, terms: int, columns: int, dtype: DType) -> bool:
+    """Whether a library would lose digits. It takes matrices in blocks by itself, but no vector."""
+    return terms > 2 * _BLOCK and 1 in (rows, columns) and dtype in (float32, complex64)
+
+
 def accurate_matmul(a: Array, b: Array) -> Array:
     """`np.matmul` of stacks of matrices, whose error does not grow with the length of its sums."""
     count = a.shape[-1]
-    # BLAS takes a product of matrices in blocks by itself, but not one with a vector.
-    is_long = count > 2 * _BLOCK and count == b.shape[-2] and 1 in (a.shape[-2], b.shape[-1])
-    if not is_long or (dtype := np.result_type(a, b)) not in (float32, complex64):
+    may_be_long = count > _BLOCK and count == b.shape[-2]
+    if not may_be_long or not is_long_product(
+        a.shape[-2], count, b.shape[-1], dtype := np.result_type(a, b)
+    ):
         result: Array = np.matmul(a, b)
         return result
     blocks = count // _BLOCK

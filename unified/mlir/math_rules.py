@@ -8,6 +8,7 @@ import numpy as np
 from unified.core.dtypes import DType, bool_, int64
 from unified.core.shapes import normalize_axes, normalize_axis
 from unified.formulas import edge_cases
+from unified.formulas.sums import is_long_product, wider
 from unified.mlir.code import Ssa, TensorType, integers, select
 from unified.mlir.elementwise import add, is_finite, multiply, widened
 from unified.mlir.emitter import ANY, REAL, Emitter, lowers
@@ -81,7 +82,11 @@ def _matmul(
 ) -> Ssa:
     if 0 in a.shape:
         return emitter.zeros(result)
+    rows, columns = result.shape[-2:]
+    is_long = is_long_product(rows, a.shape[-2 if transpose_a else -1], columns, result.dtype)
     a, b = _factor(a, result.dtype), _factor(b, result.dtype)
+    if is_long:
+        a, b = a.to(wider(result.dtype)), b.to(wider(result.dtype))
     # One matrix on the right serves the whole stack on the left, and need not be repeated.
     batch = result.shape[:-2] if len(b.shape) > 2 else ()
     a, b = a.broadcast(result.shape[:-2] + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
