@@ -115,13 +115,21 @@ KINKS = {
 WAYS = ["forward", "reverse"]
 
 
+def forward(f):
+    return un.jacobian(f, mode="forward")
+
+
+def reverse(f):
+    return un.jacobian(f, mode="reverse")
+
+
 def assert_derivatives(f, x, first, second):
     """In both directions, and in each order of two."""
 
     def derivatives(x):
-        slopes = [un.jacobian(f, mode=way) for way in WAYS]
-        curvatures = [un.jacobian(slope, mode=way)(x) for slope in slopes for way in WAYS]
-        return [un.grad(f)(x), *[slope(x) for slope in slopes], *curvatures]
+        slopes = [un.grad(f)(x), forward(f)(x), reverse(f)(x)]
+        of_forward = [forward(forward(f))(x), reverse(forward(f))(x)]
+        return [*slopes, *of_forward, forward(reverse(f))(x), reverse(reverse(f))(x)]
 
     assert_close(run(derivatives, f64(x)), [first] * 3 + [second] * 4, rtol=1e-12, atol=1e-14)
 
