@@ -71,6 +71,22 @@ def eager(library: str) -> float:
     return _steady_seconds(lambda: both(start))
 
 
+def guarded(kind: str, size: str) -> float:
+    """The time of a compiled call that reads one element of a captured table of so many floats."""
+    import pandas as pd
+
+    import unified as un
+
+    values = np.random.default_rng(0).random(int(size))
+    makers = {"tensor": un.asarray, "array": np.asarray, "frame": pd.DataFrame}
+    table = makers[kind](values.reshape(-1, 4))
+    read = (lambda: table.iloc[0, 0]) if kind == "frame" else (lambda: table[0, 0])
+    scaled, x = un.function(lambda x: x * read()), un.ones(8)
+    for _ in range(3):
+        scaled(x)
+    return _steady_seconds(lambda: scaled(x))
+
+
 def unrolled(ops: str) -> float:
     """The time to trace and compile the value and gradient of a chain of this many ops."""
     lib = LIBRARIES["unified"]()

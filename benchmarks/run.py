@@ -114,6 +114,15 @@ def other_costs(rounds: int) -> None:
     _table(["Cost", "unified", "Peers"], rows)
 
 
+def guards(rounds: int) -> None:
+    """Print what it costs a compiled call to check that a captured table has not changed."""
+    kinds, rows = ("tensor", "array", "frame"), []
+    for size, label in ((128, "1 kB"), (8192, "64 kB"), (25_000_000, "200 MB")):
+        times = [[_measure("guarded", kind, str(size)) for kind in kinds] for _ in range(rounds)]
+        rows.append([label, *(_time(min(column)) for column in zip(*times, strict=True))])
+    _table(["Captured", "Tensor", "NumPy array", "Data frame of 4 columns"], rows)
+
+
 def draw(ratios: dict[str, float], path: str) -> None:
     """Save a chart of the speed-ups."""
     from matplotlib.figure import Figure
@@ -143,6 +152,7 @@ def main() -> None:
         draw(ratios, options.chart)
     if not options.only:
         other_costs(options.rounds)
+        guards(options.rounds)
     sys.exit("\n".join(misses) or None)
 
 
