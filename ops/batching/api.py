@@ -1,21 +1,32 @@
 """`vmap`."""
 
-from collections.abc import Callable, Sequence
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import ParamSpec
 
 from unified.core import tree
+from unified.core.context import current_frame
 from unified.core.dims import Size
 from unified.core.errors import ArgumentError, AxisError, DTypeError, ShapeError
+from unified.core.interrupts import contextmanager
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed, transformed, warning_of_writes
 from unified.core.tensor.dispatch import TensorLike, as_tensor, boxes, mark_scalars
+from unified.core.warnings import FrozenRandomWarning, warn
 from unified.graph.capture import result_handles
 from unified.graph.sizes import require_equal
 from unified.ops.basic.shaping import moveaxis
 from unified.ops.batching.context import Lanes, call_batched
 from unified.ops.streams.state import State
+from unified.state.places import RandomState
+from unified.state.survey import Survey
 
 P = ParamSpec("P")
+
+#: Looking for generators costs more than a small eager call, so it stops once it has found no draw.
+_without_draws: weakref.WeakSet[types.CodeType] = weakref.WeakSet()
 
 _LOST_WRITE = (
     "a mapped function writes to an argument that is not mapped, which changes a copy of it, once "
@@ -73,6 +84,27 @@ def _move_lanes_to_axis(output: Lanes, size: Size, axis: int | None, path: str) 
     return Tensor(moveaxis(value, 0, axis).handle) if axis else value
 
 
+@contextmanager
+def _warning_of_draws(f: Callable[..., object], *arguments: object) -> Iterator[None]:
+    """Warn if the block draws from a generator of NumPy's or Python's, as all lanes share that."""
+    code = getattr(inspect.unwrap(f), "__code__", None)
+    if code in _without_draws and not current_frame().tracing:
+        yield
+        return
+    survey = Survey(f, [("an argument", x) for x in tree.leaves(arguments)])
+    yield
+    generators = [x for x in survey.places.values() if isinstance(x, RandomState)]
+    actions = [f"draws from {x.path}" for x in generators if not x.holds()] + survey.unrepeatable
+    for action in actions:
+        warn(
+            f"a mapped function {action}, which happens once, so every lane gets the same. Draw "
+            "from un.random.default_rng, or draw outside and pass the numbers in",
+            FrozenRandomWarning,
+        )
+    if code is not None and not actions:
+        _without_draws.add(code)
+
+
 def vmap(
     f: Callable[P, object], in_axes: tree.Tree = 0, out_axes: tree.Tree = 0
 ) -> Callable[P, tree.Tree]:
@@ -108,7 +140,7 @@ def vmap(
             whole = [x for x in arguments if slices.isdisjoint(map(id, tree.leaves(x)))]
             shared = [x for x in each if id(x) not in slices]
             copies = [whole, shared] if keywords is kwargs else [whole, shared, keywords]
-            with warning_of_writes(copies, _LOST_WRITE):
+            with warning_of_writes(copies, _LOST_WRITE), _warning_of_draws(f, arguments, keywords):
                 result = f(*arguments, **keywords)
             handles, result_structure = result_handles(result)
             return boxes(handles)

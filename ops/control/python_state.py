@@ -20,7 +20,7 @@ from unified.ops.basic.identity import weaken
 from unified.ops.control.agreement import StrictReconciler
 from unified.ops.control.staging import fresh
 from unified.state.carrying import StateFound, holding, put
-from unified.state.changes import Watch, is_computed, is_leaked, restore
+from unified.state.changes import Watch, is_accumulated, is_computed, is_leaked, restore
 from unified.state.identity import array_positions, flags_of, rejoined, up_to_date
 from unified.state.places import MISSING, Binding, Members, Place, RandomState, Slot
 
@@ -49,6 +49,7 @@ class PythonState:
         self._roots = [("an argument", value) for value in others]
         self._base = current_frame().base
         self.slots: list[Slot] = []
+        self._may_skip = False
         #: For a place that starts with no number, and is written before it is read: a start.
         self._starts: dict[Slot, Callable[[], tree.Tree]] = {}
         #: What the places held before the op, and the place and position of each array in that
@@ -67,6 +68,7 @@ class PythonState:
         It is begun again whenever one of its callbacks turns out to rebind another place. With
         `may_skip`, it may run none of them.
         """
+        self._may_skip = may_skip
         while True:
             self._originals, self._kept = list(map(self._start_of, self.slots)), set()
             try:
@@ -171,8 +173,9 @@ class PythonState:
         if self._runs == "once" or not _is_numeric(place.expected):
             return False
         if place.tallied:
-            return watch.is_read_later(place)
-        return place.consulted or self._runs == "maybe"
+            return is_accumulated(place) or watch.is_read_later(place)
+        is_uncertain = self._may_skip and watch.is_read_later(place)
+        return place.consulted or self._runs == "maybe" or is_uncertain
 
     def _warn_of(self, changed: Sequence[Place], watch: Watch) -> None:
         how_often = "only if it is taken" if self._runs == "maybe" else "in each step"

@@ -269,6 +269,8 @@ def test_what_means_one_thing_for_a_frame_and_another_for_a_matrix_warns(mode):
     with pytest.warns(PandasDefaultWarning, match="column by column"):
         assert_close(run(lambda d: d.mean(), pd.DataFrame(matrix)), matrix.mean())
     assert_close(run(lambda d: d.mean(axis=0), pd.DataFrame(matrix)), matrix.mean(0))
+    with pytest.warns(PandasDefaultWarning, match="takes its rows"):
+        assert_equal(run(lambda d: sum(1 for _ in d), pd.DataFrame(matrix)), len(matrix))
 
 
 @pytest.mark.parametrize(

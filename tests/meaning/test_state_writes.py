@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import itertools
 import types
 import weakref
 
@@ -199,11 +200,27 @@ def iterator():
     return lambda x: x * next(rates)
 
 
+def iterator_in_a_loop():
+    rates = iter(range(20))
+    return lambda x: sum(x * rate for _, rate in zip(range(2), rates, strict=False))
+
+
+def bound_next():
+    rate = itertools.count().__next__
+    return lambda x: x * rate()
+
+
+def spawned_generators():
+    rng = np.random.default_rng(0)
+    return lambda x: x + rng.spawn(1)[0].normal()
+
+
 STATEFUL = [
     *(momentum_in_a_dict, counter_in_a_dict, counter_through_a_local, counter_in_an_array),
     *(counter_in_a_list, counter_in_a_counter, total_in_a_closure, total_in_a_global),
     *(previous_in_a_slot, first_call_differs, window_in_a_deque, history_in_a_list, adam, swap),
     *(total_in_a_loop, numpy_generator, numpy_global_generator, python_generator, iterator),
+    *(iterator_in_a_loop, bound_next, spawned_generators),
 ]
 
 
@@ -359,6 +376,20 @@ def test_a_name_that_only_a_loop_binds(mode):
     assert_equal(run(un.value_and_grad(f), 2.0), (6, 3))
 
 
+def test_a_loop_that_takes_no_step_sets_no_flag(mode):
+    def f(x):
+        doubled = False
+
+        def double(y):
+            nonlocal doubled
+            doubled = True
+            return 2 * y
+
+        return un.while_loop(lambda y: y < 5, double, x) + doubled
+
+    assert_equal([run(f, 1.0), run(f, 9.0)], [8 + True, 9 + False])
+
+
 def test_a_branch_that_is_not_taken_changes_nothing(mode):
     state = {"sign": 0, "seen": 0.0}
 
@@ -415,6 +446,8 @@ def test_random_numbers_that_freeze_warn(implementation):
     for f in (
         lambda: run(lambda x: un.scan(lambda c, _: (c + rng.normal(), None), x, length=3), 0.0),
         lambda: un.function(lambda x: x + rng.normal()).trace(0.0),
+        lambda: un.vmap(lambda x: x + rng.normal())(XS),
+        lambda: run(un.vmap(lambda x, g: x * g.normal(), in_axes=(0, None)), XS, rng),
         lambda: un.integrate.odeint(lambda y, t: rng.normal() - y, 1.0, XS),
     ):
         with pytest.warns(FrozenRandomWarning):

@@ -164,6 +164,8 @@ class Function(Generic[P, R]):
         call, entry = self._call_and_entry(args, kwargs, self._carried)
         if isinstance(entry, StatefulEntry):
             return self._run_with_state(entry, args, kwargs)
+        for place in entry.assignments:
+            place.restore()
         if (traced := entry.trace).written or traced.lost_updates or entry.changed_arguments:
             lost = traced.written, traced.lost_updates, entry.changed_arguments
             warn_of_lost_writes(self._name, self._parameters, call, *lost)
@@ -211,7 +213,7 @@ class Function(Generic[P, R]):
     def _offer_shortcut(self, implementation: str, entry: Entry, call: Call) -> None:
         entry.direct_runs += 1
         if entry.direct_runs == 2:  # A trace that runs once has no use for one.
-            entry.shortcut = shortcut(entry.trace, call, entry.guards)
+            entry.shortcut = shortcut(entry.trace, call, [*entry.guards, *entry.assignments])
         kind = (implementation, failure) if (failure := current_failure()) else implementation
         known = self._history.shortcuts.get(kind) or []
         if entry.shortcut and entry.shortcut not in known:

@@ -43,6 +43,8 @@ class Entry:
     is_random: bool = False
     #: What it does with the labels and missing values of pandas, if anything.
     labels: TracedLabels | None = None
+    #: The places that it sets to constants, each expecting its own.
+    assignments: Sequence[Binding] = ()
     #: How often it has run under the plain eager context without its shortcut.
     direct_runs: int = 0
     shortcut: Shortcut | None = None
@@ -56,7 +58,8 @@ class Entry:
         shapes = tuple([getattr(x, "shape", ()) for x in (*call.inputs, *self.trace.captured)])
         if (entry := self.sized.get(shapes)) is None:
             traced = evolve(self.trace, function=self.trace.function._specialised(shapes))
-            entry = self.sized.put(shapes, Entry(traced, self.guards, self.captured_ids))
+            entry = Entry(traced, self.guards, self.captured_ids, assignments=self.assignments)
+            entry = self.sized.put(shapes, entry)
         return entry
 
 
@@ -157,6 +160,7 @@ def new_entry(
     except KeyboardInterrupt:
         watch.take_back_traced()
         raise
+    watch.share_counters(changed)
     draws = [f"draws from {x.path}" for x in changed if isinstance(x, RandomState)]
     draws += watch.after.unrepeatable
     updated = [x for x in changed if (x.consulted or x in kept) and not isinstance(x, RandomState)]
@@ -168,6 +172,7 @@ def new_entry(
         call.changed_arguments,
         bool(draws),
         call.labels or None,
+        watch.assignments(changed),
     )
     if not entry.captured_ids.isdisjoint(map(id, call.inputs)):
         restore(changed)  # It captures one of its arguments, so it is traced again for this call.

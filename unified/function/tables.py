@@ -132,6 +132,11 @@ class FrameTensor(TableTensor):
         return value in self.columns if isinstance(value, str) else super().__contains__(value)
 
     def __iter__(self) -> Iterator[Tensor]:
+        warn(
+            "pandas iterates over the labels of a data frame's columns, but in a traced function "
+            "it is a matrix, and this takes its rows. Iterate over d.columns, or d.to_numpy()",
+            PandasDefaultWarning,
+        )
         return (Tensor.__getitem__(self, i) for i in range(len(self)))
 
     def __getitem__(self, key: object) -> Tensor:

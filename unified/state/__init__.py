@@ -7,6 +7,7 @@ must not have changed since, and what it wrote has to be written again.
 - `survey` finds those that a function can reach, going by the `names` in its bytecode, and by
   what is known of Python's own `objects`. `routes` tells which of them results may depend on.
 - `changes` compares two surveys, one from before the code ran and one from after.
+- `counters` notices when one function reads a count that another keeps only while tracing.
 - `carrying` turns places that the code rebinds into its arguments and results.
 - `identity` keeps track of whether such a place still holds the array that it started with.
 """

@@ -1,7 +1,9 @@
 """What some code has changed in Python's state, from a survey before it ran and one after."""
 
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+
+import numpy as np
 
 from unified.core import tree
 from unified.core.context import current_frame
@@ -10,8 +12,19 @@ from unified.core.handles import ArrayHandle
 from unified.core.interrupts import Block, setting
 from unified.core.tensor import Tensor
 from unified.graph.context import GraphHandle
+from unified.state.counters import Counter
 from unified.state.names import Names
-from unified.state.places import Binding, Members, Place, RandomState, Slot, Unbound
+from unified.state.objects import instance_dict
+from unified.state.places import (
+    MISSING,
+    SCALARS,
+    Binding,
+    Members,
+    Place,
+    RandomState,
+    Slot,
+    Unbound,
+)
 from unified.state.survey import Survey
 
 #: What the traced function around this code does with names, if there is one.
@@ -65,7 +78,7 @@ class Watch:
         places = self.before.places
         changed = [x for x in places.values() if not (isinstance(x, Unbound) or x.holds())]
         changed += [
-            place.as_missing()
+            place.expecting(MISSING)
             for key, place in self.after.places.items()
             if isinstance(place, Binding) and key not in places and self._is_new(place)
         ]
@@ -93,14 +106,76 @@ class Watch:
         survey = self.after if place.key in self.after.places else self.before
         return survey.routes.is_consulted(survey.places[place.key], names)
 
-    def guards(self, changed: Iterable[Place]) -> list[Place]:
+    def share_counters(self, changed: Sequence[Place]) -> None:
+        """Tell other traced functions which numbers this one reads, and learn which they read."""
+        for place in self.after.places.values():
+            if isinstance(place, Binding) and place.consulted and _is_number(place.expected):
+                place.counter = counter = Counter.at(place)
+                counter.note_read(place.path)
+        for place in _unread(changed):
+            place.consulted = place.tallied and Counter.at(place).is_read
+
+    def assignments(self, changed: Sequence[Place]) -> list[Binding]:
+        """The places that the function sets to a constant. Restoring them does that again."""
+        return [x for x in _assigned(changed) if self._is_constant(x.expected)]
+
+    def guards(self, changed: Sequence[Place]) -> list[Place]:
         """What has to stay as it is now, for the function to do the same again."""
         keys = {place.key for place in changed}
-        return [
+        guards = [
             place
             for key, place in self.after.places.items()
-            if place.consulted and key not in keys and not isinstance(place, RandomState)
+            if key not in keys
+            and not isinstance(place, RandomState)
+            and (place.consulted or self._may_hide_assignment(place))
         ]
+        for place in _assigned(changed):
+            if not self._is_constant(place.expected):
+                # Only Python can make another such object, which it must once this one is used.
+                guards += [place, *self._places_in(place.expected)]
+        return guards + [Counter.at(x) for x in _unread(changed) if x.tallied]
+
+    def _is_constant(self, value: object) -> bool:
+        """Whether each call may be given this very object: it cannot change, or it is not new."""
+        if isinstance(value, tuple | frozenset):
+            return all(map(self._is_constant, value))
+        is_plain = value is MISSING or isinstance(value, (*SCALARS, np.dtype, type))
+        return is_plain or id(value) in self.before.reached or self.before.holders[id(value)] > 0
+
+    def _may_hide_assignment(self, place: Place) -> bool:
+        """Whether the function may have given a place the value that it had, leaving no sign."""
+        if not isinstance(place, Binding):
+            return False
+        value = place.expected
+        return self.after.routes.names[place.key] in self.after.names.assigned and (
+            isinstance(value, (*SCALARS, tuple)) or self.after.holders[id(value)] > 1
+        )
+
+    def _places_in(self, value: object) -> Iterator[Place]:
+        """The places that have the contents of an object that the function has made."""
+        owners = {id(value), id(instance_dict(value))}
+        for place in self.after.places.values():
+            if place.key[0] in owners and place.key not in self.before.places:
+                yield place
+                if isinstance(place, Binding) and self.after.holders[id(place.expected)] == 1:
+                    yield from self._places_in(place.expected)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | np.number)
+
+
+def _unread(changed: Iterable[Place]) -> list[Binding]:
+    return [x for x in changed if isinstance(x, Binding) and not x.consulted]
+
+
+def _assigned(changed: Iterable[Place]) -> list[Binding]:
+    """The places that were given a value that no trace computes, each expecting that."""
+    return [
+        place.expecting(value)
+        for place in _unread(changed)
+        if not (place.tallied or _is_traced(value := place.get()) or is_leaked(value))
+    ]
 
 
 def restore(changed: Iterable[Place]) -> None:
@@ -117,5 +192,18 @@ def computed_slots(changed: Iterable[Place]) -> list[Slot]:
             return place.consulted and not place.has_named_items
         return True
 
+    def is_result(slot: Slot) -> bool:
+        if is_computed(value := slot.get()) or is_accumulated(slot):
+            return True
+        # A constant tensor can be written to, so a function that only makes it needs one per call.
+        return not slot.consulted and any(map(current_frame().scope.owns, tensors_in(value)))
+
     slots = [place for place in changed if isinstance(place, Slot) and counts(place)]
-    return [slot for slot in slots if is_computed(slot.get()) and not is_leaked(slot.get())]
+    return [slot for slot in slots if is_result(slot) and not is_leaked(slot.get())]
+
+
+def is_accumulated(place: Place) -> bool:
+    """Whether the code only updates a float, as in `t += dt`. That is no count of calls."""
+    if not isinstance(place, Binding) or place.consulted:
+        return False
+    return place.tallied and isinstance(place.get(), float | np.floating)

@@ -30,6 +30,8 @@ _KINDS = {
     "BINARY_SUBSCR": "item",
     "STORE_SUBSCR": "store item",
 }
+# What these assign is the start of a new object, and no write to one that is there already.
+_CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__attrs_post_init__", "__new__"})
 _IGNORED = frozenset({"SWAP", "COPY", "EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOP"})
 
 
@@ -52,6 +54,8 @@ class Names:
     consulted: frozenset[Hashable] = frozenset()
     #: Those that it updates like that.
     tallied: frozenset[Hashable] = frozenset()
+    #: Those outside it that it gives a new value in any other way, as in `self.total = 0`.
+    assigned: frozenset[Hashable] = frozenset()
     #: The containers from which it may read any item, those from which it reads constant keys,
     #: and those in which it updates items.
     opened: frozenset[Hashable] = frozenset()
@@ -116,6 +120,22 @@ def _use_of_items(following: Sequence[_Token], targets: Container[object]) -> st
     return "opened"
 
 
+def _assigned(code: types.CodeType, tokens: Sequence[_Token]) -> Iterator[Hashable]:
+    """The outside names that the code stores to, other than to update them."""
+    loads = {x.span for x in tokens if x.kind in ("global", "attribute", "cell")}
+    for i, (kind, name, span) in enumerate(tokens):
+        if kind == "store item" and tokens[i - 1].kind == "constant":
+            yield Key(tokens[i - 1].value)
+        elif kind == "attribute" and name == "update":
+            yield from map(Key, _words_in(code.co_consts))
+        elif kind in ("store attribute", "store global") or (
+            kind == "store cell" and name in code.co_freevars
+        ):
+            starts = (j for j in (i - 3, i - 4) if j >= 0 and tokens[j].value == name)
+            if span not in loads and not any(_is_long_tally(name, tokens[j + 1 :]) for j in starts):
+                yield name
+
+
 def _words_in(constants: Sequence[object]) -> Iterator[str]:
     for constant in constants:
         if isinstance(constant, str):
@@ -166,6 +186,7 @@ def names_used(code: types.CodeType) -> Names:
         stored_attributes=values_of("store attribute"),
         consulted=words | consulted,
         tallied=frozenset(tallied),
+        assigned=frozenset(() if code.co_name in _CONSTRUCTORS else _assigned(code, tokens)),
         opened=words | items["opened"],
         indexed=frozenset(items["indexed"]),
         tallied_in=frozenset(items["tallied"]),

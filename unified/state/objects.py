@@ -18,6 +18,13 @@ from unified.core import tree
 from unified.core.origin import is_our_module
 from unified.state.places import Contents, Place, RandomState, Reading, Table
 
+_VIEWS_OF_DICTS: tuple[type, ...] = (
+    types.MappingProxyType,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
+
 
 def place_of(value: Any, path: str) -> Place | None:
     """The place that has all the state of an array, a generator or the like. None for others."""
@@ -43,7 +50,23 @@ def place_of(value: Any, path: str) -> Place | None:
         bits = getattr(value, "bit_generator", value)
         get, put = (functools.partial(f, bits, "state") for f in (getattr, setattr))
         return RandomState(bits, get, put, path)
+    if isinstance(value, numpy_random.SeedSequence):
+        return Reading(value, lambda: value.n_children_spawned, f"the seeds of {path}")
     return None
+
+
+def _is_instance(value: object, module: str, *classes: str) -> bool:
+    """`isinstance`, without importing the classes. They may be still on their way in."""
+    return isinstance(value, tuple(getattr(sys.modules.get(module), x, ()) for x in classes))
+
+
+def is_data(value: object) -> bool:
+    """Whether it is an array, a table or a random generator."""
+    return (
+        isinstance(value, np.ndarray | np.bool_)  # A mask that hides nothing is a NumPy boolean.
+        or _is_instance(value, "pandas", "Series", "DataFrame")
+        or _is_instance(value, "numpy.random", "Generator", "RandomState")
+    )
 
 
 def instance_dict(owner: object) -> dict[str, object] | None:
@@ -60,7 +83,7 @@ def wrapped_by(value: Any) -> Iterable[object]:
     match value:
         case types.MethodType():
             return value.__func__, value.__self__
-        case types.BuiltinMethodType():
+        case types.BuiltinMethodType() | types.MethodWrapperType():
             return [value.__self__]
         case functools.partial() | functools.partialmethod():
             return value.func, *value.args, *value.keywords.values()
@@ -74,12 +97,14 @@ def wrapped_by(value: Any) -> Iterable[object]:
             return [value.__func__]
         case np.vectorize():
             return [value.pyfunc]
-        case types.MappingProxyType():
-            return gc.get_referents(value)
         case weakref.ref():
             return [value()]
         case tree.Identity():
             return [value.value]
+    if isinstance(value, _VIEWS_OF_DICTS):
+        return gc.get_referents(value)
+    if _is_instance(value, "numpy.random", "Generator"):
+        return [value.bit_generator.seed_seq]  # `spawn` advances this, and not the generator.
     if is_our_module(type(value).__module__):
         return [getattr(value, name, None) for name in ("__wrapped__", "_users_function")]
     return [(instance_dict(value) or {}).get("__wrapped__")]

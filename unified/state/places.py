@@ -86,7 +86,7 @@ def _item(items: Sequence[object], index: int) -> object:
 class Binding(Slot):
     """A name, an attribute, or an item of a dict, list or deque."""
 
-    __slots__ = ("_owner", "read")
+    __slots__ = ("_owner", "counter", "read")
 
     verb = "rebound"
 
@@ -107,6 +107,8 @@ class Binding(Slot):
         else:
             self.read = functools.partial(getattr, owner, name, MISSING)
         self.expected = self.read()
+        #: As a guard, it keeps alive the note that a trace reads it. See `counters`.
+        self.counter: Place | None = None
 
     def holds(self) -> bool:
         """Whether it still holds that object, or a scalar exactly equal to it."""
@@ -143,11 +145,11 @@ class Binding(Slot):
             return f"{name(self._owner)}.cell_contents"
         return f"{name(self.read)}()"
 
-    def as_missing(self) -> "Binding":
-        """This place, as a survey would have found it before it was bound."""
-        earlier = copy.copy(self)
-        earlier.expected = MISSING
-        return earlier
+    def expecting(self, value: object) -> "Binding":
+        """This place, as a survey would have found it while it held this value."""
+        other = copy.copy(self)
+        other.expected = value
+        return other
 
 
 class Members(Slot):
@@ -282,7 +284,9 @@ class Table(Place):
         columns = [self._table] if self._table.ndim == 1 else [x for _, x in self._table.items()]
         # Turning categories or text into an array would cost time for every row.
         arrays = [getattr(column.array, "codes", column.array) for column in columns]
-        return [np.asarray(x if x.dtype.kind != "O" else x[:_SAMPLE_SIZE]) for x in arrays]
+        rows = len(self._table)
+        stride = 1 if rows <= MOST_ITEMS_COMPARED else rows // _SAMPLE_SIZE
+        return [np.asarray(x if x.dtype.kind != "O" else x[::stride]) for x in arrays]
 
     def holds(self) -> bool:
         """Whether they are the same, or those of a sample are."""

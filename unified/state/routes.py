@@ -47,11 +47,17 @@ class Routes:
         if not isinstance(place, Binding) or (name := self.names[place.key]) in names.consulted:
             return True
         is_tallied = self.is_tallied(place, names)
+        if is_tallied and name in names.assigned:
+            return True  # What is also reset, as the patience of early stopping is, is no mere log.
         if is_tallied and not (place.expected is MISSING or isinstance(place.expected, SCALARS)):
             return True  # `+=` may change it in place, so it matters which object is there.
         if isinstance(name, Key):
             return self._is_read(owner, names, by_key=owner in self.sequences)
         return (owner in self.open_owners or place.key in self.open_attributes) and not is_tallied
+
+    def is_used(self, value: object, names: Names) -> bool:
+        """Whether code that uses these names takes hold of a value, and not just of its owner."""
+        return any(x.name is _UNNAMED or x.name in names.opened for x in self.to[id(value)])
 
     def _is_read(self, container: int, names: Names, *, by_key: bool, depth: int = 0) -> bool:
         """Whether any item of a container may be read. `by_key`, one constant key counts."""

@@ -24,7 +24,7 @@ from unified.core import tree
 from unified.core.origin import is_installed, is_our_module, is_standard
 from unified.core.tensor import Tensor
 from unified.state.names import Key, Names, names_used
-from unified.state.objects import instance_dict, place_of, wrapped_by
+from unified.state.objects import instance_dict, is_data, place_of, wrapped_by
 from unified.state.places import (
     MISSING,
     SCALARS,
@@ -81,7 +81,9 @@ class Survey:
         self.names = Names()
         #: By id, all that was reached.
         self.reached: dict[int, object] = {}
-        self._iterators: list[str] = []
+        #: By the id of a value, how many names, attributes and items hold it.
+        self.holders: dict[int, int] = collections.defaultdict(int)
+        self._iterators: list[tuple[str, object]] = []
         self.routes = Routes()
         self._pending: list[tuple[str, object]] = []
         self._objects: list[tuple[str, object]] = []
@@ -107,9 +109,11 @@ class Survey:
     @property
     def unrepeatable(self) -> list[str]:
         """What the code does that gives something new each time, from state that is not seen."""
-        actions = []
-        if "next" in self.names.global_names:
-            actions += [f"takes items from {path}" for path in self._iterators]
+        actions = [
+            f"takes items from {path}"
+            for path, iterator in self._iterators
+            if "next" in self.names.global_names or self.routes.is_used(iterator, self.names)
+        ]
         if self.names.takes_entropy:
             actions.append("makes a random generator without a seed")
         return actions
@@ -152,6 +156,7 @@ class Survey:
         proxy = weakref.proxy(owner) if is_weak and hasattr(type(owner), "__weakref__") else None
         self._add(place := Binding(owner, key, path, through=proxy))
         self.routes.names[place.key] = name
+        self.holders[id(place.expected)] += 1
         self._follow(path, place.expected, Route(id(owner), name))
 
     def _visit(self, path: str, value: Any) -> None:
@@ -162,6 +167,10 @@ class Survey:
             path = f"{path[:40]}...<{id(value):#x}>"
         if place := place_of(value, path):
             self._add(place)
+            for part in wrapped_by(value):
+                self._follow(path, part)
+            if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+                self._objects.append((path, value))  # It may have more, such as a mask.
         elif isinstance(value, types.FunctionType):
             self._visit_function(path, value)
         elif isinstance(value, types.ModuleType):
@@ -177,7 +186,7 @@ class Survey:
             self.names |= Names(reflects=True)
         elif isinstance(value, Iterator) and not self._is_users_class(type(value)):
             if not isinstance(value, io.IOBase):
-                self._iterators.append(path)
+                self._iterators.append((path, value))
         else:
             for part in wrapped_by(value):
                 is_self = inspect.ismethod(value) and part is value.__self__
@@ -246,10 +255,10 @@ class Survey:
             self.routes.open_owners.add(id(own))
             wanted = own.keys() - {TRACES_ATTRIBUTE}
         elif not (is_module or self._is_users_class(kind)):
-            # Its library's own code reads it, and of that, arrays are what shapes a result.
-            arrays = {name for name, value in own.items() if isinstance(value, np.ndarray)}
-            self.routes.open_attributes.update((id(own), name) for name in arrays)
-            wanted |= arrays
+            # Its library's own code reads it, and of that, data is what shapes a result.
+            data = {name for name, value in own.items() if is_data(value)}
+            self.routes.open_attributes.update((id(own), name) for name in data)
+            wanted |= data
         for name in sorted(wanted, key=str):
             self._bind(own, name, f"{path}.{name}", name)
         self._add(Unbound(own, own.keys(), None if reflects else names.attributes, path))
