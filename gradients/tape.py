@@ -43,6 +43,7 @@ from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE, Derivatives, Rul
 from unified.gradients.unseen import Missed, mark_reading, readings_behind
 from unified.gradients.validation import as_derivative, check_differentiable
 from unified.ops.basic.creation import ones_like
+from unified.ops.control.dependence import BRANCHES_AND_LOOPS, reached_outputs
 from unified.ops.math.complex_parts import conjugated
 
 _AS_IT_IS = contextlib.nullcontext()
@@ -130,9 +131,11 @@ class _RecordingOperation(AbstractOperation):
             # A scalar takes no more room than its token.
             if values[i].shape and not (self._pins and may_pin(handles[1 - i])):
                 values[i] = tokens[i] or Token(values[i])
+        unreached = self._unreached(outputs, tokens) if instance.definition.prune else ()
         for output in outputs:
             token = None
-            if output.dtype.kind in "fc":  # This is `state.track`, without the cost of a call.
+            if output.dtype.kind in "fc" and output not in unreached:
+                # This is `state.track`, without the cost of a call.
                 tracked.add(token := output.token or Token(output))
                 output.token = token
             output_tokens.append(token)
@@ -145,6 +148,17 @@ class _RecordingOperation(AbstractOperation):
                     self._kinks.follow(instance.definition, instance.attrs, handles, outputs[0]),
                 )
         return outputs
+
+    def _unreached(self, outputs: Sequence[Handle], tokens: Sequence[Token | None]) -> set[Handle]:
+        """The outputs of a branch or loop that are constants, whatever its other outputs are."""
+        name, attrs = self._instance.definition.name, self._instance.attrs
+        if name not in BRANCHES_AND_LOOPS:
+            return set()
+        marked = [token in self._state.tracked for token in tokens]
+        reached = reached_outputs(name, attrs, marked, stops=lambda op_type: False)
+        return {
+            output for output, is_reached in zip(outputs, reached, strict=True) if not is_reached
+        }
 
 
 class _TapeContext(DifferentiatingContext):

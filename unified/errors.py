@@ -6,6 +6,7 @@ from unified.core.errors import (
     CancelledError as CancelledError,
     ComponentsDifferError as ComponentsDifferError,
     ConvergenceError as ConvergenceError,
+    ConversionError as ConversionError,
     DeviceError as DeviceError,
     DroppedGradientError as DroppedGradientError,
     DTypeError as DTypeError,

@@ -1,11 +1,12 @@
 """Rules for branches and loops. A reverse rule runs each step again, from the carry before it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from attrs import evolve
 
-from unified.core.dtypes import bool_, is_inexact
+from unified.core.dtypes import bool_
 from unified.core.tensor import Tensor
 from unified.gradients.engine.forward_rules import Duals, forward
 from unified.gradients.engine.pullback import Pullback
@@ -21,6 +22,7 @@ from unified.ops.control import definitions  # noqa: F401 (it defines Unwind)
 from unified.ops.control.agreement import item_by_item
 from unified.ops.control.branching import run_cond
 from unified.ops.control.counting import unwind_by_counting
+from unified.ops.control.dependence import reached_outputs
 from unified.ops.control.loops import run_scan, run_unwind, run_while
 
 #: The carry of a loop's reverse pass: the carry's cotangents, and the fixed operands' gradients.
@@ -75,18 +77,10 @@ def _cond_forward(op: Op, _: None, *tangents: Masked | None) -> Duals:
 
 def _op_for_body(op: Op, carried: int) -> Op:
     """A loop's op, with what its body needs: each carry that any step makes differentiated."""
-    body: Graph = op.attrs["body"]
-    needs = list(op.needs)
-    while True:
-        reached = {value for value, need in zip(body.parameters, needs, strict=True) if need}
-        for node in body.nodes:
-            stops_gradient = is_not_differentiable(node.op_type, op.registry)
-            if not stops_gradient and not reached.isdisjoint(node.inputs):
-                reached.update(y for y in node.outputs if is_inexact(y.spec.dtype))
-        grown = [needs[i] or body.outputs[i] in reached for i in range(carried)]
-        if grown == needs[:carried]:
-            return evolve(op, needs=needs, needs_mask=[*grown, *op.needs_mask[carried:]])
-        needs[:carried] = grown
+    stops = functools.partial(is_not_differentiable, registry=op.registry)
+    grown = reached_outputs(op.definition.name, op.attrs, op.needs, stops)[:carried]
+    needs, needs_mask = [*grown, *op.needs[carried:]], [*grown, *op.needs_mask[carried:]]
+    return evolve(op, needs=needs, needs_mask=needs_mask)
 
 
 def _backward_step(

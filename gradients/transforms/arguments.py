@@ -9,7 +9,7 @@ from unified.core import tree
 from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError, DTypeError
 from unified.core.tensor import Tensor
-from unified.core.tensor.callbacks import reboxed, warning_of_writes
+from unified.core.tensor.callbacks import is_converted, reboxed, warning_of_writes
 from unified.core.tensor.dispatch import as_tensor, boxes
 from unified.gradients.validation import (
     check_declared_fields,
@@ -89,6 +89,8 @@ class SelectedArguments:
         copies: list[object] = []
 
         def passed_on(value: T) -> T:
+            if is_converted(function):  # Its writes reach the caller, as they do in NumPy.
+                return value
             if (copy := reboxed(value)) is not value:
                 copies.append(copy)
             return copy

@@ -231,7 +231,7 @@ def _take(x: Tensor, index: _Index) -> Tensor:
     return moveaxis(picked, *index.placed_axes).copy() if index.destination else picked
 
 
-def _broadcast_to_target(value: Tensor, shape: Shape) -> Tensor:
+def broadcast_to_target(value: Tensor, shape: Shape) -> Tensor:
     """`value` broadcast to the shape of the elements that it replaces."""
     extra = max(value.ndim - len(shape), 0)
     if not all(require_equal(size, 1) for size in value.shape[:extra]) or not broadcasts_to(
@@ -246,14 +246,14 @@ def _broadcast_to_target(value: Tensor, shape: Shape) -> Tensor:
 
 def _put(x: Tensor, index: _Index, value: Tensor, *, accumulate: bool = False) -> Tensor:
     if not index.positions:
-        value = _broadcast_to_target(value, sliced_shape(index.key, x.shape))
+        value = broadcast_to_target(value, sliced_shape(index.key, x.shape))
         value = _slice(x, index.key) + value if accumulate else value
         return apply("SetSlice", x, value, key=index.key)
     region = _slice(x, index.key)
     order = index.order(region.ndim)
     front = _transpose(region, order)
     others, at = front.shape[len(index.positions) :], index.destination
-    value = _broadcast_to_target(value, others[:at] + index.picked_shape + others[at:])
+    value = broadcast_to_target(value, others[:at] + index.picked_shape + others[at:])
     value = moveaxis(value, *index.placed_axes[::-1]) if at else value
     front = apply("Scatter", front, value, *index.positions.values(), accumulate=accumulate)
     updated = _transpose(front, inverse_order(order))

@@ -40,14 +40,20 @@ def run_cond(
         true = Body(
             lambda: reconcile(first.trace.call([]), false.result), (), NestedContext("if_true")
         )
+    result: T = record_cond(predicate, true, false)
+    return result
+
+
+def record_cond(predicate: Tensor, true: Body, false: Body) -> tree.Tree:
+    """Run the op for two traced functions, whose results have the same specs."""
+    predicate = predicate.astype(bool) if predicate._handle.weak else predicate
     captured = (true.captured | false.captured).values()
     written = (true.written | false.written).values()
     graphs = [x.graph(x.before(captured), [*x.results, *x.after(written)]) for x in (true, false)]
     operands = captured_operands(captured, true, false)
     outputs = apply_many("Cond", predicate, *operands, if_true=graphs[0], if_false=graphs[1])
     write_back(written, outputs[len(true.results) :], true, false)
-    result: T = true.shaped(outputs)
-    return result
+    return true.shaped(outputs)
 
 
 def _as_operands(operands: tree.Tree) -> tree.Tree:

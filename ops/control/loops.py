@@ -87,6 +87,12 @@ def run_while(step: Callable[[Carry], Carry], state: Carry, reconcile: Reconcile
     state, body = _trace_with_stable_carry(
         lambda carry: (step(carry), None), state, (), reconcile, "body"
     )
+    last: Carry = record_while(body, state)
+    return last
+
+
+def record_while(body: Body, state: tree.Tree) -> tree.Tree:
+    """Run the op for a traced step, which gives `(state, None)` with the specs that it takes."""
     written, read = list(body.written.values()), _read_only_captures(body)
     graph = body.graph(
         [*body.arguments, *body.before([*written, *read])], [*body.results, *body.after(written)]
@@ -96,8 +102,7 @@ def run_while(step: Callable[[Carry], Carry], state: Carry, reconcile: Reconcile
     )
     write_back(written, outputs[len(body.results) :], body)
     check_views_for_next_step(body)
-    last: Carry = body.shaped(outputs)[0]
-    return last
+    return body.shaped(outputs)[0]
 
 
 def run_unwind(
@@ -169,6 +174,13 @@ def run_scan(
         return _scan_in_python(step, init, xs, length, reverse, reconcile)
     row = tree.map(lambda x: placeholder(TensorSpec(x.shape[1:], x.dtype)), xs)
     init, body = _trace_with_stable_carry(step, init, [row], reconcile, "step")
+    return record_scan(body, init, xs, length, reverse)
+
+
+def record_scan(
+    body: Body, init: tree.Tree, xs: tree.Tree, length: Size, reverse: bool
+) -> tuple[tree.Tree, tree.Tree]:
+    """Run the op for a traced step, which gives `(carry, y)` with the carry's specs unchanged."""
     written, read, count = (
         list(body.written.values()),
         _read_only_captures(body),

@@ -1,5 +1,6 @@
 """Raising an error that depends on data, from compiled code too."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,39 @@ from unified.core.errors import ArgumentError, UnifiedError
 from unified.core.failures import FAILURE, current_failure
 from unified.core.handles import Array
 from unified.core.opdef import define
+from unified.core.origin import user_line
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many
 
 
+class UsersError:
+    """Makes copies of an error of any class. A file holds the nearest class that we know."""
+
+    def __init__(self, error: Exception, takes_message: bool) -> None:
+        self.kind, self._origin = type(error), user_line()
+        self._args, self._attributes = None if takes_message else error.args, dict(vars(error))
+
+    def __repr__(self) -> str:
+        return self.kind.__name__
+
+    def __call__(self, message: str) -> Exception:
+        """A new one. Its class may take other arguments than those that it keeps."""
+        args = (message,) if self._args is None else self._args
+        error = self.kind.__new__(self.kind, *args)
+        error.args = args
+        vars(error).update({"origin": self._origin} | self._attributes)
+        if self._origin and not isinstance(error, UnifiedError):
+            error.__notes__ = [*getattr(error, "__notes__", ()), f"  at {self._origin}"]
+        return error
+
+
 def _require(
-    holds: Array | bool, *shown: Any, error: type[UnifiedError], message: str, failure: Failure
+    holds: Array | bool,
+    *shown: Any,
+    error: Callable[[str], Exception],
+    message: str,
+    failure: Failure,
 ) -> tuple[()]:
     if failure != "nan" and not np.all(holds):
         holds, *values = np.broadcast_arrays(holds, *shown)
@@ -54,7 +81,7 @@ def require(
     holds: Tensor | bool,
     message: str,
     *shown: TensorLike,
-    error: type[UnifiedError] = ArgumentError,
+    error: Callable[[str], Exception] = ArgumentError,
 ) -> None:
     """Raise unless every element holds; if traced, when the function runs.
 
@@ -67,7 +94,11 @@ def require(
 
 
 def fail_unless(
-    holds: Tensor, value: Tensor, message: str, *shown: TensorLike, error: type[UnifiedError]
+    holds: Tensor,
+    value: Tensor,
+    message: str,
+    *shown: TensorLike,
+    error: Callable[[str], Exception],
 ) -> Tensor:
     """`require` for a numerical failure. Gives `value`; under `errstate`, NaN where it fails.
 

@@ -18,6 +18,7 @@ LAYERS = [
     ["function"],
     ["gradients"],
     ["solvers"],
+    ["frontend"],
     ["archive"],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}

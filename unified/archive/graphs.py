@@ -72,7 +72,7 @@ def _write_node(writer: Writer, node: Node, inputs: list[int], depth: int) -> Js
     def attribute(value: object) -> Json:
         if isinstance(value, Graph):
             return ["graph", subgraph(value)]
-        if isinstance(value, type) and issubclass(value, UnifiedError):
+        if isinstance(value, type) and issubclass(value, Exception):
             return ["error", value.__name__]
         return writer.value(value)
 

@@ -16,7 +16,7 @@ from attrs import frozen
 from unified.core import errors
 from unified.core.dims import Dim
 from unified.core.dtypes import DType, as_dtype
-from unified.core.errors import FileFormatError, UnifiedError
+from unified.core.errors import FileFormatError
 
 T = TypeVar("T")
 
@@ -31,11 +31,14 @@ LARGEST_SIZE = 2**63 - 1
 _HIGHEST_ORDER = 2**16
 _PLAIN_FIELD = r"\d*(\[\d+\]|\.(shape|dtype|ndim|size|real|imag|T)\b)*"
 
+_BUILT_IN_ERRORS = [Exception, ArithmeticError, AssertionError, FloatingPointError, IndexError]
+_BUILT_IN_ERRORS += [KeyError, LookupError, NotImplementedError, OverflowError, RuntimeError]
+_BUILT_IN_ERRORS += [TypeError, UnboundLocalError, ValueError, ZeroDivisionError]
 #: The classes that an attribute may name, by name.
-ERRORS: dict[str, type[UnifiedError]] = {
-    name: kind
-    for name, kind in vars(errors).items()
-    if isinstance(kind, type) and issubclass(kind, UnifiedError)
+ERRORS: dict[str, type[Exception]] = {
+    kind.__name__: kind
+    for kind in (*_BUILT_IN_ERRORS, *vars(errors).values())
+    if isinstance(kind, type) and issubclass(kind, Exception)
 }
 
 
@@ -128,10 +131,10 @@ def check_dtype(value: object) -> DType:
     return as_dtype(value)
 
 
-def check_error(value: object) -> type[UnifiedError]:
-    """One of the library's own error classes."""
-    for kind in ERRORS.values():
-        if value is kind:
+def check_error(value: object) -> type[Exception]:
+    """One of the library's error classes or Python's; for the user's own, the nearest of those."""
+    for base in getattr(getattr(value, "kind", value), "__mro__", ()):
+        if (kind := ERRORS.get(base.__name__)) and issubclass(kind, base):
             return kind
     raise FileFormatError(f"{value!r:.60} is not in un.errors")
 

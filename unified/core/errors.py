@@ -80,6 +80,10 @@ class TracingError(UnifiedError, TypeError, ValueError):
     """Python asked for something that is not known while tracing."""
 
 
+class ConversionError(TracingError):
+    """`un.convert` cannot give this code the meaning that it has in Python."""
+
+
 class DeviceError(UnifiedError, ValueError, RuntimeError):
     """An op met tensors on two devices, or a device could not do its work."""
 

@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 from contextvars import ContextVar
+from traceback import walk_tb
 from types import FrameType
 from typing import NamedTuple
 
@@ -79,6 +80,14 @@ def user_line() -> Origin | None:
             return Origin(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None
+
+
+def origin_of(error: BaseException) -> Origin | None:
+    """The innermost of the user's lines that an error has come through."""
+    lines = [
+        (frame, line) for frame, line in walk_tb(error.__traceback__) if not is_plumbing(frame)
+    ]
+    return Origin(lines[-1][0].f_code.co_filename, lines[-1][1]) if lines else None
 
 
 def attributed_to(origin: Origin | None) -> Block:

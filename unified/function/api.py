@@ -22,6 +22,7 @@ from unified.core.process.metrics import counters, trace_seconds
 from unified.core.scope import OUTERMOST, Scope, watch_writes
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.tensor.callbacks import is_converted
 from unified.core.tensor.dispatch import box, boxes, execute
 from unified.core.warnings import FrozenRandomWarning, warn
 from unified.core.wrapping import inspector, note_results
@@ -35,7 +36,7 @@ from unified.function.entries import (
     new_entry,
     trial_entries,
 )
-from unified.function.lost_writes import warn_of_lost_writes
+from unified.function.lost_writes import arrays_written, warn_of_lost_writes, write_to_arrays
 from unified.function.methods import State, States
 from unified.function.shortcut import MISS, Shortcut, shortcut
 from unified.function.signature import Parameters
@@ -73,6 +74,7 @@ class Function(Generic[P, R]):
         self._implementation: str | None = options["implementation"]
         self._parameters = Parameters(python, options["static"], options["input_signature"])
         self._history = History()
+        self._is_converted = is_converted(python)
         #: The state for each object that it is a method of. Bound to one, it shares this.
         self._methods = States()
         #: The keys of the places in Python's state that are among its arguments.
@@ -167,8 +169,20 @@ class Function(Generic[P, R]):
         for place in entry.assignments:
             place.restore()
         if (traced := entry.trace).written or traced.lost_updates or entry.changed_arguments:
-            lost = traced.written, traced.lost_updates, entry.changed_arguments
-            warn_of_lost_writes(self._name, self._parameters, call, *lost)
+            arrays = arrays_written(call, traced.written) if self._is_converted else {}
+            lost = [position for position in traced.written if position not in arrays]
+            warn_of_lost_writes(
+                self._name,
+                self._parameters,
+                call,
+                lost,
+                traced.lost_updates,
+                entry.changed_arguments,
+            )
+            if arrays:
+                result = traced.call(tensors := call.tensors())
+                write_to_arrays(arrays, tensors)
+                return result
         if entry.labels is not None:
             entry.labels.check(call.marks)
             result = entry.trace.call(call.tensors())
@@ -320,7 +334,11 @@ class Function(Generic[P, R]):
             results, structure = result_handles(call.invoke(self._python, tensors))
             scope.commit()
         written = [position for position, log in enumerate(logs) if log.latest]
-        warn_of_lost_writes(self._name, self._parameters, call, written, (), call.changed_arguments)
+        write_to_arrays(
+            arrays := arrays_written(call, written) if self._is_converted else {}, tensors
+        )
+        lost = [position for position in written if position not in arrays]
+        warn_of_lost_writes(self._name, self._parameters, call, lost, (), call.changed_arguments)
         result: R = tree.unflatten(structure, boxes(execute("IdentityN", *results)))
         return note_results(result)
 

@@ -17,7 +17,7 @@ from unified.function.shortcut import Shortcut
 from unified.graph.capture import Trace, trace
 from unified.graph.context import TracingContext
 from unified.graph.function import MOST_SPECIALISATIONS
-from unified.state.carrying import StateFound
+from unified.state.carrying import StateFound, traced_function
 from unified.state.changes import Watch, computed_slots, is_computed, is_leaked, restore
 from unified.state.places import Binding, Place, RandomState, Slot
 from unified.state.survey import Survey, classes_in
@@ -136,8 +136,12 @@ def new_entry(
 
     def run(*tensors: Tensor) -> tree.Tree:
         try:
-            with watch.enclosing():
+            with watch.enclosing(), setting(traced_function, None if carried is None else python):
                 result = call.invoke(python, tensors)
+        except StateFound:
+            changed.extend(watch.changes())
+            restore(changed)
+            raise
         except Exception:
             restore(computed_slots(watch.changes()))  # They would spoil every later call.
             raise
@@ -153,7 +157,7 @@ def new_entry(
         traced = trace(keeping_errstate(run), call.specs(), name, context, call.make_boxes)
     except StateFound as found:
         # The entry is for these very places. What else the function reads, its traces guard.
-        keys = {place.key for place in changed}
+        keys = {place.key for place in (*changed, *found.slots)}
         survey = Survey(python, roots, {*keys, *(carried or ())})
         bindings = [x for x in survey.places.values() if isinstance(x, Binding) and x.consulted]
         return StatefulEntry(found.slots, [x for x in bindings if id(x.expected) in survey.reached])

@@ -1,12 +1,39 @@
-"""Warning of the writes to its arguments that a traced function does not pass back."""
+"""The writes of a traced function to NumPy arguments: passed back if it is converted, else lost."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
+from unified.core.errors import ArgumentError
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.warnings import LostWriteWarning, warn
 from unified.function.call import Call, Parameter
 from unified.function.signature import Parameters
 from unified.state.carrying import STATE
+
+
+def arrays_written(call: Call, written: Iterable[int]) -> dict[int, Array]:
+    """By position among the graph's parameters, the NumPy arguments that it writes to."""
+    pairs = zip(call.leaves, call.roles, strict=True)
+    given = enumerate(leaf for leaf, role in pairs if isinstance(role, Parameter))
+    arrays = {position: leaf for position, leaf in given if isinstance(leaf, np.ndarray)}
+    targets = {position: arrays[position] for position in written if position in arrays}
+    for position, target in targets.items():
+        if not target.flags.writeable:
+            raise ArgumentError("this function writes to an argument that is a read-only array")
+        if any(i != position and np.shares_memory(target, x) for i, x in arrays.items()):
+            raise ArgumentError(
+                "this function writes to an array that overlaps another of its arguments, and was "
+                "traced for separate ones; pass the whole array and slice it inside, or pass a copy"
+            )
+    return targets
+
+
+def write_to_arrays(arrays: Mapping[int, Array], tensors: Sequence[Tensor]) -> None:
+    """Give these arguments the last values of the tensors that stood for them."""
+    for position, array in arrays.items():
+        array[...] = np.asarray(tensors[position])
 
 
 def warn_of_lost_writes(
@@ -33,7 +60,7 @@ def warn_of_lost_writes(
             warn_of(
                 path_of(position),
                 "writes to its argument {}, but un.function does not write back to a NumPy array. "
-                "Pass a tensor, or return the new value and write to a .copy()",
+                "Use un.convert, pass a tensor, or return the new value and write to a .copy()",
             )
     for position in lost_updates:
         if position >= count or isinstance(call.inputs[position], Tensor):

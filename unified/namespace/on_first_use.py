@@ -18,6 +18,7 @@ from unified.debug.profiling import profile as profile
 from unified.distributed.parallel import ParallelContext as ParallelContext
 from unified.distributed.remote import RemoteContext as RemoteContext
 from unified.eager.asynchronous import AsyncContext as AsyncContext
+from unified.frontend.api import convert as convert
 from unified.gradients.checker.api import (
     assert_gradients as assert_gradients,
     check_gradients as check_gradients,

@@ -5,6 +5,7 @@ changes are undone, and it is traced again with those places among its arguments
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from attrs import frozen
 
@@ -99,3 +100,15 @@ class WithState:
             after = [slot.get() for slot in self.slots]
         changed = (i for i, value in enumerate(after) if not tree.is_unchanged(value, before[i]))
         return result, {i: Packed.of(after[i], before[i][0]) for i in changed}
+
+
+#: The function whose trace is under way, if places can be made arguments of that.
+traced_function: ContextVar[object] = ContextVar("traced_function", default=None)
+
+
+def is_traced_directly(function: object) -> bool:
+    """Whether this very function is being traced, and may raise `StateFound`."""
+    traced = traced_function.get()
+    while isinstance(traced, WithState):
+        traced = traced.__wrapped__
+    return getattr(traced, "__func__", traced) is function

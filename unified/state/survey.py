@@ -166,7 +166,8 @@ class Survey:
         if len(path) > _LONGEST_PATH:  # Or a long chain would take the square of its length.
             path = f"{path[:40]}...<{id(value):#x}>"
         if place := place_of(value, path):
-            self._add(place)
+            if place.key not in self._ignored:
+                self._add(place)
             for part in wrapped_by(value):
                 self._follow(path, part)
             if isinstance(value, np.ndarray) and type(value) is not np.ndarray:

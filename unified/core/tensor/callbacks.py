@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 from unified.core import tree
 from unified.core.errors import check_callable
@@ -22,6 +24,17 @@ def name_of(function: Callable[..., object]) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+#: The functions that `convert` has made, and transforms of those. Each has what to wrap a transform
+#: of it in, so that its writes to NumPy arrays are made when that transform is over.
+CONVERTED: WeakKeyDictionary[object, Callable[[Any], Any]] = WeakKeyDictionary()
+
+
+def is_converted(function: object) -> bool:
+    """Whether no unconverted code of the user's runs when this is called."""
+    plain = getattr(function, "__func__", function)
+    return type(plain) is FunctionType and plain in CONVERTED
+
+
 def transformed(
     function: Callable[P, object], transform: str
 ) -> Callable[[Callable[..., R]], Callable[P, R]]:
@@ -33,6 +46,9 @@ def transformed(
         def outer(*args: P.args, **kwargs: P.kwargs) -> R:
             return note_results(inner(*args, **kwargs))
 
+        if is_converted(function):
+            wrapped: Callable[P, R] = CONVERTED[getattr(function, "__func__", function)](outer)
+            return wrapped
         return outer
 
     return decorate

@@ -1,0 +1,8 @@
+"""What Python's operations mean when their operands may be traced.
+
+- `operators`, `items`, `attributes`, `iteration` and `calls` have the hooks, by kind of syntax.
+  `numbers` has Python's own arithmetic, and `indexing` NumPy's indexing.
+- `calls` converts the functions that `users` says are the user's. For others it asks the tables in
+  `builtin_functions`, `math_functions` and `numpy_functions`, and then `libraries`.
+- `entering` opens a session when plain code calls converted code, and settles it afterwards.
+"""

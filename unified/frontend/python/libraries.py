@@ -1,0 +1,328 @@
+"""Calls into libraries: NumPy's and SciPy's go to ours if an operand is traced."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MethodType
+
+import numpy as np
+
+from unified.core.errors import ConversionError
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import as_tensor
+from unified.frontend.control.messages import printable
+from unified.frontend.python import indexing
+from unified.frontend.python.entering import converting, original_of
+from unified.frontend.python.numbers import as_number
+from unified.frontend.python.purity import STRUCTURAL, check_purity, module_of, name_of
+from unified.frontend.python.users import is_users, package_of
+from unified.frontend.values import ragged, ragged_functions
+from unified.frontend.values.arrays import can_write_directly, locate, operand, resolved, write
+from unified.frontend.values.known import as_python, example_of, is_constant, is_plain
+from unified.frontend.values.ragged import Ragged, unsupported
+from unified.frontend.values.rows import has_rows
+from unified.frontend.values.session import current_session, made_by
+from unified.frontend.values.shadows import as_view_of_shadow, shadow_of
+from unified.frontend.values.slots import Value
+from unified.ops.interop import scipy_calls
+from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function, call_ufunc
+
+Arguments = Sequence[Value]
+Options = Mapping[str, Value]
+
+#: The functions and methods that write to their first argument.
+_WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis", "at"}
+_WRITING_METHODS = {"fill", "sort", "put", "partition", "resize", "itemset", "byteswap"}
+
+
+def as_callback(function: Value) -> Value:
+    """What a library can call in the place of a function, to run it converted."""
+    return converting(function, within=current_session())
+
+
+def _passed(value: Value) -> Value:
+    """An argument for a library: converted, if it is a function of the user's."""
+    inner = value.func if isinstance(value, functools.partial) else value
+    return (
+        as_callback(value)
+        if is_users(getattr(inner, "__func__", None) if isinstance(inner, MethodType) else inner)
+        else value
+    )
+
+
+def _arrays_in(value: Value) -> Iterator[Tensor | Ragged]:
+    if isinstance(value, Tensor | Ragged):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            if not isinstance(item, float | int):
+                yield from _arrays_in(item)
+
+
+def _replacing(value: Value, replace: Callable[[Value], Value]) -> Value:
+    if type(value) in (list, tuple) and next(_arrays_in(value), None) is not None:
+        return type(value)(_replacing(item, replace) for item in value)
+    if type(value) is dict and next(_arrays_in(value), None) is not None:
+        return {key: _replacing(item, replace) for key, item in value.items()}
+    return replace(value) if isinstance(value, Tensor) else value
+
+
+def _call_with_values(function: Value, args: Arguments, options: Options) -> Value:
+    """Call a library with the values of some constants. What it writes to those is passed on."""
+    given: list[tuple[Tensor, Value]] = []
+
+    def value_of(x: Tensor) -> Value:
+        given.append((x, as_python(x)))
+        return given[-1][1]
+
+    args, options = _replacing((tuple(args), dict(options)), value_of)
+    check_purity(function, (*args, *options.values()))
+    result = made_by(function, *args, **options)
+    for tensor, array in given:
+        if isinstance(array, np.ndarray) and array.tobytes() != tensor.numpy().tobytes():
+            write(locate(tensor), as_tensor(array))
+    return result
+
+
+def _ufunc_and_method(function: Value) -> tuple[np.ufunc, str] | None:
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return owner, function.__name__
+    return (function, "__call__") if isinstance(function, np.ufunc) else None
+
+
+def _call_on_ragged(function: Value, args: Arguments, options: Options) -> Value:
+    if function in ragged_functions.FUNCTIONS:
+        return ragged_functions.FUNCTIONS[function](*args, **options)
+    if isinstance(function, np.ufunc) and function.nout == 1 and not function.signature:
+        return ragged.elementwise(functools.partial(function, **options), *args)
+    raise unsupported(name_of(function))
+
+
+def _joining_rows(function: Value, args: Arguments, options: Options) -> Value | None:
+    """What joining some arrays gives, if that is simple now that they are stacked."""
+    rows, axis = args[0], args[1] if args[1:] else options.get("axis", 0)
+    if function is np.stack:
+        return np.moveaxis(rows, 0, axis).copy()
+    if function is np.column_stack and rows.ndim == 2:
+        return rows.T.copy()
+    if function is np.vstack and rows.ndim <= 2:
+        return rows.reshape(len(rows), -1)
+    is_end_to_end = function in (np.concatenate, np.vstack) and axis == 0 and rows.ndim > 1
+    if is_end_to_end or (function is np.hstack and rows.ndim <= 2):
+        return rows.reshape(-1, *rows.shape[2:])
+    return None
+
+
+def _call_ours(function: Value, args: Arguments, options: Options) -> Value:
+    """Call our counterpart of a function of NumPy's or SciPy's."""
+    if pair := _ufunc_and_method(function):
+        return call_ufunc(*pair, args, dict(options))
+    if package_of(module_of(function)) == "numpy":
+        return call_function(function, args, options)
+    if (ours := scipy_calls.counterpart(function)) is None:
+        raise NoCounterpartError(f"unified has no counterpart of {name_of(function)}")
+    return ours(*args, **options)
+
+
+def _lacking(function: Value, error: Exception) -> ConversionError:
+    reason = str(error.args[0])
+    if "no counterpart" in reason:
+        reason = (
+            f"unified has no counterpart of {name_of(function)}, which has a traced operand here"
+        )
+    return ConversionError(f"{reason}. Write it with other functions, or wrap it with un.define_op")
+
+
+def _is_known_number(x: Tensor | Ragged) -> bool:
+    return isinstance(x, Tensor) and x._is_scalar and is_constant(x)
+
+
+def _are_constants(arrays: Sequence[Tensor | Ragged]) -> bool:
+    return all(isinstance(x, Tensor) and is_constant(x) for x in arrays)
+
+
+def _call_as_it_is(function: Value, args: Arguments, options: Options) -> Value:
+    check_purity(function, (*args, *options.values()))
+    return made_by(function, *args, **options)
+
+
+def _call_numerical(function: Value, args: Arguments, options: Options) -> Value:
+    """A function of NumPy's or SciPy's."""
+    arrays = list(_arrays_in((*args, *options.values())))
+    # A callback may close over traced values.
+    solves = any(map(original_of, args)) and scipy_calls.counterpart(function)
+    if all(map(_is_known_number, arrays)) and not solves:
+        return _call_with_values(function, args, options)
+    try:
+        return _call_ours(function, args, options)
+    except NoCounterpartError as error:
+        if not _are_constants(arrays):
+            raise _lacking(function, error) from None
+        return _call_with_values(function, args, options)
+
+
+def _call_foreign(function: Value, args: Arguments, options: Options) -> Value:
+    """A function of any other library. It gets arrays where it can, and otherwise tensors."""
+    if not _are_constants(list(_arrays_in((*args, *options.values())))):
+        return _call_as_it_is(function, args, options)
+    # If it wrote to an array that has a shadow, the shadow would miss that.
+    args = [as_view_of_shadow(x) if isinstance(x, np.ndarray) and shadow_of(x) else x for x in args]
+    return _call_with_values(function, args, options)
+
+
+def _call_reader(function: Value, args: Arguments, options: Options) -> Value:
+    """A call that writes to none of its arguments, as far as we know."""
+    package = package_of(module_of(function))
+    if package in STRUCTURAL:  # It may keep an argument, which then has to be the user's own.
+        return _call_as_it_is(function, [*map(operand, args)], options)
+    is_numerical = package in ("numpy", "scipy")
+    had_rows = is_numerical and bool(args) and has_rows(args[0])
+
+    def prepared(value: Value) -> Value:
+        value = resolved(value, stacks_rows=is_numerical)
+        return value if isinstance(function, type) else _passed(value)
+
+    args, options = [*map(prepared, args)], {name: prepared(x) for name, x in options.items()}
+    if (
+        had_rows
+        and isinstance(args[0], Tensor)
+        and (joined := _joining_rows(function, args, options)) is not None
+    ):
+        return joined
+    if any(isinstance(x, Ragged) for x in _arrays_in((*args, *options.values()))):
+        theirs = getattr(np, function.__name__, function) if package == "unified" else function
+        return _call_on_ragged(theirs, args, options)
+    if is_numerical:
+        return _call_numerical(function, args, options)
+    return (_call_as_it_is if package == "unified" else _call_foreign)(function, args, options)
+
+
+# Calls that write
+
+
+@functools.lru_cache(maxsize=1024)
+def _place_of_out(function: Value) -> int | None:
+    if isinstance(function, np.ufunc):
+        return function.nin
+    try:
+        names = list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return 2 if function is np.dot else None
+    return names.index("out") if "out" in names else None
+
+
+def _target_of(function: Value, args: Arguments, options: Options) -> int | str | None:
+    """The position or the name of the argument that a call writes to."""
+    if package_of(module_of(function)) not in ("numpy", "scipy", "unified"):
+        return None
+    if options.get("out") is not None:
+        return "out"
+    if args and getattr(function, "__name__", "") in _WRITERS:
+        return 0
+    is_numpys = (
+        isinstance(function, np.ufunc) or type(function) is type(np.sum) or function is np.dot
+    )
+    place = _place_of_out(function) if is_numpys and len(args) > 1 else None
+    return place if place is not None and place < len(args) and args[place] is not None else None
+
+
+def _call_writer(
+    run: Callable[[Arguments, Options], Value], where: int | str, args: Arguments, options: Options
+) -> Value:
+    """Let a call write to a copy of its target, and then write that under all its names."""
+    given = options[where] if isinstance(where, str) else args[where]
+    target = given[0] if type(given) is tuple and len(given) == 1 else given
+    if isinstance(target, Ragged) or type(target) is tuple:
+        raise (
+            unsupported("out=")
+            if isinstance(target, Ragged)
+            else ConversionError("out= takes one array here")
+        )
+    others = resolved([x for x in (*args, *options.values()) if x is not given])
+    is_known = all(isinstance(x, Tensor) and is_plain(x) for x in _arrays_in(others))
+    if not isinstance(target, Tensor | np.ndarray) or (
+        isinstance(target, np.ndarray) and is_known and can_write_directly(target)
+    ):
+        return run(*_replacing((tuple(map(operand, args)), dict(options)), as_python))
+    copy = Tensor(as_tensor(operand(target)).handle)
+    if isinstance(where, str):
+        result = run(args, {**options, where: copy})
+    else:
+        result = run([*args[:where], copy, *args[where + 1 :]], options)
+    indexing.set_elements(target, (...,), copy)
+    return None if result is None else target
+
+
+def call_library(function: Value, args: Arguments, options: Options) -> Value:
+    """Call a function that is not the user's."""
+    if (where := _target_of(function, args, options)) is None:
+        return _call_reader(function, args, options)
+    return _call_writer(functools.partial(_call_reader, function), where, args, options)
+
+
+# The methods of arrays
+
+
+def _to_list(x: Tensor) -> Value:
+    if x.shape:
+        return [_to_list(row) for row in x]
+    return as_number(
+        x, np.result_type({"b": bool, "f": float, "c": complex}.get(x.dtype.kind, int))
+    )
+
+
+def _as_python_numbers(x: Tensor, name: str, position: Arguments) -> Value:
+    """`x.tolist()` or `x.item(*position)`."""
+    if name == "tolist":
+        return _to_list(x)
+    return _to_list(
+        x[tuple(position)]
+        if len(position) > 1
+        else x.reshape(-1)[position[0]]
+        if position
+        else x.reshape(())
+    )
+
+
+def _call_method_of_tensor(name: str, x: Tensor, args: Arguments, options: Options) -> Value:
+    if name in ("item", "tolist") and not is_plain(x):
+        return _as_python_numbers(x, name, args)
+    if name == "nonzero" and not is_constant(x):
+        return indexing.nonzero(x)
+    if not hasattr(x, name):
+        raise NoCounterpartError("unified has no counterpart")
+    return getattr(x, name)(*args, **options)
+
+
+def _call_method(name: str, args: Arguments, options: Options) -> Value:
+    args, options = resolved((tuple(args), dict(options)))
+    array, arrays = args[0], list(_arrays_in((*args, *options.values())))
+    if any(isinstance(x, Ragged) for x in arrays):
+        if not hasattr(np, name) or name in _WRITING_METHODS:
+            raise unsupported(f".{name}()")
+        return _call_on_ragged(getattr(np, name), args, options)
+    theirs = getattr(np.ndarray if array.shape else type(example_of(array)), name, None) or getattr(
+        np.generic, name
+    )
+    if isinstance(array, np.ndarray) and all(map(_is_known_number, arrays)):
+        return _call_with_values(theirs, args, options)
+    try:
+        return _call_method_of_tensor(name, as_tensor(array), args[1:], options)
+    except NoCounterpartError as error:
+        if not _are_constants(arrays):
+            raise _lacking(theirs, error) from None
+        return _call_with_values(theirs, args, options)
+
+
+def call_array_method(array: Value, name: str, args: Arguments, options: Options) -> Value:
+    """`array.name(*args, **options)`."""
+    run = functools.partial(_call_method, name)
+    where = 0 if name in _WRITING_METHODS else "out" if options.get("out") is not None else None
+    if where is None:
+        return run((array, *args), options)
+    return _call_writer(run, where, (array, *args), options)
+
+
+def in_text(function: Value, args: Arguments, options: Options) -> Value:
+    """Call what makes text of its arguments, such as `str.format` or an error's class."""
+    return made_by(function, *map(printable, args), **{x: printable(y) for x, y in options.items()})

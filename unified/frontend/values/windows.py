@@ -1,0 +1,214 @@
+"""The views that indexing makes in converted code. Their positions may be traced.
+
+A window is data, so a view of a view is one window, and a write through it touches only the
+elements that it names.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from attrs import field, frozen, mutable
+
+from unified.core.context import current_frame
+from unified.core.dtypes import int64
+from unified.core.handles import Array
+from unified.core.shapes import Key
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import TensorLike, apply
+from unified.core.tensor.views import Step, View
+from unified.frontend.values import integers
+from unified.frontend.values.integers import Int
+
+
+@frozen(eq=False)
+class Span:
+    """`size` evenly spaced positions along an axis."""
+
+    start: Int
+    step: int
+    size: int
+    #: Whether the last of them may lie beyond the axis. Those are padding, and repeat its end.
+    may_overrun: bool = False
+
+    def at(self, position: Int) -> Int:
+        """One of the positions."""
+        return integers.add(self.start, integers.multiply(position, self.step))
+
+
+#: What is taken from one axis: a position, or several.
+Pick: TypeAlias = Int | Span
+Picks: TypeAlias = tuple[Pick, ...]
+
+
+def start_of(pick: Pick) -> Int:
+    """The first position."""
+    return pick.start if isinstance(pick, Span) else pick
+
+
+def shape_of(picks: Picks) -> tuple[int, ...]:
+    """The shape of what these take."""
+    return tuple([pick.size for pick in picks if isinstance(pick, Span)])
+
+
+def _is_fixed(pick: Pick) -> bool:
+    return isinstance(start_of(pick), int) and not (isinstance(pick, Span) and pick.may_overrun)
+
+
+def _is_whole(pick: Pick, size: object) -> bool:
+    return isinstance(pick, Span) and _is_fixed(pick) and (pick.step, pick.size) == (1, size)
+
+
+def _slice(span: Span, start: int) -> slice:
+    stop = start + span.size * span.step
+    return slice(start, stop if stop >= 0 else None, span.step) if span.size else slice(0, 0)
+
+
+def _key(picks: Picks, shape: Sequence[object]) -> Key:
+    def entry(pick: Pick, size: object) -> int | tuple[int | None, int | None, int | None]:
+        if not isinstance(pick, Span):
+            return int(pick)
+        part = slice(None) if _is_whole(pick, size) else _slice(pick, int(pick.start))
+        return part.start, part.stop, part.step
+
+    return tuple(map(entry, picks, shape))
+
+
+def _positions(picks: Picks, shape: Sequence[object], backwards: bool = False) -> list[TensorLike]:
+    """An index array for each leading axis, which together pick the elements."""
+    count = len(picks)
+    while _is_whole(picks[count - 1], shape[count - 1]):
+        count -= 1
+    later = len(shape_of(picks[:count]))
+    arrays: list[TensorLike] = []
+    for pick, size in zip(picks[:count], shape, strict=False):
+        if not isinstance(pick, Span):
+            arrays.append(
+                apply("Cast", pick, dtype=int64) if isinstance(pick, Tensor) else np.int64(pick)
+            )
+            continue
+        later -= 1
+        offsets = np.arange(pick.size, dtype=int64) * pick.step
+        offsets = offsets[::-1] if backwards and pick.may_overrun else offsets
+        positions: TensorLike = pick.start + offsets.reshape(-1, *[1] * later)
+        if pick.may_overrun:
+            positions = apply("Maximum", apply("Minimum", positions, int(size) - 1), 0)  # type: ignore[call-overload]
+        arrays.append(positions)
+    return arrays
+
+
+def take(parent: Tensor, picks: Picks) -> Tensor:
+    """The elements that the picks name."""
+    if all(map(_is_fixed, picks)):
+        return apply("Slice", parent, key=_key(picks, parent.shape))
+    if 0 in parent.shape:  # A position has failed its check by now, and a span is all padding.
+        return apply("BroadcastTo", np.zeros((), parent.dtype), shape=shape_of(picks))
+    return apply("Gather", parent, *_positions(picks, parent.shape))
+
+
+def put(parent: Tensor, picks: Picks, part: Tensor) -> Tensor:
+    """The parent, with `part` in the place of those elements."""
+    if all(map(_is_fixed, picks)):
+        return apply("SetSlice", parent, part, key=_key(picks, parent.shape))
+    if 0 in parent.shape:
+        return parent
+    # The last write to an element counts, so padding has to come before the element it repeats.
+    spans = [pick for pick in picks if isinstance(pick, Span)]
+    if any(span.may_overrun for span in spans):
+        order = tuple((None, None, -1 if span.may_overrun else None) for span in spans)
+        part = apply("Slice", part, key=order)
+    positions = _positions(picks, parent.shape, backwards=True)
+    return apply("Scatter", parent, part, *positions, accumulate=False)
+
+
+@mutable(eq=False)
+class Window(Step[Tensor]):
+    """A step that has a pick for each axis of its parent."""
+
+    picks: Picks = field(kw_only=True)
+
+    @classmethod
+    def of(cls, picks: Picks) -> "Window":
+        """The step that takes these."""
+
+        def like(array: Array) -> Array:
+            """With some position for each that is traced."""
+
+            def entry(pick: Pick, size: int) -> int | slice:
+                if not isinstance(pick, Span):
+                    return pick if isinstance(pick, int) else 0
+                first = 0 if pick.step > 0 else size - 1
+                return _slice(pick, int(pick.start) if _is_fixed(pick) else first)
+
+            if not array.size:
+                return np.empty(shape_of(picks), array.dtype)
+            return array[(*map(entry, picks, array.shape), ...)]
+
+        def cover(array: Array) -> Array:
+            def entry(pick: Pick) -> int | slice:
+                if not _is_fixed(pick):
+                    return slice(None)
+                return _slice(pick, int(pick.start)) if isinstance(pick, Span) else int(pick)
+
+            return array[(*map(entry, picks), ...)]
+
+        return cls(
+            lambda parent: take(parent, picks),
+            lambda parent, part: put(parent, picks, part),
+            like,
+            cover=None if all(map(_is_fixed, picks)) else cover,
+            picks=picks,
+        )
+
+
+def _compose(outer: Picks, inner: Picks) -> Picks:
+    """What `inner` picks from what `outer` has picked."""
+    remaining = iter(inner)
+
+    def within(span: Span, pick: Pick) -> Pick:
+        if not isinstance(pick, Span):
+            return span.at(pick)
+        may_overrun = span.may_overrun or pick.may_overrun
+        return Span(span.at(pick.start), span.step * pick.step, pick.size, may_overrun)
+
+    return tuple([within(x, next(remaining)) if isinstance(x, Span) else x for x in outer])
+
+
+#: A root, and the steps from it to an array.
+Path: TypeAlias = tuple[Tensor, Sequence[Step[Tensor]]]
+
+
+def path_of(x: Tensor) -> Path:
+    """Where an array has its values."""
+    view = x._shared_view()
+    return (x, ()) if view is None else (view.root, view.steps)
+
+
+def extended(path: Path, picks: Picks) -> Path:
+    """The path to a part of an array."""
+    root, steps = path
+    if steps and isinstance(last := steps[-1], Window):
+        return root, (*steps[:-1], Window.of(_compose(last.picks, picks)))
+    return root, (*steps, Window.of(picks))
+
+
+def value_at(path: Path) -> Tensor:
+    """The values that an array has now. Without steps, that is the root itself."""
+    value, steps = path
+    for step in steps:
+        value = step.take(value)
+    return value
+
+
+def view_at(path: Path) -> Tensor:
+    """A tensor that has those values, and is a view."""
+    if not path[1]:
+        return path[0]
+    view = Tensor(value_at(path).handle)
+    view._view = View(*path, current_frame().scope)
+    return view
+
+
+def whole(shape: Sequence[int]) -> Picks:
+    """The picks that take everything."""
+    return tuple([Span(0, 1, size) for size in shape])
