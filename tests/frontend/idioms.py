@@ -45,10 +45,10 @@ def early_returns(x):
 
 
 @idiom
-def returns_in_every_case_without_else(x):  # noqa: RET503
+def returns_in_every_case_without_else(x):
     if x[0] < 1:
         return x[1]
-    elif x[0] >= 1:  # noqa: RET505
+    elif x[0] >= 1:
         return x[2] ** 2
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from unified.core.dtypes import bool_, complex128, float64
 from unified.core.tensor import Tensor
-from unified.ops.math.logic import logical_not
 from unified.core.tensor.tensor import library
 from unified.frontend.python.numbers import arithmetic, as_number, in_python, to_int, unless_failing
 from unified.frontend.values.arrays import operand
 from unified.frontend.values.known import if_plain
 from unified.frontend.values.slots import Value
+from unified.ops.math.logic import logical_not
 
 _Function = Callable[..., Value]
 
@@ -41,7 +41,9 @@ def _checked(
             is_too_large = functools.reduce(
                 np.logical_and, map(np.isfinite, floats), np.isinf(result)
             )
-            result = unless_failing(logical_not(is_too_large), result, OverflowError("math range error"))
+            result = unless_failing(
+                logical_not(is_too_large), result, OverflowError("math range error")
+            )
         return result
 
     return compute

@@ -211,7 +211,9 @@ class Table:
         is_new_use, self.is_appended_to = not self.is_appended_to, True
         self._put(self.length, item, is_new_use=is_new_use)
         cell = self._added
-        will_change(cell, lambda: Variable("the length of a list", cell), (id(cell), "cell_contents"))
+        will_change(
+            cell, lambda: Variable("the length of a list", cell), (id(cell), "cell_contents")
+        )
         cell.cell_contents = integers.add(cell.cell_contents, 1)
 
     def end_step(self) -> None:
