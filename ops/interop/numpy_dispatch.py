@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from unified.core import tree
-from unified.core.errors import ArgumentError, DroppedGradientError, TracingError
+from unified.core.errors import ArgumentError, DroppedGradientError, ShapeError, TracingError
 from unified.core.handles import Array
 from unified.core.marks import internally
 from unified.core.process import lazy
 from unified.core.tensor.dispatch import TensorLike
 from unified.core.tensor.tensor import Tensor, library
+from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import asarray, to_tensor
 from unified.ops.interop.counterparts import (
     NUMPY_ONLY,
@@ -54,7 +55,7 @@ _WRITERS |= {"fill_diagonal": "a"}
 _KEEP_LABELS = {"sum", "prod", "mean", "std", "var", "max", "min", "amax", "amin", "argmax"}
 _KEEP_LABELS |= {"argmin", "cumsum", "cumprod", "any", "all", "clip", "transpose", "squeeze"}
 # So do these, or they index it. But ours are made of steps that give plain arrays.
-_SAME_LABELS = {"round", "around", "argsort", "isneginf", "isposinf", "fix"}
+_SAME_LABELS = {"argsort", "isneginf", "isposinf", "fix"}
 _MOVE_LABELS = {"flip", "repeat"}
 # Ours lose the labels too, but pandas aligns the operands of every ufunc.
 _LOSE_LABELS = {np.fmax, np.fmin, np.heaviside, np.logical_and, np.logical_or, np.logical_xor}
@@ -84,6 +85,8 @@ _HIDDEN_DEFAULTS: dict[str, dict[str, object]] = {
 }
 # These change no result that is a tensor.
 _IDLE_OPTIONS = ("subok", "overwrite_input", "assume_unique")
+# NumPy hands the `out=` of these to a ufunc, which broadcasts to it. Other functions refuse to.
+_ELEMENTWISE = ("clip", "round", "around", "fix", "isposinf", "isneginf", "outer")
 _Parameter = inspect.Parameter
 
 
@@ -136,7 +139,7 @@ def _call_counterpart(
     """Call the first of our functions that takes these arguments, meant for NumPy's `function`."""
     if public is not None and len(args) == 1 and not kwargs:
         return public(*args)
-    ours = None
+    ours, broadcasts = None, function.__name__ in _ELEMENTWISE
     for ours in _candidates(function, public):
         # That of `arange` denies that the dtype may be given by place.
         theirs = None if function is np.arange else their_signature(function)
@@ -149,7 +152,7 @@ def _call_counterpart(
             places = sum(kind < _Parameter.KEYWORD_ONLY for kind in kinds)
             has_room = _Parameter.VAR_POSITIONAL in kinds or len(args) <= places
             if has_room and not unknown_option(options, ours):
-                return _store_in_out(ours(*args, **options), out, name)
+                return _store_in_out(ours(*args, **options), out, name, broadcasts=broadcasts)
             continue
         given = theirs.bind(*args, **kwargs).arguments
         given.update(given.pop("kwargs", {}))
@@ -157,7 +160,7 @@ def _call_counterpart(
         names, out = renames(function, ours), given.pop("out", None)
         options = {names.get(key, key): value for key, value in given.items()}
         if not unknown_option(options, ours):
-            return _store_in_out(call_by_name(ours, options), out, name)
+            return _store_in_out(call_by_name(ours, options), out, name, broadcasts=broadcasts)
     if ours is None:
         raise no_function_error(name)
     check_options(options, ours, name)
@@ -170,6 +173,8 @@ def _store_in_out(
     name: str,
     mask: Tensor | None = None,
     casting: Any = "same_kind",
+    *,
+    broadcasts: bool = True,
 ) -> Tensor | Array:
     if out is None or out is Ellipsis:  # type: ignore[comparison-overlap]
         # What the mask leaves out, NumPy leaves unset.
@@ -178,6 +183,10 @@ def _store_in_out(
         raise ArgumentError(f"{name} takes an array for out=, not a {type(out).__name__}")
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise ArgumentError(f"{name} cannot store {result.dtype} in an output of {out.dtype}")
+    if not broadcasts:
+        message = f"{name} gives the shape {result.shape}, but out= has the shape {out.shape}"
+        if not require_equal(result.shape, out.shape, message):
+            raise ShapeError(message)
     if isinstance(out, Tensor):
         write_where(out, mask, result)
         return out
@@ -334,7 +343,8 @@ def call_ufunc(
         raise no_function_error(name)
     inputs, options, outs = _name_options(ufunc, method, inputs, options)
     if method in _PLACED_OPTIONS:
-        return _store_in_out(_call_fold(ufunc, method, name, inputs, options), outs[0], name)
+        folded = _call_fold(ufunc, method, name, inputs, options)
+        return _store_in_out(folded, outs[0], name, broadcasts=False)
     mask = as_mask(options.pop("where")) if "where" in options else None
     casting = options.pop("casting") if options.get("casting") == "unsafe" else "same_kind"
     result = _call_elementwise(ufunc, method, name, inputs, options)

@@ -256,3 +256,30 @@ def test_a_pandas_series_is_an_operand_on_either_side(mode):
 
     series = pd.Series([1.0, 2.0])
     assert_equal(run(un.grad(lambda a: un.sum(a * series + series * a)), 1.0), 6)
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (2, 3)])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: np.sum(x, 0, out=out),
+        lambda x, out: x.mean(0, out=out),
+        lambda x, out: np.add.reduce(x, out=out),
+        lambda x, out: np.add.accumulate(x[0], out=out),
+        lambda x, out: np.dot(x[0, :2], x, out=out),
+        lambda x, out: np.clip(x[0], 1, 2, out=out),
+        lambda x, out: np.sin(x[0], out=out),
+    ],
+)
+def test_a_result_is_broadcast_to_out_only_where_numpy_does_so(mode, call, shape):
+    def fill(x, out):
+        return call(x, out + 0)
+
+    x, out = np.arange(6.0).reshape(2, 3), np.zeros(shape)
+    try:
+        expected = fill(x, out)
+    except ValueError:
+        with pytest.raises(ValueError, match="but out= has the shape"):
+            run(fill, x, out)
+    else:
+        assert_close(run(fill, x, out), expected)
