@@ -9,7 +9,7 @@ Read in this order:
 - `rules`: the built-in rules, beginning with `math_grad`.
 - `tape` records ops, and `backward` walks the records.
 - `masks`: how an element that was not selected comes to add exactly zero.
-- `pinning` and `kinks`, with `repeats`: the edges that no rule of a single op can see.
+- `pinning` and `kinks`, with `repeats` and `crossings`: edges that no rule of one op can see.
 - `engine`: both modes on flat lists of tensors, and on graphs.
 - `transforms`: the functions that users call. `validation` checks what they pass in.
 - `checker`: comparing all of the above with finite differences.

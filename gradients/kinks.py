@@ -11,7 +11,7 @@ import operator
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from attrs import evolve, field, frozen, mutable
 
@@ -21,10 +21,12 @@ from unified.core.handles import ArrayHandle, Handle
 from unified.core.opdef import OPS, Attrs, OpDef
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply, boxes
+from unified.core.tensor.dispatch import apply, boxes, execute
 from unified.core.wrapping import WrappingContext
+from unified.gradients.crossings import CROSSED, find_crossing, graphs_of, run_with_companions
 from unified.gradients.pinning import pins_unless
 from unified.gradients.repeats import Step, conditions_for_repeat
+from unified.graph.recompute import RecomputeContext
 from unified.ops.basic.creation import to_tensor, zeros
 from unified.ops.math.arithmetic import div_no_nan
 from unified.ops.math.logic import where
@@ -35,13 +37,19 @@ _ROOTS: dict[str, Callable[..., Tensor]] = {
     "Hypot": lambda x, y: x * x + y * y,
     "Norm": lambda x, **attrs: apply("Sum", x * x, **attrs),
     "RootOfSquares": lambda x: x,
+    "WithSquare": lambda x, square: square,
 }
 _UNCHANGED = frozenset({"Identity", "Named", "Cast"})
 #: The ops that only copy elements of their floating operands.
 _MOVES = frozenset({"Reshape", "Transpose", "BroadcastTo", "Slice", "Gather", "Concat", "Where"})
+#: The ops that choose between two operands, and where each takes one that is a root. A root is not
+#: below zero, so it wins a tie in `maximum`, and loses one in `minimum`.
+_CHOICES = {"Maximum": operator.ge, "Minimum": operator.lt}
 
 # A root is followed through this many ops, so that a long chain keeps nothing alive.
 _MOST_STEPS = 32
+# Joining multiplies the work of finding a square, so few joins may follow each other.
+_STEPS_OF_A_JOIN = _MOST_STEPS // 4
 
 _Scaling: TypeAlias = tuple[str, Handle]
 
@@ -79,8 +87,7 @@ class _First(AbstractOperation):
         return self._identity.execute(handles[0])
 
 
-@frozen(eq=False)
-class _Use:
+class _Use(NamedTuple):
     """One run of an op, of which some operand is a multiple of a root."""
 
     context: "DifferentiatingContext"
@@ -136,6 +143,10 @@ def _of_length(use: _Use) -> Tensor:
     return div_no_nan(total, 2 * boxes([use.result])[0])
 
 
+def _of_operand(use: _Use) -> Tensor | None:
+    return use.square(use.kinks[0], use.kinks[0])
+
+
 #: The ops that may square an operand. Each gives zeros that have the derivative which it lacks.
 _SQUARING: dict[str, Callable[[_Use], Tensor | None]] = {
     "Mul": _of_product,
@@ -144,8 +155,16 @@ _SQUARING: dict[str, Callable[[_Use], Tensor | None]] = {
     "MatMul": _of_dot_product,
     "Hypot": _of_length,
     "Norm": _of_length,
+    "LackingSquare": _of_operand,
 }
-_FOLLOWED = frozenset({*_ROOTS, *_UNCHANGED, *_MOVES, *_SQUARING, "Neg", "Div"})
+_PASSING = frozenset({*_UNCHANGED, *_MOVES, *_CHOICES, "Neg", "Mul", "Div"})
+_FOLLOWED = frozenset({*_ROOTS, *_PASSING, *_SQUARING})
+
+
+def _effect(name: str, given: Sequence[bool]) -> tuple[bool, bool]:
+    """What `Kinks.follow` may do with an op, told without running it. See `crossings.Effect`."""
+    squares = name in _SQUARING and (all(given) if name in ("Mul", "MatMul") else any(given))
+    return squares, name in _ROOTS or (name in _PASSING and any(given))
 
 
 @mutable(eq=False)
@@ -180,11 +199,75 @@ class Kinks:
                 self.op_types, kink = _FOLLOWED, _root(context, name, attrs, operands, result)
         elif any(kinks) and name in _MOVES:
             kink = _moved(context.identity(result), name, attrs, operands, kinks)
+        elif any(kinks) and name in _CHOICES:
+            with context.outer:
+                kink = _chosen(context.identity(result), name, operands, kinks)
         elif any(kinks):
             kink = _scaled(name, operands, kinks)
         if kink is not None and kink.steps < _MOST_STEPS:
             self._known[result] = evolve(kink, steps=kink.steps + 1)
         return result
+
+    def pass_on(self, operation: AbstractOperation, *operands: Handle) -> tuple[Handle, ...]:
+        """Run `IdentityN`, each of whose results is the root that its operand is."""
+        results = operation.execute(*operands)
+        if self.op_types is _FOLLOWED:
+            for operand, result in zip(operands, results, strict=True):
+                if kink := self._known.get(operand):
+                    self._known[result] = kink
+        return results
+
+    def cross(
+        self, operation: AbstractOperation, name: str, attrs: Attrs, *operands: Handle
+    ) -> tuple[Handle, ...]:
+        """Run an op that holds graphs, and follow roots into and out of them."""
+        context, kinks = self._owner(), [self._known.get(x) for x in operands]
+        crossing = find_crossing(name, attrs, [kink is not None for kink in kinks], _effect)
+        if not (context and (crossing.outputs or crossing.is_squared)):
+            return operation.execute(*operands)
+
+        @functools.cache
+        def with_companions() -> tuple[list[Tensor], dict[int, Tensor]]:
+            companions = {i: _companion(operands[i], kinks[i]) for i in crossing.operands}
+            return run_with_companions(name, attrs, crossing, boxes(operands), companions)
+
+        def square(position: int) -> Tensor:
+            with RecomputeContext():
+                return with_companions()[1][position]
+
+        if crossing.is_squared and any(map(context.tracks, operands)):
+            with context._frame_over(context.outer):
+                outputs, leaving = with_companions()
+                results = tuple(execute("Identity", y.handle)[0] for y in outputs)
+            squares = {i: functools.partial(leaving.__getitem__, i) for i in leaving}
+        else:
+            # Most results are never squared, so the op runs again only for one that is.
+            results = operation.execute(*operands)
+            repeatable = all(graph.repeatable for graph in graphs_of(name, attrs).values())
+            squares = {i: functools.partial(square, i) for i in crossing.outputs if repeatable}
+        for i, find_square in squares.items():
+            if context.tracks(results[i]) and _may_hold(results[i], 0):
+                steps = max((kink.steps for kink in kinks if kink), default=0) + _STEPS_OF_A_JOIN
+                if steps <= _MOST_STEPS:
+                    kink = _Kink(context.identity(results[i]), find_square, steps=steps)
+                    self.op_types, self._known[results[i]] = _FOLLOWED, kink
+        return results
+
+
+class _Following(AbstractOperation):
+    def __init__(self, run: Callable[..., tuple[Handle, ...]]) -> None:
+        self._run = run
+
+    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
+        return self._run(*handles)
+
+
+def _companion(value: Handle, kink: _Kink | None) -> Tensor:
+    """Zeros like the value, with the derivatives that its square would lack."""
+    if kink is None:
+        return zeros(value.shape, dtype=value.dtype)
+    square = apply("Cast", kink.times(kink), dtype=value.dtype)
+    return apply("BroadcastTo", square, shape=value.shape)
 
 
 def _root(
@@ -218,6 +301,16 @@ def _scaled(name: str, operands: Sequence[Handle], kinks: Sequence[_Kink | None]
     return None
 
 
+def _chosen(
+    root: object, name: str, operands: Sequence[Handle], kinks: Sequence[_Kink | None]
+) -> _Kink:
+    """The larger or smaller of two values, as the `where` that it is."""
+    if kinks[0] is None:
+        operands, kinks = operands[::-1], kinks[::-1]
+    takes_first = _CHOICES[name](*boxes(operands)).handle
+    return _moved(root, "Where", {}, [takes_first, *operands], [None, *kinks])
+
+
 def _moved(
     root: object, name: str, attrs: Attrs, operands: Sequence[Handle], kinks: Sequence[_Kink | None]
 ) -> _Kink:
@@ -236,9 +329,8 @@ def _moved(
     def square() -> Tensor:
         return apply(name, *map(part, range(len(kinks))), **attrs)
 
-    # Joining multiplies the work of `square`, so few joins may follow each other.
     steps = [kink.steps for kink in kinks if kink]
-    count = max(steps) + (_MOST_STEPS // 4 if len(steps) > 1 else 0)
+    count = max(steps) + (_STEPS_OF_A_JOIN if len(steps) > 1 else 0)
     reshaped = (kinks[0], shapes[0]) if name == "Reshape" and kinks[0] else None
     return _Kink(root, square, steps=count, reshaped=reshaped)
 
@@ -268,4 +360,9 @@ class DifferentiatingContext(WrappingContext):
         """The op, with its derivative."""
         if op.name == "Pins":
             return pins_unless(self, self.tracks)
-        return self.differentiated(self.outer_operation(op, attrs), op, attrs)
+        operation = self.differentiated(self.outer_operation(op, attrs), op, attrs)
+        if op.name in CROSSED:
+            return _Following(functools.partial(self.kinks.cross, operation, op.name, attrs))
+        if op.name == "IdentityN":
+            return _Following(functools.partial(self.kinks.pass_on, operation))
+        return operation

@@ -32,8 +32,10 @@ class Step(NamedTuple):
 
 
 def _are_alike(one: Step, other: Step) -> bool:
-    # A context builds each operation once, so equal attributes are one object.
-    if one.op is not other.op or one.op.stateful or (one.attrs and one.attrs is not other.attrs):
+    if one.op is not other.op or one.op.stateful:
+        return False
+    # A context builds each operation once, or is given its graph, so equal settings are one object.
+    if any(setting is not other.attrs.get(key) for key, setting in one.attrs.items()):
         return False
     varying = [[x is not None for x in step.sources] for step in (one, other)]
     return varying[0] == varying[1] and all(

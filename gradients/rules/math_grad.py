@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 
+from unified.core.dtypes import bool_
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.pinning import Pinning, may_pin
 from unified.gradients.registry import partials, register_not_differentiable, rule, selecting
 from unified.gradients.reverse_rules import NO_INPUTS, Op
-from unified.ops.basic.creation import to_tensor
+from unified.ops.basic.creation import to_tensor, zeros_like
 from unified.ops.math.arithmetic import abs, cos, div_no_nan, exp, floor_divide, log, sign, sin
 from unified.ops.math.complex_parts import conjugated, is_complex, real
 from unified.ops.math.logic import greater, isfinite, isnan, less, where
@@ -128,6 +129,12 @@ selecting(
     "RootOfSquares",
     lambda g, out: div_no_nan(g, 2 * out),
     reaches={0: lambda op: op.outputs[0] != 0},
+)
+partials("WithSquare", lambda g: g, None)
+selecting(
+    "LackingSquare",
+    lambda g: zeros_like(g),
+    reaches={0: lambda op: zeros_like(op.inputs[0], dtype=bool_)},
 )
 partials("Cbrt", lambda g, out: g / (3 * (out * out)))
 partials("Exp2", lambda g, out: g * (out * math.log(2)))

@@ -6,9 +6,10 @@ import numpy as np
 
 from unified.core.dtypes import DType, bool_
 from unified.core.handles import Array
-from unified.core.spec import TensorSpec
+from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
+from unified.ops.basic.creation import zeros_like
 from unified.ops.basic.elementwise import define_elementwise, define_ufunc
 from unified.ops.math.arithmetic import sqrt
 from unified.ops.math.logic import isinf, where
@@ -38,6 +39,20 @@ def _pins(x: Array) -> Array:
 # differentiates the operand answers False, as to that context it fixes nothing.
 define_elementwise(
     "Pins", _pins, lambda x: (x.dtype, bool_), decompose=lambda x: (x == 0) | isinf(x)
+)
+
+# `x`, which is a kink. `square` is zeros with the derivatives that the square of `x` would lack.
+define_elementwise(
+    "WithSquare",
+    lambda x, square: np.where(True, x, square),
+    lambda x, square: (promote(x, square),) * 3,
+    arity=2,
+    decompose=lambda x, square: where(True, x, square),
+)
+
+# Zeros, to which a context that differentiates adds what the square of `x` would lack.
+define_elementwise(
+    "LackingSquare", np.zeros_like, lambda x: (x.dtype, x.dtype), decompose=zeros_like
 )
 
 define_ufunc("RootOfSquares", np.sqrt, decompose=sqrt)

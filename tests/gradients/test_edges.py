@@ -171,6 +171,73 @@ def test_a_kink_that_is_computed_twice(mode, name):
     assert_derivatives(lambda x: un.sum(kink(x) * kink(x)), x, first, second)
 
 
+def twice(step):
+    return lambda r: un.while_loop(lambda c: c[0] < 2, lambda c: (c[0] + 1, step(c[1])), (0, r))[1]
+
+
+def branch(f, other):
+    return lambda x: un.cond(un.sum(x) < 5, f, other, x)
+
+
+def stacked(f):
+    return lambda x: un.scan(lambda c, row: (c, f(row)), 0.0, x)[1]
+
+
+def squared_a_step_later(x):
+    def step(carry, row):
+        return (carry[0] + carry[1] ** 2, abs(row)), None
+
+    total, last = un.scan(step, (0.0, 0.0), x)[0]
+    return total + last**2
+
+
+traced_norm = un.function(norm)
+#: Each adds up to `sum(x * x)` near the points that are tried.
+APART = {
+    "out of a call": lambda x: traced_norm(x) ** 2,
+    "out of two calls": lambda x: traced_norm(x) * traced_norm(x),
+    "into a call": lambda x: un.function(lambda r: r @ r)(abs(x)),
+    "through a call": lambda x: un.function(lambda r: r / 2)(abs(x)) ** 2 * 4,
+    "out of a branch": lambda x: branch(abs, un.sin)(x) ** 2,
+    "the branch without a kink": lambda x: branch(un.negative, abs)(x) ** 2,
+    "into a branch": lambda x: branch(un.square, un.sin)(norm(x)),
+    "out of a scan": lambda x: stacked(abs)(x) ** 2,
+    "into a scan": lambda x: stacked(un.square)(abs(x)),
+    "into a scan's closure": lambda x: (lambda r: stacked(lambda t: t * r**2)(TIMES / 4))(norm(x)),
+    "from step to step": squared_a_step_later,
+    "through a while loop": lambda x: twice(lambda r: 2 * r)(norm(x)) ** 2 / 16,
+    "replaced in a while loop": lambda x: twice(lambda r: x)(abs(x)) ** 2,
+    "out of a checkpoint": lambda x: un.checkpoint(norm)(x) ** 2,
+    "into a checkpoint": lambda x: un.checkpoint(un.square)(abs(x)),
+    "out of one and into another": lambda x: stacked(un.square)(branch(abs, un.sin)(x)),
+    "out of two levels": lambda x: stacked(branch(abs, un.sin))(x) ** 2,
+    "into two levels": lambda x: stacked(branch(un.square, un.sin))(abs(x)),
+    "minimum": lambda x: un.minimum(9, abs(x)) ** 2,
+    "clip": lambda x: un.clip(abs(x), 0, 9) ** 2 + un.minimum(abs(x), -1) ** 2,
+}
+
+
+@pytest.mark.parametrize("name", APART)
+def test_a_kink_and_its_square_may_lie_apart(mode, name):
+    assert_derivatives(lambda x: un.sum(APART[name](x)), [0, 0], f64([0, 0]), 2 * np.eye(2))
+
+
+@pytest.mark.parametrize("name", APART)
+@pytest.mark.slow
+def test_a_kink_apart_from_its_square_in_lanes_and_in_float32(mode, name):
+    hessians = un.vmap(un.hessian(lambda x: un.sum(APART[name](x))))
+    assert_close(run(hessians, f32([[0, 0], [0, 3], [-1, 2]])), f32([2 * np.eye(2)] * 3), atol=1e-6)
+
+
+def test_what_runs_again_for_a_square_prints_once(mode, capsys):
+    def size(x):
+        un.debug_print("once")
+        return abs(x)
+
+    assert_equal(run(un.grad(un.grad(lambda x: branch(un.function(size), un.sin)(x) ** 2)), 0.0), 2)
+    assert capsys.readouterr().out.count("once") == 1
+
+
 def test_other_products_of_kinks_gain_nothing(mode):
     assert_derivatives(lambda x: abs(x[0]) * abs(x[1]), [0, 0], f64([0, 0]), np.zeros((2, 2)))
     assert_derivatives(lambda x: abs(x * 2) * abs(x * 3) * x, 0, 0, 0)

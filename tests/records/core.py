@@ -135,6 +135,11 @@ RECORDS = {
         lambda x, y: np.where(x > y, x, np.zeros_like(x)),
     ),
     "Pins": unary(op("Pins"), lambda x: np.isin(x, [0, np.inf, -np.inf])),
+    "WithSquare": binary(
+        lambda x, y: op("WithSquare")(x, un.zeros_like(y)),
+        lambda x, y: np.where(True, x, np.zeros_like(y)),
+    ),
+    "LackingSquare": unary(op("LackingSquare"), np.zeros_like, cuts_derivatives=True),
     "RootOfSquares": unary(op("RootOfSquares"), np.sqrt, domain=POSITIVE),
     "Not": unary(un.bitwise_invert, np.invert, dtypes=BITS),
     "Neg": unary(un.negative, np.negative, dtypes=NUMBERS),
