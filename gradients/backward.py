@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from attrs import mutable
 
+from unified.core.context import current_frame
 from unified.core.dims import same
 from unified.core.errors import GradientError, TracingError
 from unified.core.handles import Handle, Token
@@ -16,7 +17,7 @@ from unified.core.shapes import broadcasts_to
 from unified.core.spec import HasSpec, Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, box
-from unified.gradients.masks import Masked, add_masked
+from unified.gradients.masks import Masked, add_masked, is_known_finite
 from unified.gradients.pinning import Pinning, may_be_pinned
 from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, RuleTable, Selecting
 from unified.graph.sizes import require_equal
@@ -86,16 +87,16 @@ def _box_values(values: Sequence[Handle], positions: Iterable[int], scope: Scope
 
 
 class _BackwardPass:
-    """One backward pass."""
+    """The backward pass from some sources."""
 
     def __init__(
         self, sources: Collection[Token], masked_sources: Collection[Token], registry: RuleTable
     ) -> None:
-        self._sources, self._registry = sources, registry
+        self._sources, self._registry, self._makes_masks = sources, registry, True
         self._reached: set[Token | None] = set(sources)
         #: Values whose cotangents need masks: an earlier op multiplies, so 0 could turn into NaN.
         self._needs_mask: set[Token | None] = set(masked_sources)
-        self.pending: dict[Token | None, Masked] = {}
+        self._pending: dict[Token | None, Masked] = {}
 
     def records_on_path(self, records: Sequence[Record]) -> list[Record]:
         """The records that depend on a source."""
@@ -111,6 +112,17 @@ class _BackwardPass:
                     needs_mask.update(output_tokens)
         return path
 
+    def run(
+        self, path: list[Record], seeds: dict[Token, Masked], *, makes_masks: bool
+    ) -> dict[Token, Masked]:
+        """The cotangent of each source that the seeds reach. Empties `path` as it goes."""
+        self._makes_masks = makes_masks
+        pending = self._pending = {}
+        pending.update(seeds.items())
+        while path:
+            self._step(path.pop())
+        return {token: pending[token] for token in self._sources if token in pending}
+
     def _accumulate(self, gradient: Masked, record: Record, position: int) -> None:
         given, operand = gradient.value._handle, record[1][position]
         try:
@@ -119,10 +131,10 @@ class _BackwardPass:
             fits = False
         if not fits or given.dtype is not operand.dtype or given.weak:
             gradient = _unbroadcast_gradient(gradient, record, position)
-        known = self.pending.get(token := record[2][position])
-        self.pending[token] = gradient if known is None else add_masked(known, gradient)
+        known = self._pending.get(token := record[2][position])
+        self._pending[token] = gradient if known is None else add_masked(known, gradient)
 
-    def step(self, record: Record) -> None:
+    def _step(self, record: Record) -> None:
         """Pass the cotangents of a record's outputs on to its inputs."""
         instance, values, tokens, output_tokens, origin = record
         rule, g = instance.rule, self._take_cotangent(output_tokens[0])
@@ -155,6 +167,8 @@ class _BackwardPass:
     def _may_make_masks(self, rule: Rule | None, record: Record) -> bool:
         """False if this use of a rule is no more than its partials."""
         values, tokens = record[1], record[2]
+        if not self._makes_masks:
+            return not isinstance(rule, Partials)
         if type(rule) is not Pinning:
             return type(rule) is not Selecting or any(
                 tokens[i] in self._reached for i in rule.reaches
@@ -164,11 +178,13 @@ class _BackwardPass:
         return tokens[1] not in self._reached and may_be_pinned(values[0], values[1])
 
     def _take_cotangent(self, token: Token | None) -> Masked | None:
-        return self.pending.get(token) if token in self._sources else self.pending.pop(token, None)
+        return (
+            self._pending.get(token) if token in self._sources else self._pending.pop(token, None)
+        )
 
     def _apply_rule(self, record: Record, cotangents: Derivatives) -> None:
         instance, values, tokens, _, origin = record
-        name, pending = instance.definition.name, self.pending
+        name, pending = instance.definition.name, self._pending
         tensors = _box_values(values, range(len(values)), instance.scope)
         op = Op(
             instance.definition,
@@ -177,7 +193,9 @@ class _BackwardPass:
             tensors[len(tokens) :],
             [token in self._reached for token in tokens],
             [
-                t in self._needs_mask and (t not in pending or pending[t].live is not None)
+                self._makes_masks
+                and t in self._needs_mask
+                and (t not in pending or pending[t].live is not None)
                 for t in tokens
             ],
             self._registry,
@@ -191,6 +209,18 @@ class _BackwardPass:
                 if gradient is not None and op.needs[position]:
                     kept = gradient if op.needs_mask[position] else Masked(gradient.value)
                     self._accumulate(kept, record, position)
+
+
+def _may_run_twice(path: Sequence[Record], seeds: Iterable[Masked]) -> bool:
+    """Whether a pass runs at once on plain arrays, and nothing but its result would tell."""
+    if current_frame().wrappers or not all(
+        live is None and is_known_finite(value) for value, live in seeds
+    ):
+        return False
+    for instance, _, _, _, origin in path:  # An op that may fail has an origin.
+        if origin or not (instance.rule and instance.rule.built_in) or instance.definition.stateful:
+            return False
+    return True
 
 
 def backpropagate(
@@ -207,7 +237,9 @@ def backpropagate(
     backward = _BackwardPass(sources, masked_sources, registry)
     path = backward.records_on_path(records)
     records.clear()
-    backward.pending.update(seeds.items())
-    while path:
-        backward.step(path.pop())
-    return {token: backward.pending[token] for token in sources if token in backward.pending}
+    # Masks change no gradient that comes out finite without them, and nearly all do.
+    if not masked_sources and _may_run_twice(path, seeds.values()):
+        found = backward.run(path.copy(), seeds, makes_masks=False)
+        if all(is_known_finite(gradient.value) for gradient in found.values()):
+            return found
+    return backward.run(path, seeds, makes_masks=True)

@@ -99,7 +99,8 @@ def _with_companions(graph: Graph, entering: Collection[int], leaving: Collectio
     def like(value: Value) -> Value:
         return Value(TensorSpec(value.spec.shape, value.spec.dtype))
 
-    parameters, before, after, outputs = [], [], [], []
+    parameters: list[Value] = []
+    before, after, outputs = [], [], []
     for i, x in enumerate(graph.parameters):
         if i in entering:
             pair, joined = (Value(x.spec), like(x)), like(x)

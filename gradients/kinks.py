@@ -79,12 +79,12 @@ def _may_hold(handle: Handle, number: float) -> bool:
     return type(handle) is not ArrayHandle or bool((handle.numpy() == number).any())
 
 
-@frozen(eq=False)
-class _First(AbstractOperation):
-    _identity: AbstractOperation
+class _Running(AbstractOperation):
+    def __init__(self, run: Callable[..., tuple[Handle, ...]]) -> None:
+        self._run = run
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
-        return self._identity.execute(handles[0])
+        return self._run(*handles)
 
 
 class _Use(NamedTuple):
@@ -190,7 +190,8 @@ class Kinks:
                 lacking = find_lacking(_Use(context, name, attrs, operands, kinks, result))
             if lacking is not None:
                 # This context sees a sum. Those around it see no change, as they add their own.
-                unchanged = _First(context.outer.context.create_operation("Identity"))
+                identity = context.outer.context.create_operation("Identity")
+                unchanged = _Running(lambda first, _: identity.execute(first))
                 add = context.differentiated(unchanged, OPS["Add"], {})
                 (result,), kinks = add.execute(result, lacking._handle), []
         kink = None
@@ -252,14 +253,6 @@ class Kinks:
                     kink = _Kink(context.identity(results[i]), find_square, steps=steps)
                     self.op_types, self._known[results[i]] = _FOLLOWED, kink
         return results
-
-
-class _Following(AbstractOperation):
-    def __init__(self, run: Callable[..., tuple[Handle, ...]]) -> None:
-        self._run = run
-
-    def execute(self, *handles: Handle) -> tuple[Handle, ...]:
-        return self._run(*handles)
 
 
 def _companion(value: Handle, kink: _Kink | None) -> Tensor:
@@ -362,7 +355,7 @@ class DifferentiatingContext(WrappingContext):
             return pins_unless(self, self.tracks)
         operation = self.differentiated(self.outer_operation(op, attrs), op, attrs)
         if op.name in CROSSED:
-            return _Following(functools.partial(self.kinks.cross, operation, op.name, attrs))
+            return _Running(functools.partial(self.kinks.cross, operation, op.name, attrs))
         if op.name == "IdentityN":
-            return _Following(functools.partial(self.kinks.pass_on, operation))
+            return _Running(functools.partial(self.kinks.pass_on, operation))
         return operation

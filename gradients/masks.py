@@ -6,7 +6,8 @@ selected" must give 0. So a derivative carries a mask, and is zeroed where that 
 op that multiplies. An op may drop a mask, which costs at most a NaN.
 
 That zeroing is an op of its own, `Guard`, as it changes nothing while values are finite. Compiled
-code leaves it out until they are not: see `unified.graph.optimistic`.
+code leaves it out until they are not: see `unified.graph.optimistic`. An eager backward pass first
+tries without any masks, for the same reason.
 """
 
 import functools
@@ -59,7 +60,7 @@ def _is_known_true(live: Tensor) -> bool:
     return type(handle) is ArrayHandle and np.count_nonzero(handle.value) == np.size(handle.value)
 
 
-def _is_known_finite(x: Tensor) -> bool:
+def is_known_finite(x: Tensor) -> bool:
     """Whether the value is at hand and finite, and no derivative can be taken through it."""
     handle = x._handle
     if type(handle) is not ArrayHandle or watchers.recording or current_frame().tracing:
@@ -83,7 +84,7 @@ def guarded(value: Tensor, live: Tensor) -> Tensor:
 
     That is so if they are zero, or are only ever multiplied by zeros.
     """
-    if _is_known_true(live) or _is_known_finite(value):
+    if _is_known_true(live) or is_known_finite(value):
         return value
     return apply("Guard", live, value)
 

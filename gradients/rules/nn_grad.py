@@ -1,19 +1,19 @@
 """Rules for the neural-network ops."""
 
-import math
-
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.masks import Masked, guard
 from unified.gradients.registry import rule, selecting
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
+from unified.ops.basic.identity import stop_gradient
 from unified.ops.basic.shaping import expand_dims, reshape
-from unified.ops.math.logic import isnan, where
+from unified.ops.math.logic import where
 from unified.ops.nn.primitives import bias_shape, is_label, softmax
 
 selecting(
     "Relu",
-    lambda g, out: where(out > 0, g, where(isnan(out), math.nan, g.dtype.type(0))),
+    # Where the result is not positive it is 0 or NaN, and so is the derivative.
+    lambda g, out: where(out > 0, g, stop_gradient(out)),
     reaches={0: lambda op: op.outputs[0] != 0},
 )
 

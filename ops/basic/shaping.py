@@ -195,7 +195,9 @@ def transpose(x: TensorLike, /, axes: Sequence[int] | None = None) -> Tensor:
 
 def matrix_transpose(x: TensorLike, /) -> Tensor:
     """`x` with its last two axes swapped."""
-    return moveaxis(x, -1, -2)
+    x = as_tensor(x)
+    last, before = normalize_axes((-1, -2), x.ndim)
+    return permute_dims(x, (*range(before), last, before))
 
 
 def moveaxis(

@@ -309,6 +309,17 @@ def test_data_pins_as_an_argument_and_as_a_variable(mode):
     assert_close(run(un.grad(lambda k: un.sum(un.sqrt(times / k))), f64([1])), f64([-1]))
 
 
+def test_a_users_rule_runs_once_although_masks_turn_out_to_be_needed():
+    cotangents = []
+
+    @un.custom_gradient
+    def noted(x):
+        return x, lambda g: (cotangents.append(g), g)[1]
+
+    assert_equal(un.grad(lambda k: un.sum(un.sqrt(noted(k) * TIMES)))(1.0), 1)
+    assert_equal(cotangents, [1])
+
+
 def test_a_delayed_root_can_be_fitted():
     t = np.linspace(0, 4, 9)
 
