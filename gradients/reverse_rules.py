@@ -8,7 +8,7 @@ from attrs import evolve, mutable
 from unified.core.dims import same
 from unified.core.errors import GradientError, MissingRuleError
 from unified.core.opdef import Attrs, Kind, OpDef, shown_name
-from unified.core.process.lazy import load_everything
+from unified.core.process.lazy import load, load_everything
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor, boxes
 from unified.gradients.masks import (
@@ -259,6 +259,8 @@ class RuleTable:
         self._rules: dict[str, Rule] = {}
 
     def _find(self, op_type: str) -> Rule | None:
+        if op_type not in self._rules:
+            load("unified.gradients.rules.common")
         if op_type not in self._rules:
             load_everything()  # An op can be imported before its rules are.
         return self._rules.get(op_type)

@@ -6,9 +6,7 @@ each output. It may leave broadcasting and dtypes to `broadcast_tangent`.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
-
-from attrs import frozen
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unified.core.dims import same
 from unified.core.dtypes import is_inexact
@@ -41,8 +39,7 @@ Duals: TypeAlias = tuple[Sequence[Tensor], Derivatives]
 ForwardRule: TypeAlias = Callable[..., Derivatives]
 
 
-@frozen
-class JointRule:
+class JointRule(NamedTuple):
     """A rule that computes the op's outputs too, as a loop's must."""
 
     function: Callable[..., Duals]

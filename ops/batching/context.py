@@ -1,5 +1,6 @@
 """The context under which a handle may stand for one value in each of many lanes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -13,6 +14,7 @@ from unified.core.errors import ArgumentError, LeakError, TracingError, UnifiedE
 from unified.core.handles import AbstractTensorHandle, Array, Handle
 from unified.core.opdef import Attrs, Kind, OpDef
 from unified.core.origin import Origin, user_line
+from unified.core.process import lazy
 from unified.core.scope import Box, Scope
 from unified.core.spec import Shape, spec_of
 from unified.core.tensor import Tensor
@@ -65,6 +67,13 @@ tree.register(
 #: By op type or kind: `rule(op, size, *operands, **attrs)`, which runs outside the `vmap` on
 #: `Lanes`. It gives a batched tensor, or `Lanes` for each output.
 RULES: dict[str | Kind, Callable[..., Tensor | Sequence[Lanes]]] = {}
+
+
+@functools.cache
+def _load_rules() -> None:
+    """Import the general rules, which need this module. An op with its own rule brings it along."""
+    lazy.load("unified.ops.batching.rules")
+    lazy.load("unified.ops.batching.control")
 
 
 def batches(*ops: str | Kind) -> Callable[[F], F]:
@@ -152,6 +161,7 @@ class _BatchedOperation(AbstractOperation):
             return self.plain.execute(*handles)
         # So that an error speaks of the shapes that the user sees.
         specs = op.output_specs([spec_of(handle) for handle in handles], self.attrs)
+        _load_rules()
         rule = RULES.get(op.name) or RULES.get(op.kind, _fallback_rule)
         with self.outer:
             results = rule(op, level.size, *map(level.unwrap, handles), **self.attrs)

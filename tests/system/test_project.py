@@ -85,6 +85,19 @@ print(np.allclose(slopes(np.full(2, 4.0)).numpy(), np.eye(2) / 4))
     assert run_python(source) == "True"
 
 
+def test_importing_leaves_out_what_the_first_op_does_not_need():
+    source = """
+import sys, numpy
+before = set(sys.modules)
+import unified as un
+x = un.arange(-1.0, 2.0)
+assert not {"tempfile", "unified.gradients", "unified.ops.batching"} & (set(sys.modules) - before)
+print(un.vmap(un.grad(lambda x: un.cond(x > 0, lambda: x, lambda: -x)))(x).tolist())
+assert "unified.gradients.checker" not in sys.modules
+"""
+    assert run_python(source) == "[-1.0, -1.0, 1.0]"
+
+
 def test_the_annotations_of_public_functions_resolve_and_are_short():
     for function in filter(inspect.isfunction, (getattr(un, name) for name in un.__all__)):
         typing.get_type_hints(function)

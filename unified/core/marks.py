@@ -8,9 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Self, TypeVar, cast
-
-from attrs import frozen
+from typing import NamedTuple, Self, TypeVar, cast
 
 from unified.core.context import AbstractOperation
 from unified.core.handles import Handle
@@ -18,8 +16,7 @@ from unified.core.interrupts import Block, setting
 from unified.core.opdef import Attrs
 
 
-@frozen(eq=False)
-class Use:
+class Use(NamedTuple):
     """One run of an op."""
 
     op_type: str

@@ -10,8 +10,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FrameType
+from typing import NamedTuple
 
-from attrs import field, frozen, mutable
+from attrs import field, mutable
 
 from unified.core.origin import is_plumbing
 from unified.core.warnings import UnrollWarning
@@ -22,8 +23,7 @@ _MOST_OPS = 2000
 _CLEAN_UP = 5
 
 
-@frozen
-class _Loop:
+class _Loop(NamedTuple):
     #: The offsets of its first and last instructions.
     start: int
     end: int

@@ -25,6 +25,13 @@ from unified.gradients.checker.api import (
     numerical_gradient as numerical_gradient,
 )
 from unified.gradients.checker.report import GradientReport as GradientReport
+from unified.gradients.engine.forward_rules import register_forward as register_forward
+from unified.gradients.registry import (
+    GradientRegistry as GradientRegistry,
+    register_gradient as register_gradient,
+    register_not_differentiable as register_not_differentiable,
+)
+from unified.gradients.tape import Tape as Tape
 from unified.gradients.transforms.all_reduce import all_reduce as all_reduce
 from unified.gradients.transforms.checkpoint import checkpoint as checkpoint
 from unified.gradients.transforms.custom import custom_gradient as custom_gradient
@@ -34,6 +41,12 @@ from unified.gradients.transforms.jacobians import (
     jacobian as jacobian,
     jvp as jvp,
 )
+from unified.gradients.transforms.reverse import (
+    grad as grad,
+    value_and_grad as value_and_grad,
+    vjp as vjp,
+)
+from unified.ops.batching.api import vmap as vmap
 from unified.ops.effects.queues import FIFOQueue as FIFOQueue
 from unified.ops.interop.dtype_functions import (
     __array_namespace_info__ as __array_namespace_info__,

@@ -40,25 +40,12 @@ from unified.core.tensor import Tensor as Tensor
 from unified.core.tensor.variable import Variable as Variable
 from unified.eager.local import EagerContext as EagerContext
 from unified.function.api import function as function
-from unified.gradients.engine.forward_rules import register_forward as register_forward
-from unified.gradients.registry import (
-    GradientRegistry as GradientRegistry,
-    register_gradient as register_gradient,
-    register_not_differentiable as register_not_differentiable,
-)
-from unified.gradients.tape import Tape as Tape
-from unified.gradients.transforms.reverse import (
-    grad as grad,
-    value_and_grad as value_and_grad,
-    vjp as vjp,
-)
 from unified.graph.context import (
     GraphContext as GraphContext,
     TracingContext as TracingContext,
     create_tracing_context as create_tracing_context,
 )
 from unified.graph.function import GraphFunction as GraphFunction
-from unified.ops.batching.api import vmap as vmap
 from unified.ops.control.branching import cond as cond
 from unified.ops.control.loops import scan as scan, while_loop as while_loop
 from unified.ops.effects.naming import named as named

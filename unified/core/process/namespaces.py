@@ -7,12 +7,14 @@ import dis
 import importlib.util
 import inspect
 import sys
-from importlib.abc import InspectLoader
 from types import ModuleType
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from unified.core.origin import is_our_module
 from unified.core.process import lazy
+
+if TYPE_CHECKING:  # It imports `tempfile`, `shutil` and `random`, which takes 10 ms.
+    from importlib.abc import InspectLoader
 
 
 def _is_public(module: ModuleType | None) -> bool:
@@ -34,7 +36,7 @@ def _imports_of(module: str) -> dict[str, str]:
     """Each name that a module imports, with where from, found without running it."""
     spec = importlib.util.find_spec(module)
     assert spec is not None
-    code = cast(InspectLoader, spec.loader).get_code(module)  # A frozen program has no source.
+    code = cast("InspectLoader", spec.loader).get_code(module)  # A frozen program has no source.
     assert code is not None
     homes, home = {}, ""
     for instruction in dis.get_instructions(code):

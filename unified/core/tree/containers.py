@@ -10,10 +10,9 @@ import dataclasses
 import functools
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from attrs import frozen
 
 from unified.core.errors import ArgumentError, RegistrationError
 from unified.core.origin import is_our_module
@@ -26,8 +25,7 @@ Tree: TypeAlias = Any
 DEEPEST_NESTING = 100
 
 
-@frozen
-class Container:
+class Container(NamedTuple):
     """One kind of container. `extra` is what its structure holds beside its children's."""
 
     #: From a container to its children and its `extra`.
