@@ -34,9 +34,11 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-def assert_prints_what_it_says(source, **options):
+def assert_prints_what_it_says(source, folder, **options):
     """A line that ends in `# -> text` must print that text."""
-    printed = run_python(source, **options).splitlines()
+    (path := folder / "example.py").write_text(source, encoding="utf-8")  # for un.convert to read
+    program = f"exec(compile({source!r}, {str(path)!r}, 'exec'))"
+    printed = run_python(program, **options).splitlines()
     assert [text for text in re.findall(r"# -> (.*)", source) if text not in printed] == []
 
 
@@ -44,8 +46,8 @@ def assert_prints_what_it_says(source, **options):
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
 @pytest.mark.slow
-def test_the_manuals_examples_run(page):
-    assert_prints_what_it_says("\n".join(examples(page)))
+def test_the_manuals_examples_run(page, tmp_path):
+    assert_prints_what_it_says("\n".join(examples(page)), tmp_path)
 
 
 @pytest.mark.slow
@@ -60,7 +62,9 @@ def test_a_wheel_has_one_top_level_name_and_runs_the_first_example(tmp_path):
     elsewhere.mkdir()
     (elsewhere / "ops.py").write_text("raise ImportError('not ours')")
     check = f"import unified.ops; assert unified.ops.__file__.startswith({str(site)!r})\n"
-    assert_prints_what_it_says(check + examples(PAGES[0])[0], cwd=elsewhere, PYTHONPATH=str(site))
+    assert_prints_what_it_says(
+        check + examples(PAGES[0])[0], tmp_path, cwd=elsewhere, PYTHONPATH=str(site)
+    )
 
 
 @pytest.mark.slow
