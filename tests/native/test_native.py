@@ -206,8 +206,8 @@ def test_a_loop_updates_its_carry_in_place():
 
     x, order = RNG.normal(size=1000), RNG.permutation(1000)[:50]
     assert_equal(native(sieve)(x, order), un.tree.map(np.asarray, sieve(un.asarray(x), order)))
-    # Once into the carry and once out of it.
-    assert native(sieve).trace(x, order).source().count("i64 8000, i1 0") == 2
+    # Once, into the result, where the carry then lies.
+    assert native(sieve).trace(x, order).source().count("i64 8000, i1 0") == 1
 
 
 def test_updates_in_place_disturb_no_other_value():

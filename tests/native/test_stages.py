@@ -95,11 +95,11 @@ def test_a_loop_shows_what_is_hoisted_and_what_is_updated_in_place():
               for i0 in range(20), 4 lanes:
                 b4[0] = add(b4[0], exp(b3[i0])), from 0.0
             keep b4 at stack
-            carry b0 at scratch+0, in place
+            carry b0 in b2, in place
             body(b5: float64[100], b3: float64[20], b4: float64[1]) -> (b5: float64[100]):
               b6 takes over b5
               b6[3] = b4[0]
-        scratch: 896 bytes
+        scratch: 64 bytes
         """,
     )
 

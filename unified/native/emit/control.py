@@ -13,20 +13,23 @@ class _Carry:
     """The pointers to a loop's carried values. Making it writes the code that fills them."""
 
     def __init__(self, writer: ProgramWriter, carried: Sequence[Carried]) -> None:
-        self._code, self._carried = writer.code, carried
-        #: For each value, its two pointers; if they swap, the variables that hold those.
+        self._writer, self._code, self._carried = writer, writer.code, carried
+        #: For each value, its two pointers; if it moves, the variables that hold those.
         self._pairs: list[list[str]] = []
         for value in carried:
-            current = writer.address(value.current)
+            current = (
+                writer.address(value.current) if value.current else writer.pointer(value.result)
+            )
             pair = [current, writer.address(value.following) if value.following else current]
-            self._code.copy(current, writer.pointer(value.initial), value.initial.nbytes)
-            if value.swaps:
+            if value.initial is not None:
+                self._code.copy(current, writer.pointer(value.initial), value.initial.nbytes)
+            if value.moves:
                 pair = [self._code.variable("ptr", pointer) for pointer in pair]
             self._pairs.append(pair)
 
     def _pointers(self, side: int) -> list[str]:
         return [
-            self._code.let(f"load ptr, ptr {pair[side]}") if value.swaps else pair[side]
+            self._code.let(f"load ptr, ptr {pair[side]}") if value.moves else pair[side]
             for pair, value in zip(self._pairs, self._carried, strict=True)
         ]
 
@@ -36,20 +39,35 @@ class _Carry:
     @contextmanager
     def advancing(self) -> Iterator[tuple[list[str], list[str]]]:
         """Gives where a step finds the carry and where it puts the next, which then is current."""
-        current, following = self._pointers(0), self._pointers(1)
+        current = self._pointers(0)
+        following = [
+            spare if value.following else current[value.source]
+            for value, spare in zip(self._carried, self._pointers(1), strict=True)
+        ]
         yield current, following
         for old, new, pair, value in zip(
             current, following, self._pairs, self._carried, strict=True
         ):
-            if value.swaps:
+            if value.moves:
                 self._code.do(f"store ptr {new}, ptr {pair[0]}")
-                self._code.do(f"store ptr {old}, ptr {pair[1]}")
-            else:
-                self._code.copy(old, new, value.initial.nbytes)
+                self._code.do(f"store ptr {current[value.source]}, ptr {pair[1]}")
+            elif value.following:
+                self._code.copy(old, new, value.result.nbytes)
 
     def copy_to(self, targets: Sequence[str]) -> None:
         for target, source, value in zip(targets, self._pointers(0), self._carried, strict=True):
-            self._code.copy(target, source, value.initial.nbytes)
+            self._code.copy(target, source, value.result.nbytes)
+
+    def finish(self) -> None:
+        """Bring each value to its result, unless it lies there."""
+        code = self._code
+        for source, value in zip(self._pointers(0), self._carried, strict=True):
+            target = self._writer.pointer(value.result)
+            if value.current:
+                code.copy(target, source, value.result.nbytes)
+            elif value.moves:
+                with code.when(code.let(f"icmp ne ptr {source}, {target}")):
+                    code.copy(target, source, value.result.nbytes)
 
 
 class _LoopWriter:
@@ -81,7 +99,7 @@ class _Stack:
     def __init__(self, writer: ProgramWriter, carried: Sequence[Carried]) -> None:
         self._writer, self._code = writer, writer.code
         # Each value is aligned for any dtype.
-        sizes = [value.initial.nbytes + -value.initial.nbytes % 8 for value in carried]
+        sizes = [value.result.nbytes + -value.result.nbytes % 8 for value in carried]
         *self._offsets, self._record_bytes = itertools.accumulate(sizes, initial=0)
         self._storage = writer.growable()
         self._used = self._code.variable("i64", "0")
@@ -125,7 +143,7 @@ def _write_while(writer: ProgramWriter, action: WhileLoop) -> None:
     loop = _LoopWriter(writer, action.loop)
     with writer.code.while_(loop.carry.first_is_true), loop.step() as (current, following):
         loop.write_body(current, following)
-    loop.carry.copy_to(writer.pointers(action.step.results))
+    loop.carry.finish()
 
 
 def _write_scan(writer: ProgramWriter, action: ScanLoop) -> None:
@@ -144,7 +162,7 @@ def _write_scan(writer: ProgramWriter, action: ScanLoop) -> None:
             loop.write_body(
                 [*current, *rows(action.scanned, i)], [*following, *rows(action.stacked, i)]
             )
-    loop.carry.copy_to(writer.pointers(step.results[: step.carried]))
+    loop.carry.finish()
 
 
 def _write_unwind(writer: ProgramWriter, action: UnwindLoops) -> None:
@@ -156,7 +174,7 @@ def _write_unwind(writer: ProgramWriter, action: UnwindLoops) -> None:
     backward = _LoopWriter(writer, action.backward)
     with code.while_(stack.is_not_empty), backward.step() as (current, following):
         backward.write_body([*stack.pop(), *current], following)
-    backward.carry.copy_to(writer.pointers(action.step.results))
+    backward.carry.finish()
 
 
 def write_action(

@@ -1,11 +1,13 @@
 """Steps that run blocks of steps: branches and loops."""
 
-from collections.abc import Collection, Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from attrs import frozen
 
 from unified.native.ir.expr import Buffer
-from unified.native.ir.steps import Block, Step
+from unified.native.ir.steps import Block, Step, last_successor
+from unified.native.target import tuning
 
 
 @frozen(eq=False, repr=False)
@@ -25,6 +27,19 @@ class Nested(Step):
         """The results."""
         return self.results
 
+    @abstractmethod
+    def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
+        """Each operand that a result is a later state of, with that result."""
+
+    def reusable(self) -> Mapping[Buffer, Buffer]:
+        """The updates of what has more than a few elements, and is no other operand too."""
+        pairs: dict[Buffer, Buffer] = {}
+        for operand, result in self.updates():
+            is_large = operand.size > tuning.MOST_UNROLLED_POINTS
+            if is_large and self.operands.count(operand) == 1 and result not in pairs.values():
+                pairs.setdefault(operand, result)
+        return pairs
+
     def without_unneeded(self, needed: Collection[Buffer]) -> Step | None:
         """Itself, if it has an effect or a result is needed."""
         return self if self.has_effect else Step.without_unneeded(self, needed)
@@ -37,12 +52,25 @@ class Cond(Nested):
     if_true: Block
     if_false: Block
 
+    def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
+        """What either block updates in place, or passes through."""
+        for block in (self.if_false, self.if_true):
+            successors = block.successors()
+            results = dict(zip(block.outputs, self.results, strict=True))
+            for operand, parameter in zip(self.operands[1:], block.parameters, strict=True):
+                if (last := last_successor(parameter, successors)) in results:
+                    yield operand, results[last]
+
 
 @frozen(eq=False, repr=False)
 class While(Nested):
     """Runs a block for as long as the first carried value is true."""
 
     body: Block
+
+    def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
+        """The carried values."""
+        return zip(self.operands, self.results, strict=False)
 
 
 @frozen(eq=False, repr=False)
@@ -55,6 +83,10 @@ class Scan(Nested):
     length: int
     reverse: bool
 
+    def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
+        """The carried values."""
+        return zip(self.operands, self.results[: self.carried], strict=False)
+
 
 @frozen(eq=False, repr=False)
 class Unwind(Nested):
@@ -62,3 +94,7 @@ class Unwind(Nested):
 
     body: Block
     step_back: Block
+
+    def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
+        """The values that `step_back` carries."""
+        return zip(self.operands[len(self.body.outputs) :], self.results, strict=False)

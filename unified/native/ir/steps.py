@@ -1,7 +1,7 @@
 """What a compiled function does, in order: steps that read and write buffers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar
 
 from attrs import frozen, mutable
@@ -57,6 +57,10 @@ class Step(ABC):
     def writes(self) -> Collection[Buffer]:
         """The buffers that it fills."""
 
+    def reusable(self) -> Mapping[Buffer, Buffer]:
+        """For a buffer that it reads: one that it writes, which could lie in the same memory."""
+        return {}
+
     def without_unneeded(self, needed: Collection[Buffer]) -> "Step | None":
         """What is left of it if only these buffers are read later."""
         return self if any(buffer in needed for buffer in self.writes()) else None
@@ -108,6 +112,10 @@ class Copy(Step):
         """The target."""
         return [self.target]
 
+    def reusable(self) -> Mapping[Buffer, Buffer]:
+        """The target for the source."""
+        return {self.source: self.target}
+
 
 @frozen(eq=False, repr=False)
 class HostCall(Step):
@@ -139,3 +147,24 @@ class Block:
     parameters: Sequence[Buffer]
     steps: Sequence[Step]
     outputs: Sequence[Buffer]
+
+    def successors(self) -> dict[Buffer, Buffer]:
+        """For each buffer whose last reader can reuse its memory: the buffer that would lie there.
+
+        This is as if the block owned its parameters.
+        """
+        last_read = {buffer: step for step in self.steps for buffer in step.reads()}
+        outputs = set(self.outputs)
+        return {
+            source: target
+            for step in self.steps
+            for source, target in step.reusable().items()
+            if last_read[source] is step and source not in outputs and source.constant is None
+        }
+
+
+def last_successor(buffer: Buffer, successors: Mapping[Buffer, Buffer]) -> Buffer:
+    """The last to lie in this buffer's memory."""
+    while buffer in successors:
+        buffer = successors[buffer]
+    return buffer

@@ -2,7 +2,7 @@
 
 Read `lowering`. It gives each value a formula for its element at any index, so that views and
 elementwise ops cost nothing until something needs their result in memory. `Schedule` then stores
-such values in buffers, and merges stores into kernels.
+such values in buffers, and merges stores into kernels. `updates` orders the nodes first.
 
 An op is lowered by its formula from `math`, or by its rule in one of the `*_rules`. One with
 neither is decomposed if it can be, and otherwise becomes a call of its NumPy kernel.

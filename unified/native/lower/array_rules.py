@@ -14,7 +14,6 @@ from unified.native.ir.steps import Store
 from unified.native.ir.traversal import adjacency_test, loads, substitute
 from unified.native.lower.lowering import Lowering, at_index, element_count, lowers, shape_of
 from unified.native.math.exact import cast
-from unified.native.target import tuning
 
 
 @lowers("BroadcastTo")
@@ -68,18 +67,11 @@ def _source_index(key: Key, shape: FixedShape, sliced: FixedShape) -> list[Expr]
     return [affine([(along, pick.step)], pick.start) for pick, along in _picks(key, shape, sliced)]
 
 
-def _read_early_if_small(lowering: Lowering, node: Node, formula: Expr) -> Expr:
-    """A small part is taken at once from what may then be updated in place."""
-    x, size = node.inputs[0], node.outputs[0].spec.size
-    is_small = x in lowering.updated and 0 < tuning.SMALL_PART_RATIO * size <= x.spec.size
-    return lowering.schedule.materialise(formula) if is_small else formula
-
-
 @lowers("Slice")
 def _slice(lowering: Lowering, node: Node) -> Expr:
     (x,) = node.inputs
     index = _source_index(node.attrs["key"], shape_of(x), shape_of(node.outputs[0]))
-    return _read_early_if_small(lowering, node, at_index(lowering.formula(x), x, index))
+    return at_index(lowering.formula(x), x, index)
 
 
 def _write_into(
@@ -167,7 +159,7 @@ def _gather(lowering: Lowering, node: Node) -> Expr:
         return const(0, result.dtype)  # Never reached: no position passes its check.
     formula = lowering.repeated(x, element_count(node.outputs[0]))
     index = _picked_index(lowering, x, positions, shape_of(node.outputs[0]))
-    return _read_early_if_small(lowering, node, at_index(formula, x, index))
+    return at_index(formula, x, index)
 
 
 @lowers("Scatter")

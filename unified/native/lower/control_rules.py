@@ -15,8 +15,9 @@ _STEPS = {"Cond": Cond, "While": While, "Scan": Scan, "Unwind": Unwind}
 def _nested(lowering: Lowering, node: Node) -> Sequence[Expr]:
     # A step's own fields are named as its op's attributes are.
     fields = dict(node.attrs)
+    in_loop = lowering.schedule.in_loop or node.op_type != "Cond"
     for name, graph in node.named_subgraphs().items():
-        fields[name] = lower(graph, lowering.machine)
+        fields[name] = lower(graph, lowering.machine, in_loop=in_loop)
     operands = [lowering.buffer(value) for value in node.inputs]
     results = [Buffer.to_hold(value) for value in node.outputs]
     lowering.schedule.append(_STEPS[node.op_type](operands, results, node.has_effect, **fields))

@@ -18,10 +18,11 @@ from unified.graph.executor import raise_blamed
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import simplify
 from unified.native.ir.expr import Buffer, Expr, Load, const
-from unified.native.ir.indexing import indices, view
+from unified.native.ir.indexing import indices, size_of, view
 from unified.native.ir.steps import Block, HostCall
-from unified.native.ir.traversal import substitute
+from unified.native.ir.traversal import loads, substitute
 from unified.native.lower.schedule import MOST_SOURCES, Schedule, whole_buffer
+from unified.native.lower.updates import readers_first, updated_by
 from unified.native.math.exact import cast
 from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
 from unified.native.target import tuning
@@ -74,7 +75,7 @@ def element_count(value: Value) -> int:
     return math.prod(shape_of(value))
 
 
-def lower(graph: Graph, machine: Machine) -> Block:
+def lower(graph: Graph, machine: Machine, *, in_loop: bool = False) -> Block:
     """The steps that compute a graph."""
     for node in graph.nodes:
         for value in node.outputs:
@@ -85,7 +86,7 @@ def lower(graph: Graph, machine: Machine) -> Block:
             for module in _LOADED_LATER:
                 lazy.load(f"unified.native.{module}")
         primitives = {*RULES, *FORMULAS}
-    return Lowering(simplify(decompose(graph, primitives)), machine).block
+    return Lowering(simplify(decompose(graph, primitives)), machine, in_loop=in_loop).block
 
 
 def _apply_formula(lowering: "Lowering", node: Node) -> Expr:
@@ -96,8 +97,8 @@ def _apply_formula(lowering: "Lowering", node: Node) -> Expr:
 class Lowering:
     """Walks a graph, giving each value a formula, and scheduling stores where they are needed."""
 
-    def __init__(self, graph: Graph, machine: Machine) -> None:
-        self.machine, self.schedule = machine, Schedule()
+    def __init__(self, graph: Graph, machine: Machine, *, in_loop: bool) -> None:
+        self.machine, self.schedule = machine, Schedule(in_loop=in_loop)
         parameters = [Buffer.to_hold(value) for value in graph.parameters]
         self._formulas: dict[Value, Expr] = {
             x: view(b, shape_of(x)) for x, b in zip(graph.parameters, parameters, strict=True)
@@ -110,11 +111,16 @@ class Lowering:
         #: Work that the rules of several nodes share, under keys of their choosing.
         self.shared: dict[Hashable, Any] = {}
         self._outputs = set(graph.outputs)
-        #: The values that some node gives again with a part changed, in place if it can.
-        self.updated = {n.inputs[0] for n in graph.nodes if n.op_type in ("SetSlice", "Scatter")}
+        nodes = readers_first(graph)
+        self._last_use = {value: i for i, node in enumerate(nodes) for value in node.inputs}
+        #: The values whose formulas load from each buffer, and those not yet looked at for that.
+        self._loading: dict[Buffer, list[Value]] = collections.defaultdict(list)
+        self._unexamined: list[Value] = []
         #: For a profile: the nodes whose work is in each value's formula.
         self._fused: dict[Value, Sequence[Node]] = {}
-        for node in graph.nodes:
+        for position, node in enumerate(nodes):
+            for value in updated_by(node):
+                self._read_before_update(value, position)
             self.schedule.sources = self._sources(node)
             for value, formula in zip(node.outputs, self._lower(node), strict=True):
                 self._fused[value] = self.schedule.sources
@@ -127,6 +133,24 @@ class Lowering:
             taken.add(buffer)
             outputs.append(buffer)
         self.block = Block(parameters, self.schedule.finish(outputs), outputs)
+
+    def _read_before_update(self, updated: Value, position: int) -> None:
+        """Store the small parts of a value that are still needed, so that its memory is free."""
+        formula = self._formulas.get(updated)
+        if not isinstance(formula, Load) or self._last_use[updated] > position:
+            return
+        for value in self._unexamined:
+            if self._last_use.get(value, -1) >= position:
+                for buffer in {load.buffer for load in loads([self._formulas[value]])}:
+                    self._loading[buffer].append(value)
+        self._unexamined.clear()
+        most = max(1, formula.buffer.size // tuning.SMALL_PART_RATIO)
+        for value in self._loading.pop(formula.buffer, ()):
+            is_needed = self._last_use[value] >= position and value is not updated
+            if is_needed and size_of(self._formulas[value].vars) <= most:
+                self.schedule.sources = self._fused[value]
+                self.stored(value)
+                self._unexamined.append(value)
 
     def _sources(self, node: Node) -> Sequence[Node]:
         unstored = [
@@ -153,6 +177,7 @@ class Lowering:
 
     def _define(self, value: Value, formula: Expr) -> None:
         self._formulas[value] = formula
+        self._unexamined.append(value)
         if value in self._outputs:
             self.buffer(value)
         elif len(self.users[value]) > 1:

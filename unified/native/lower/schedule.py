@@ -26,7 +26,9 @@ def whole_buffer(formula: Expr, shape: FixedShape) -> Buffer | None:
 class Schedule:
     """The steps so far. A new store joins the last kernel over its domain, if it can."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, in_loop: bool) -> None:
+        #: Whether the steps run inside a loop, where small buffers are local variables.
+        self.in_loop = in_loop
         #: The nodes whose work goes into what is stored now.
         self.sources: Sequence[Node] = ()
         self._steps: list[Step] = []
@@ -107,7 +109,11 @@ class Schedule:
     def writable(self, formula: Expr, shape: FixedShape) -> Buffer:
         """`fill`, for a tensor that may take over the memory of the buffer that holds it now."""
         source = whole_buffer(formula, shape)
-        if source is None or source.nbytes <= tuning.LARGEST_LOCAL_BYTES:
+        if source is None or (
+            source.size <= tuning.MOST_UNROLLED_POINTS
+            if self.in_loop
+            else source.nbytes <= tuning.LARGEST_LOCAL_BYTES
+        ):
             return self.fill(formula, shape)
         self.append(copy := Copy(source, Buffer(source.dtype, source.size)))
         return copy.target

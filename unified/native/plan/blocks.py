@@ -1,33 +1,25 @@
 """Analysing a block: updates in place, and work that a loop need not repeat."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from unified.native.ir.expr import Buffer
-from unified.native.ir.steps import Block, Copy, Step
+from unified.native.ir.steps import Block, Step, last_successor
 
 
-def in_place_updates(block: Block, carried: int = 0) -> dict[Buffer, Buffer]:
-    """For the target of each copy whose source is not read again: the first to hold that memory.
+def in_place_updates(
+    block: Block, given_up: Mapping[Buffer, Collection[Buffer]] | None = None
+) -> dict[Buffer, Buffer]:
+    """For each buffer that takes over one that is not read again: the first to hold that memory.
 
-    The first `carried` parameters are a loop's own, and are fed from the first outputs.
+    `given_up` has the parameters that the block may overwrite, each with the outputs that may end
+    up in its memory.
     """
-    last_read = {buffer: i for i, step in enumerate(block.steps) for buffer in step.reads()}
-    kept = {*block.parameters[carried:], *block.outputs}
-    successors = {
-        step.source: step.target
-        for i, step in enumerate(block.steps)
-        if isinstance(step, Copy)
-        and last_read[step.source] == i
-        and step.source not in kept
-        and step.source.constant is None
-    }
-    for parameter, output in zip(block.parameters[:carried], block.outputs, strict=False):
-        last = parameter
-        while last in successors:
-            last = successors[last]
-        if last in block.outputs and last is not output:
-            del successors[parameter]  # That output has to land somewhere else.
+    successors, outputs = block.successors(), set(block.outputs)
+    for parameter in block.parameters:
+        allowed, last = (given_up or {}).get(parameter), last_successor(parameter, successors)
+        if allowed is None or (last in outputs and last not in allowed):
+            successors.pop(parameter, None)
     owners: dict[Buffer, Buffer] = {}
     for source, target in successors.items():
         owners[target] = owners.get(source, source)

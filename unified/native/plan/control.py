@@ -1,13 +1,14 @@
 """Planning branches and loops: what is hoisted, and where the carried values lie."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import frozen
 
 from unified.graph.ir import split
 from unified.native.ir.control import Cond, Scan, Unwind, While
 from unified.native.ir.expr import Buffer
-from unified.native.ir.steps import Block
+from unified.native.ir.steps import Block, Copy
 from unified.native.plan.actions import Action, Place, PlannedBlock
 from unified.native.plan.blocks import hoist, in_place_updates
 from unified.native.plan.planner import Planner
@@ -16,14 +17,22 @@ from unified.native.target import tuning
 
 @frozen(eq=False, repr=False)
 class Carried:
-    """A value that each step of a loop reads from one place, and writes anew to another."""
+    """A value that each step of a loop hands to the next."""
 
-    initial: Buffer
-    current: Place
-    #: None if the body updates the value in place.
+    #: None if `result` has taken it over, and it starts there.
+    initial: Buffer | None
+    #: Where the last step's value is wanted. If nothing wants it, this only gives its size.
+    result: Buffer
+    #: Where it starts; None for the memory of `result`.
+    current: Place | None
+    #: Where a step writes it anew; None if a step leaves it in the memory of a carried value.
     following: Place | None
-    #: Whether the places swap after a step. A small value is copied back, to stay in registers.
-    swaps: bool
+    #: The position of the carried value whose memory it gets after a step, or, if it is written
+    #: anew, whose memory is then free for the next step to write to.
+    source: int
+    #: Whether its memory changes from step to step. If not, what is written anew is copied back,
+    #: which keeps a small value in registers.
+    moves: bool
 
 
 @frozen(eq=False, repr=False)
@@ -82,26 +91,55 @@ class UnwindLoops(Action):
     family = "control"
 
 
+def _plan_carried(
+    planner: Planner,
+    initial: Sequence[Buffer],
+    results: Sequence[Buffer] | None,
+    sources: Sequence[int | None],
+) -> Iterator[Carried]:
+    """`sources` has, for each value, the one in whose memory a step leaves it, if any."""
+    heirs = {source: i for i, source in enumerate(sources) if source is not None}
+    for i, (buffer, source) in enumerate(zip(initial, sources, strict=True)):
+        following = planner.allocate(buffer.nbytes) if source is None else None
+        if source is None:
+            source = i
+            while source in heirs:
+                source = heirs[source]
+        is_large = buffer.nbytes > tuning.LARGEST_LOCAL_BYTES
+        moves = is_large and sources[i] != i
+        result = buffer if results is None else results[i]
+        # Values that trade places could end up in the memory of each other's results.
+        if results is not None and is_large and source == i:
+            start = None if result in planner.taken_over else buffer
+            yield Carried(start, result, None, following, source, moves)
+        else:
+            yield Carried(buffer, result, planner.allocate(buffer.nbytes), following, source, moves)
+
+
 def _plan_loop(
     planner: Planner,
     body: Block,
     initial: Sequence[Buffer],
+    results: Sequence[Buffer] | None,
     fixed: Sequence[Buffer],
     *,
-    in_place: bool = True,
+    first_carried: int = 0,
     runs: bool = True,
 ) -> Loop:
     """The caller frees the loop's places, with `_places`."""
     before, body = hoist(body, len(fixed))
     hoisted_places = [planner.allocate(buffer.nbytes) for buffer in before.outputs]
     hoisted = planner.plan_block(before, {})
-    owners = in_place_updates(body, len(initial) if in_place else 0)
-    carried = []
-    for buffer, parameter, output in zip(initial, body.parameters, body.outputs, strict=False):
-        current = planner.allocate(buffer.nbytes)
-        following = None if owners.get(output) is parameter else planner.allocate(buffer.nbytes)
-        swaps = buffer.nbytes > tuning.LARGEST_LOCAL_BYTES
-        carried.append(Carried(buffer, current, following, swaps))
+    parameters = body.parameters[first_carried : first_carried + len(initial)]
+    outputs = body.outputs[: len(initial)]
+    given_up = {
+        x: outputs if x.nbytes > tuning.LARGEST_LOCAL_BYTES else [y]
+        for x, y in zip(parameters, outputs, strict=True)
+    }
+    owners = in_place_updates(body, given_up)
+    positions: dict[Buffer | None, int] = {x: i for i, x in enumerate(parameters)}
+    sources = [positions.get(owners.get(output)) for output in outputs]
+    carried = list(_plan_carried(planner, initial, results, sources))
     work_before, planned = planner.work, None
     if runs:
         planner.count_work(1)
@@ -112,21 +150,40 @@ def _plan_loop(
 def _places(loop: Loop) -> Iterator[Place]:
     yield from loop.hoisted_places
     for value in loop.carried:
-        yield value.current
-        if value.following is not None:
-            yield value.following
+        yield from filter(None, (value.current, value.following))
+
+
+def _plan_branch(planner: Planner, block: Block, shared: Mapping[int, int]) -> PlannedBlock:
+    """`shared` has the position of each output that lies where a parameter does, and of that."""
+    owners = in_place_updates(
+        block, {block.parameters[i]: [block.outputs[k]] for k, i in shared.items()}
+    )
+    uses = [{owners.get(x, x) for x in (*s.reads(), *s.writes())} for s in block.steps]
+    steps, outputs = [*block.steps], [*block.outputs]
+    for k, i in shared.items():
+        parameter, owner = block.parameters[i], owners.get(outputs[k], outputs[k])
+        since_begun = itertools.dropwhile(lambda used: owner not in used, uses)  # noqa: B023
+        if owner is not parameter and any(parameter in used for used in since_begun):
+            # It would overwrite what is still needed, so it is made elsewhere first.
+            steps.append(copy := Copy(outputs[k], Buffer(owner.dtype, owner.size)))
+            outputs[k] = copy.target
+    return planner.plan_block(Block(block.parameters, steps, outputs), owners)
 
 
 def _plan_cond(planner: Planner, step: Cond) -> Branch:
-    if_true = planner.plan_block(step.if_true, in_place_updates(step.if_true))
-    if_false = planner.plan_block(step.if_false, in_place_updates(step.if_false))
-    return Branch(step, if_true, if_false)
+    shared = {
+        step.results.index(result): step.operands.index(operand) - 1
+        for operand, result in step.reusable().items()
+        if result in planner.taken_over
+    }
+    if_true = _plan_branch(planner, step.if_true, shared)
+    return Branch(step, if_true, _plan_branch(planner, step.if_false, shared))
 
 
 def _plan_while(planner: Planner, step: While) -> WhileLoop:
     initial, fixed = split(step.operands, len(step.results))
     with planner.inside_loop(tuning.ASSUMED_LOOP_LENGTH):
-        loop = _plan_loop(planner, step.body, initial, fixed)
+        loop = _plan_loop(planner, step.body, initial, step.results, fixed)
     planner.free(_places(loop))
     return WhileLoop(step, loop)
 
@@ -134,7 +191,7 @@ def _plan_while(planner: Planner, step: While) -> WhileLoop:
 def _plan_scan(planner: Planner, step: Scan) -> ScanLoop:
     initial, scanned, fixed = split(step.operands, step.carried, step.scanned)
     with planner.inside_loop(step.length):
-        loop = _plan_loop(planner, step.body, initial, fixed, runs=step.length > 0)
+        loop = _plan_loop(planner, step.body, initial, step.results, fixed, runs=step.length > 0)
     planner.free(_places(loop))
     return ScanLoop(step, loop, scanned, step.results[step.carried :])
 
@@ -142,9 +199,11 @@ def _plan_scan(planner: Planner, step: Scan) -> ScanLoop:
 def _plan_unwind(planner: Planner, step: Unwind) -> UnwindLoops:
     initial, totals, fixed = split(step.operands, len(step.body.outputs), len(step.results))
     with planner.inside_loop(tuning.ASSUMED_LOOP_LENGTH):
-        forward = _plan_loop(planner, step.body, initial, fixed)
+        forward = _plan_loop(planner, step.body, initial, None, fixed)
         # The first parameters of `step_back` are what was popped, and not its own carry.
-        backward = _plan_loop(planner, step.step_back, totals, fixed, in_place=False)
+        backward = _plan_loop(
+            planner, step.step_back, totals, step.results, fixed, first_carried=len(initial)
+        )
     planner.free([*_places(forward), *_places(backward)])
     return UnwindLoops(step, forward, backward)
 

@@ -119,13 +119,17 @@ class _Printer:
             lines += self.block("hoisted", loop.hoisted)
             for buffer, place in zip(loop.hoisted.outputs, loop.hoisted_places, strict=True):
                 lines.append(f"keep {self._name(buffer)} at {_place(place)}")
-        for value in loop.carried:
-            how = "in place"
+        for i, value in enumerate(loop.carried):
             if value.following is not None:
-                how = (
-                    f"{'swapped with' if value.swaps else 'copied from'} {_place(value.following)}"
-                )
-            lines.append(f"carry {self._name(value.initial)} at {_place(value.current)}, {how}")
+                how = f"{'swapped with' if value.moves else 'copied from'} "
+                how += _place(value.following)
+            else:
+                how = "in place" if value.source == i else f"in the place of carry {value.source}"
+            where = (
+                f"at {_place(value.current)}" if value.current else f"in {self._name(value.result)}"
+            )
+            what = f" {self._name(value.initial)}" if value.initial else " on"
+            lines.append(f"carry{what} {where}, {how}")
         if loop.body is not None:
             lines += self.block(title, loop.body)
         return _indented(lines)

@@ -34,6 +34,8 @@ class Planner:
         self.work = 0
         self.is_threaded = False
         self.host_ops: set[str] = set()
+        #: The buffers so far that lie where their step found one of its operands.
+        self.taken_over: set[Buffer] = set()
         self._loop_depth = self._locals = 0
 
     def allocate(self, nbytes: int) -> Place:
@@ -83,10 +85,11 @@ class Planner:
                 if buffer not in owners and buffer not in given and buffer not in places:
                     places[buffer] = self.allocate(buffer.nbytes)
                     actions.append(Allocate(buffer, places[buffer]))
-            if isinstance(step, Copy) and step.target in owners:
-                planned: Sequence[AnyAction] = [TakeOver(step.source, step.target)]
-            else:
-                planned = self._plan_step(step)
+            reused = [pair for pair in step.reusable().items() if pair[1] in owners]
+            self.taken_over.update(target for _, target in reused)
+            planned: list[AnyAction] = [TakeOver(*pair) for pair in reused]
+            if not (reused and isinstance(step, Copy)):
+                planned += self._plan_step(step)
             actions += self._with_clock_readings(step, planned) if self._clocked else planned
             self.free([places.pop(x) for x in uses[i] if last_use[x] == i and x in places])
         return PlannedBlock(block.parameters, actions, outputs)

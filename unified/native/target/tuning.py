@@ -31,7 +31,9 @@ COSTLIEST_FORMULA = 150
 #: A constant up to this size becomes a literal if its elements are equal. Looking takes time.
 LARGEST_UNIFORM_CONSTANT = 64
 #: A part this many times smaller than an array is read early, to let the array be updated in place.
-SMALL_PART_RATIO = 32
+SMALL_PART_RATIO = 4
+#: A read moves ahead of an update with at most this many nodes, which keeps the search short.
+MOST_MOVED_NODES = 200
 #: Larger kernels run out of registers, and take LLVM more than linear time.
 COSTLIEST_KERNEL = 400
 #: Each store in a loop holds registers too.
