@@ -255,7 +255,8 @@ def _put(x: Tensor, index: _Index, value: Tensor, *, accumulate: bool = False) -
     others, at = front.shape[len(index.positions) :], index.destination
     value = broadcast_to_target(value, others[:at] + index.picked_shape + others[at:])
     value = moveaxis(value, *index.placed_axes[::-1]) if at else value
-    front = apply("Scatter", front, value, *index.positions.values(), accumulate=accumulate)
+    positions, unique = index.positions.values(), not index.picked_shape
+    front = apply("Scatter", front, value, *positions, accumulate=accumulate, unique=unique)
     updated = _transpose(front, inverse_order(order))
     return updated if region is x else apply("SetSlice", x, updated, key=index.key)
 

@@ -123,7 +123,9 @@ def _infer_gather(x: TensorSpec, *indices: TensorSpec) -> TensorSpec:
     return TensorSpec(picked + x.shape[len(indices) :], x.dtype)
 
 
-def _scatter(x: ArrayLike, values: ArrayLike, *indices: Array, accumulate: bool) -> Array:
+def _scatter(
+    x: ArrayLike, values: ArrayLike, *indices: Array, accumulate: bool, unique: bool = False
+) -> Array:
     result = np.array(x)
     if accumulate:
         np.add.at(result, indices, values)
@@ -134,19 +136,20 @@ def _scatter(x: ArrayLike, values: ArrayLike, *indices: Array, accumulate: bool)
 
 
 def _infer_scatter(
-    x: TensorSpec, values: TensorSpec, *indices: TensorSpec, accumulate: bool
+    x: TensorSpec, values: TensorSpec, *indices: TensorSpec, accumulate: bool, unique: bool = False
 ) -> TensorSpec:
     _check_values(values, _infer_gather(x, *indices))
     return TensorSpec(x.shape, x.dtype)
 
 
-# `x[indices]`; and `x` with `x[indices] = values`, or with the values added in.
+# `x[indices]`; and `x` with `x[indices] = values`, or with the values added in. `unique` is the
+# caller's word that no place is named twice.
 define_movement("Gather", lambda x, *indices: x[indices], _infer_gather, arity=None, selects=True)
 define_movement(
     "Scatter",
     _scatter,
     _infer_scatter,
-    attributes={"accumulate": Attribute(check_flag)},
+    attributes={"accumulate": Attribute(check_flag), "unique": Attribute(check_flag, False)},
     arity=None,
     selects=True,
 )

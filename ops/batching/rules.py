@@ -130,10 +130,10 @@ def _gather(op: OpDef, size: Size, x: Lanes, *indices: Lanes) -> Tensor:
 
 @batches("Scatter")
 def _scatter(
-    op: OpDef, size: Size, x: Lanes, values: Lanes, *indices: Lanes, accumulate: bool
+    op: OpDef, size: Size, x: Lanes, values: Lanes, *indices: Lanes, **attrs: bool
 ) -> Tensor:
     operands = x.spread(size).value, values.spread(size).value, *_with_lane_index(size, indices)
-    return apply("Scatter", *operands, accumulate=accumulate)
+    return apply("Scatter", *operands, **attrs)
 
 
 def _rows_times_matrix(rows: Tensor, matrix: Tensor, transposed: bool) -> Tensor:

@@ -139,12 +139,18 @@ def _gather(emitter: Emitter, result: TensorType, x: Ssa, *indices: Ssa) -> Ssa:
 
 @lowers("Scatter")
 def _scatter(
-    emitter: Emitter, result: TensorType, x: Ssa, values: Ssa, *indices: Ssa, accumulate: bool
+    emitter: Emitter,
+    result: TensorType,
+    x: Ssa,
+    values: Ssa,
+    *indices: Ssa,
+    accumulate: bool,
+    unique: bool,
 ) -> Ssa:
     if 0 in values.shape:
         return x
     rows, numbers = _as_rows(x, indices)
-    if not accumulate and numbers.shape[0] > 1:
+    if not (accumulate or unique) and numbers.shape[0] > 1:
         # StableHLO writes in any order, and the last write has to win: skip the others.
         turn, never = (
             emitter.code.iota(numbers.shape, 0),

@@ -28,7 +28,8 @@ class Span:
     start: Int
     step: int
     size: int
-    #: Whether the last of them may lie beyond the axis. Those are padding, and repeat its end.
+    #: Whether the last of them may lie beyond the axis. Those are padding, and wrap around, so
+    #: that no place is named twice.
     may_overrun: bool = False
 
     def at(self, position: Int) -> Int:
@@ -74,7 +75,7 @@ def _key(picks: Picks, shape: Sequence[object]) -> Key:
     return tuple(map(entry, picks, shape))
 
 
-def _positions(picks: Picks, shape: Sequence[object], backwards: bool = False) -> list[TensorLike]:
+def _positions(picks: Picks, shape: Sequence[object]) -> list[TensorLike]:
     """An index array for each leading axis, which together pick the elements."""
     count = len(picks)
     while _is_whole(picks[count - 1], shape[count - 1]):
@@ -89,10 +90,9 @@ def _positions(picks: Picks, shape: Sequence[object], backwards: bool = False) -
             continue
         later -= 1
         offsets = np.arange(pick.size, dtype=int64) * pick.step
-        offsets = offsets[::-1] if backwards and pick.may_overrun else offsets
         positions: TensorLike = pick.start + offsets.reshape(-1, *[1] * later)
         if pick.may_overrun:
-            positions = apply("Maximum", apply("Minimum", positions, int(size) - 1), 0)  # type: ignore[call-overload]
+            positions = apply("Mod", positions, int(size))  # type: ignore[call-overload]
         arrays.append(positions)
     return arrays
 
@@ -112,13 +112,8 @@ def put(parent: Tensor, picks: Picks, part: Tensor) -> Tensor:
         return apply("SetSlice", parent, part, key=_key(picks, parent.shape))
     if 0 in parent.shape:
         return parent
-    # The last write to an element counts, so padding has to come before the element it repeats.
-    spans = [pick for pick in picks if isinstance(pick, Span)]
-    if any(span.may_overrun for span in spans):
-        order = tuple((None, None, -1 if span.may_overrun else None) for span in spans)
-        part = apply("Slice", part, key=order)
-    positions = _positions(picks, parent.shape, backwards=True)
-    return apply("Scatter", parent, part, *positions, accumulate=False)
+    positions = _positions(picks, parent.shape)
+    return apply("Scatter", parent, part, *positions, accumulate=False, unique=True)
 
 
 @mutable(eq=False)
