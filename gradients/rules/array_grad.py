@@ -2,9 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 from unified.core import dims
 from unified.core.dtypes import int64
+from unified.core.shapes import broadcast_shapes, indexed_axes, sliced_shape
+from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.formulas.sums import wider
@@ -12,7 +15,7 @@ from unified.gradients.engine.forward_rules import forward
 from unified.gradients.masks import Masked
 from unified.gradients.registry import partials, register_not_differentiable, rule
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
-from unified.ops.basic.creation import arange, full, zeros
+from unified.ops.basic.creation import arange, zeros
 from unified.ops.basic.identity import astype, check_numerics
 from unified.ops.basic.shaping import inverse_order, reshape
 from unified.ops.math.logic import where
@@ -107,11 +110,17 @@ def _set_slice(op: Op, g: Tensor) -> tuple[Tensor | None, Tensor | None]:
     )
 
 
+def _indexed_sizes(op: Op, indices: Sequence[Tensor]) -> tuple[Shape, Shape]:
+    """The sizes of the axes that a Gather or a Scatter indexes, and of those that it makes."""
+    shape, key = op.inputs[0].shape, op.attrs["key"]
+    shape = shape if key is None else sliced_shape(key, shape)
+    indexed = tuple([shape[axis] for axis in indexed_axes(op.attrs["axes"], len(indices))])
+    return indexed, broadcast_shapes("indexing", *(index.shape for index in indices))
+
+
 def _may_add_many(op: Op) -> bool:
     """Whether a Gather picks many rows, and more than there are, so that some come many times."""
-    (x, *indices), picked = op.inputs, op.outputs[0].shape
-    picks = dims.product(picked[: len(picked) - x.ndim + len(indices)])
-    rows = dims.product(x.shape[: len(indices)])
+    rows, picks = map(dims.product, _indexed_sizes(op, op.inputs[1:]))
     return dims.bounds(picks)[1] > max(_MOST_NARROW_PICKS, dims.bounds(rows)[0])
 
 
@@ -119,38 +128,29 @@ def _may_add_many(op: Op) -> bool:
 def _gather(op: Op, g: Tensor) -> list[Tensor | None]:
     x, *indices = op.inputs
     dtype = wider(g.dtype) if _may_add_many(op) else g.dtype
-    terms = astype(g, dtype, copy=False)
-    total = apply("Scatter", zeros(x.shape, dtype=dtype), terms, *indices, accumulate=True)
+    blank, terms = zeros(x.shape, dtype=dtype), astype(g, dtype, copy=False)
+    total = apply("Scatter", blank, terms, *indices, accumulate=True, **op.attrs)
     return [astype(total, g.dtype, copy=False), *[None] * len(indices)]
 
 
 def _is_last_write(op: Op) -> Tensor:
     """For each value that a Scatter wrote, whether no later one replaced it."""
-    x, values, *indices = op.inputs
-    picked = values.shape[: values.ndim - x.ndim + len(indices)]
+    _, values, *indices = op.inputs
+    indexed, picked = _indexed_sizes(op, indices)
     write_order = reshape(arange(math.prod(picked)), picked)
-    winners = apply(
-        "Scatter",
-        full(x.shape[: len(indices)], 0, dtype=int64),
-        write_order,
-        *indices,
-        accumulate=False,
-    )
-    return reshape(
-        apply("Gather", winners, *indices) == write_order,
-        picked + (1,) * (values.ndim - len(picked)),
-    )
+    winners = apply("Scatter", zeros(indexed, dtype=int64), write_order, *indices, accumulate=False)
+    later = values.ndim - len(picked) - indexed_axes(op.attrs["axes"], len(indices))[0]
+    return reshape(apply("Gather", winners, *indices) == write_order, picked + (1,) * later)
 
 
 @rule("Scatter", slice(2, None))
 def _scatter(op: Op, g: Tensor) -> list[Tensor | None]:
     _, values, *indices = op.inputs
-    by_x, by_values = g, apply("Gather", g, *indices) if op.needs[1] else None
+    place = {"axes": op.attrs["axes"], "key": op.attrs["key"]}
+    by_x, by_values = g, apply("Gather", g, *indices, **place) if op.needs[1] else None
     if not op.attrs["accumulate"]:
         if op.needs[0]:
-            by_x = apply(
-                "Scatter", g, zeros(values.shape, dtype=g.dtype), *indices, accumulate=False
-            )
-        if by_values is not None:
+            by_x = apply("Scatter", g, zeros(values.shape, dtype=g.dtype), *indices, **op.attrs)
+        if by_values is not None and not op.attrs["unique"] and any(x.ndim for x in indices):
             by_values = where(_is_last_write(op), by_values, 0)
     return [by_x, by_values, *[None] * len(indices)]

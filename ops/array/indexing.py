@@ -20,7 +20,7 @@ from unified.core.writes import Region, stamp
 from unified.graph.sizes import require_equal
 from unified.ops.array.slice_gather import numpy_key
 from unified.ops.basic.creation import arange, full, to_tensor
-from unified.ops.basic.shaping import inverse_order, moveaxis, ravel, reshape
+from unified.ops.basic.shaping import moveaxis, ravel, reshape
 from unified.ops.basic.viewing import as_view
 from unified.ops.math.logic import where
 
@@ -42,9 +42,14 @@ class _Index:
     #: Where NumPy puts the axes that the positions make.
     destination: int
 
-    def order(self, ndim: int) -> tuple[int, ...]:
-        """The order of axes that brings the indexed ones to the front."""
-        return (*self.positions, *(axis for axis in range(ndim) if axis not in self.positions))
+    @property
+    def place(self) -> dict[str, object]:
+        """The attributes with which a Gather or a Scatter reaches these elements."""
+        axes = tuple(self.positions)
+        return {
+            "axes": None if axes[-1] < len(axes) else axes,
+            "key": None if all(entry == _WHOLE_AXIS for entry in self.key) else self.key,
+        }
 
     @property
     def picked_shape(self) -> Shape:
@@ -54,10 +59,15 @@ class _Index:
             raise IndexingError(error.args[0]) from None
 
     @property
-    def placed_axes(self) -> tuple[range, range]:
-        """The axes that the positions make: at the front, and where NumPy puts them."""
-        count = len(self.picked_shape)
-        return range(count), range(self.destination, self.destination + count)
+    def placed_axes(self) -> tuple[range, range] | None:
+        """The axes that the positions make: where a Gather puts them, and where NumPy does.
+
+        None if that is the same.
+        """
+        first = next(iter(self.positions))
+        if first == self.destination or not (count := len(self.picked_shape)):
+            return None
+        return range(first, first + count), range(self.destination, self.destination + count)
 
 
 def _slice_bound(value: SupportsIndex | None) -> Size | None:
@@ -172,10 +182,6 @@ def _slice(x: Tensor, key: Key) -> Tensor:
     return x if all(entry == _WHOLE_AXIS for entry in key) else apply("Slice", x, key=key)
 
 
-def _transpose(x: Tensor, order: tuple[int, ...]) -> Tensor:
-    return x if order == tuple(range(x.ndim)) else apply("Transpose", x, axes=order)
-
-
 def _known(positions: Tensor) -> Array | None:
     """Their values, if those are at hand."""
     handle = positions._handle if current_frame().scope.owns(positions) else None
@@ -226,9 +232,8 @@ def region_of(index: object) -> Region:
 def _take(x: Tensor, index: _Index) -> Tensor:
     if not index.positions:
         return apply("Slice", x, key=index.key)
-    x = _slice(x, index.key)
-    picked = apply("Gather", _transpose(x, index.order(x.ndim)), *index.positions.values())
-    return moveaxis(picked, *index.placed_axes).copy() if index.destination else picked
+    picked = apply("Gather", x, *index.positions.values(), **index.place)
+    return moveaxis(picked, *moved).copy() if (moved := index.placed_axes) else picked
 
 
 def broadcast_to_target(value: Tensor, shape: Shape) -> Tensor:
@@ -249,16 +254,13 @@ def _put(x: Tensor, index: _Index, value: Tensor, *, accumulate: bool = False) -
         value = broadcast_to_target(value, sliced_shape(index.key, x.shape))
         value = _slice(x, index.key) + value if accumulate else value
         return apply("SetSlice", x, value, key=index.key)
-    region = _slice(x, index.key)
-    order = index.order(region.ndim)
-    front = _transpose(region, order)
-    others, at = front.shape[len(index.positions) :], index.destination
-    value = broadcast_to_target(value, others[:at] + index.picked_shape + others[at:])
-    value = moveaxis(value, *index.placed_axes[::-1]) if at else value
-    positions, unique = index.positions.values(), not index.picked_shape
-    front = apply("Scatter", front, value, *positions, accumulate=accumulate, unique=unique)
-    updated = _transpose(front, inverse_order(order))
-    return updated if region is x else apply("SetSlice", x, updated, key=index.key)
+    region = sliced_shape(index.key, x.shape)
+    others = tuple([size for axis, size in enumerate(region) if axis not in index.positions])
+    picked, at = index.picked_shape, index.destination
+    value = broadcast_to_target(value, others[:at] + picked + others[at:])
+    value = moveaxis(value, *moved[::-1]) if (moved := index.placed_axes) else value
+    operands = x, value, *index.positions.values()
+    return apply("Scatter", *operands, accumulate=accumulate, unique=not picked, **index.place)
 
 
 def _has_ellipsis(index: object) -> bool:

@@ -1,23 +1,35 @@
 """The ops behind indexing. `indexing` turns the user's index into these."""
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unified.core.attributes import (
     Attribute,
     check_axis,
+    check_axis_from_front,
     check_flag,
     check_key,
     check_shape,
     check_size,
     or_none,
+    tuple_of,
 )
 from unified.core.dims import Size, differ
 from unified.core.dtypes import int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError
 from unified.core.handles import Array
 from unified.core.opdef import Kind, define
-from unified.core.shapes import Key, broadcast_shapes, out_of_range, sliced_shape
+from unified.core.shapes import (
+    Key,
+    broadcast_shapes,
+    gathered_shape,
+    indexed_axes,
+    out_of_range,
+    sliced_shape,
+)
 from unified.core.spec import Shape, TensorSpec
 from unified.ops.basic.shaping import define_movement
 
@@ -113,43 +125,95 @@ define(
 )
 
 
-def _infer_gather(x: TensorSpec, *indices: TensorSpec) -> TensorSpec:
-    if not 0 < len(indices) <= x.ndim or any(index.dtype != int64 for index in indices):
-        raise DTypeError(f"{x} takes one int64 index for each of its first axes")
+_Axes: TypeAlias = tuple[int, ...] | None
+
+
+def _infer_gather(
+    x: TensorSpec, *indices: TensorSpec, axes: _Axes = None, key: Key | None = None
+) -> TensorSpec:
+    shape = x.shape if key is None else sliced_shape(key, x.shape)
+    along = list(indexed_axes(axes, len(indices)))
+    fits = 0 < len(indices) == len(along) and along == sorted({*along} & {*range(len(shape))})
+    if not fits or any(index.dtype != int64 for index in indices):
+        raise DTypeError(f"{x} takes one int64 index for each of some of its axes, in their order")
     try:
         picked = broadcast_shapes("indexing", *(index.shape for index in indices))
     except ShapeError as error:
         raise IndexingError(error.args[0]) from None
-    return TensorSpec(picked + x.shape[len(indices) :], x.dtype)
+    return TensorSpec(gathered_shape(shape, along, picked), x.dtype)
+
+
+def _numpy_index(
+    x: Array, indices: Sequence[Array], axes: _Axes, key: Key | None
+) -> tuple[Array, tuple[Array | slice, ...]]:
+    """A view of `x`, and the index that picks from it what a Gather does."""
+    if key is not None:
+        x = x[numpy_key(key)]
+    if axes is None:
+        return x, tuple(indices)
+    first = axes[0]
+    if axes[-1] - first >= len(axes):  # NumPy would put the picked axes in front.
+        later = [axis for axis in range(first, x.ndim) if axis not in axes]
+        x = x.transpose(*range(first), *axes, *later)
+    return x, (*[slice(None)] * first, *indices)
+
+
+def _gather(x: Array, *indices: Array, axes: _Axes = None, key: Key | None = None) -> Array:
+    part, index = _numpy_index(x, indices, axes, key)
+    return part[index]
 
 
 def _scatter(
-    x: ArrayLike, values: ArrayLike, *indices: Array, accumulate: bool, unique: bool = False
+    x: ArrayLike,
+    values: ArrayLike,
+    *indices: Array,
+    accumulate: bool,
+    unique: bool = False,
+    axes: _Axes = None,
+    key: Key | None = None,
 ) -> Array:
     result = np.array(x)
-    if accumulate:
-        np.add.at(result, indices, values)
+    if not (accumulate or unique):  # NumPy writes in memory order, and the last write has to win.
+        indices = tuple([np.array(index, order="C") for index in indices])
+        values = np.array(values, order="C")
+    part, index = _numpy_index(result, indices, axes, key)
+    if not accumulate:
+        part[index] = values
+    elif unique or not any(map(np.ndim, indices)):
+        part[index] += values
     else:
-        # NumPy writes in memory order, and the last write has to win.
-        result[tuple(np.array(index, order="C") for index in indices)] = np.array(values, order="C")
+        np.add.at(part, index, values)  # type: ignore[arg-type]
     return result
 
 
 def _infer_scatter(
-    x: TensorSpec, values: TensorSpec, *indices: TensorSpec, accumulate: bool, unique: bool = False
+    x: TensorSpec,
+    values: TensorSpec,
+    *indices: TensorSpec,
+    accumulate: bool,
+    unique: bool = False,
+    axes: _Axes = None,
+    key: Key | None = None,
 ) -> TensorSpec:
-    _check_values(values, _infer_gather(x, *indices))
+    _check_values(values, _infer_gather(x, *indices, axes=axes, key=key))
     return TensorSpec(x.shape, x.dtype)
 
 
-# `x[indices]`; and `x` with `x[indices] = values`, or with the values added in. `unique` is the
-# caller's word that no place is named twice.
-define_movement("Gather", lambda x, *indices: x[indices], _infer_gather, arity=None, selects=True)
+# Where a Gather or a Scatter reaches. Its indices run along `axes` of `x[key]`: by default, along
+# the first axes of all of `x`. The axes that they make stand where the first of those was.
+_PLACE = {
+    "axes": Attribute(or_none(tuple_of(check_axis_from_front)), None),
+    "key": Attribute(or_none(check_key), None),
+}
+# The elements at that place; and `x` with values written there, or added in. `unique` is the
+# caller's word that no element is named twice.
+define_movement("Gather", _gather, _infer_gather, attributes=_PLACE, arity=None, selects=True)
 define_movement(
     "Scatter",
     _scatter,
     _infer_scatter,
-    attributes={"accumulate": Attribute(check_flag), "unique": Attribute(check_flag, False)},
+    attributes={"accumulate": Attribute(check_flag), "unique": Attribute(check_flag, False)}
+    | _PLACE,
     arity=None,
     selects=True,
 )

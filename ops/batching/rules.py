@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.dims import Size
 from unified.core.opdef import Kind, OpDef
-from unified.core.shapes import Axes, Key, normalize_axes, normalize_axis
+from unified.core.shapes import Axes, Key, indexed_axes, normalize_axes, normalize_axis
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, apply_many
@@ -17,7 +18,7 @@ from unified.graph.function import GraphFunction
 from unified.graph.replay import call_graph
 from unified.ops.basic.creation import arange
 from unified.ops.basic.identity import astype
-from unified.ops.basic.shaping import ravel, reshape
+from unified.ops.basic.shaping import moveaxis, ravel, reshape
 from unified.ops.batching.context import Lanes, batches, call_batched
 
 _EVERY_LANE = (None, None, None)
@@ -118,22 +119,56 @@ def _unslice(op: OpDef, size: Size, x: Lanes, key: Key, shape: Shape) -> Tensor:
     return apply("Unslice", x.value, key=(_EVERY_LANE, *key), shape=(size, *shape))
 
 
-def _with_lane_index(size: Size, indices: Sequence[Lanes]) -> list[Tensor]:
-    return _align([Lanes(arange(size)), *indices])
+class _Place(NamedTuple):
+    """Where a Gather or a Scatter reaches in an array that has lanes."""
+
+    indices: list[Tensor]
+    attrs: dict[str, object]
+    #: The axes that the indices make, where the op has them and where each lane does.
+    moved: tuple[Sequence[int], Sequence[int]] | None = None
+
+
+def _place_in_lanes(
+    size: Size, indices: Sequence[Lanes], axes: Sequence[int] | None, key: Key | None
+) -> _Place:
+    along = tuple([axis + 1 for axis in indexed_axes(axes, len(indices))])
+    key = None if key is None else (_EVERY_LANE, *key)
+    if not any(index.batched for index in indices):
+        return _Place([index.value for index in indices], {"axes": along, "key": key})
+    count, first = max(len(index.shape) for index in indices), along[0]
+    return _Place(
+        _align([Lanes(arange(size)), *indices]),
+        {"axes": None if axes is None else (0, *along), "key": key},
+        (range(1, 1 + count), range(first, first + count)) if count and first > 1 else None,
+    )
 
 
 @batches("Gather")
-def _gather(op: OpDef, size: Size, x: Lanes, *indices: Lanes) -> Tensor:
-    positions = _with_lane_index(size, indices) if x.batched else _align(indices)
-    return apply("Gather", x.value, *positions)
+def _gather(
+    op: OpDef, size: Size, x: Lanes, *indices: Lanes, axes: Sequence[int] | None, key: Key | None
+) -> Tensor:
+    if not x.batched:
+        picked = apply("Gather", x.value, *_align(indices), axes=axes, key=key)
+        return moveaxis(picked, axes[0], 0) if axes and axes[0] else picked
+    place = _place_in_lanes(size, indices, axes, key)
+    picked = apply("Gather", x.value, *place.indices, **place.attrs)
+    return moveaxis(picked, *place.moved) if place.moved else picked
 
 
 @batches("Scatter")
 def _scatter(
-    op: OpDef, size: Size, x: Lanes, values: Lanes, *indices: Lanes, **attrs: bool
+    op: OpDef,
+    size: Size,
+    x: Lanes,
+    values: Lanes,
+    *indices: Lanes,
+    axes: Sequence[int] | None,
+    key: Key | None,
+    **attrs: bool,
 ) -> Tensor:
-    operands = x.spread(size).value, values.spread(size).value, *_with_lane_index(size, indices)
-    return apply("Scatter", *operands, **attrs)
+    place, spread = _place_in_lanes(size, indices, axes, key), values.spread(size).value
+    spread = moveaxis(spread, *place.moved[::-1]) if place.moved else spread
+    return apply("Scatter", x.spread(size).value, spread, *place.indices, **place.attrs, **attrs)
 
 
 def _rows_times_matrix(rows: Tensor, matrix: Tensor, transposed: bool) -> Tensor:

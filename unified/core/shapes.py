@@ -143,3 +143,14 @@ def sliced_shape(key: Key, shape: Shape) -> Shape:
     except TracingError:
         return _unknown_sliced_shape(key, shape)
     return tuple(1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int))
+
+
+def indexed_axes(axes: Sequence[int] | None, count: int) -> Sequence[int]:
+    """The axes that the `count` indices of a Gather or a Scatter run along. None is the first."""
+    return range(count) if axes is None else axes
+
+
+def gathered_shape(shape: Shape, axes: Sequence[int], picked: Shape) -> Shape:
+    """`shape` without these axes, and with `picked` in the place of the first of them."""
+    kept = tuple([size for axis, size in enumerate(shape) if axis not in axes])
+    return kept[: axes[0]] + picked + kept[axes[0] :]

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from unified.core.dtypes import bool_, int64
-from unified.core.shapes import Key, normalize_axis, resolve_key
+from unified.core.shapes import Key, indexed_axes, normalize_axis, resolve_key
 from unified.formulas.sizes import FixedShape
 from unified.mlir.code import Ssa, TensorType, integers, select
 from unified.mlir.elementwise import add
@@ -97,14 +95,38 @@ def _set_slice(emitter: Emitter, result: TensorType, x: Ssa, values: Ssa, key: K
     return select(_among_zeros(ones, key, x.shape), _among_zeros(values, key, x.shape), x)
 
 
-def _as_rows(x: Ssa, indices: Sequence[Ssa]) -> tuple[Ssa, Ssa]:
-    """`x` as a matrix with a row for each index, and a column of the rows that these pick."""
-    shape = np.broadcast_shapes(*[index.shape for index in indices])
-    number = indices[0].broadcast(shape)
-    for size, index in zip(x.shape[1:], indices[1:], strict=False):
-        number = number * size + index.broadcast(shape)
-    rows = x.reshape([math.prod(x.shape[: len(indices)]), math.prod(x.shape[len(indices) :])])
-    return rows, number.reshape([math.prod(shape), 1])
+def _as_rows(
+    x: Ssa, indices: Sequence[Ssa], axes: Sequence[int] | None, key: Key | None, shape: FixedShape
+) -> tuple[Ssa, Ssa]:
+    """`x` as a matrix, and a column of its rows that make up what a Gather of this shape picks."""
+    picks = resolve_key(key or ((None, None, None),) * len(x.shape), x.shape)
+    along = indexed_axes(axes, len(indices))
+    kept = [pick for pick in picks if not isinstance(pick, int)]
+    count, first = len(shape) - len(kept) + len(along), along[0]
+    row_axes = 0  # The last axes, while they are taken whole.
+    while row_axes < min(len(kept) - 1 - along[-1], len(x.shape)) and picks[-1 - row_axes] == range(
+        x.shape[-1 - row_axes]
+    ):
+        row_axes += 1
+    outer = shape[: len(shape) - row_axes]
+    later = (1,) * (len(outer) - first - count)
+    given = {
+        axis: index.reshape([*index.shape, *later]).broadcast(outer)
+        for axis, index in zip(along, indices, strict=True)
+    }
+    others = (x.code.iota(outer, i) for i in range(len(outer)) if not first <= i < first + count)
+    index = (given[axis] if axis in given else next(others) for axis in range(len(kept)))
+    number, sizes = x.code.full(outer, 0, int64), iter(x.shape)
+    for pick in picks[: len(picks) - row_axes]:
+        if isinstance(pick, int):
+            number = number * next(sizes) + pick
+        elif pick is None:
+            next(index)
+        else:
+            step = pick.step if len(pick) > 1 else 0
+            number = number * next(sizes) + (next(index) * step + pick.start)
+    width = math.prod(shape[len(outer) :])
+    return x.reshape([math.prod(x.shape) // width, width]), number.reshape([math.prod(outer), 1])
 
 
 def _take(rows: Ssa, numbers: Ssa) -> Ssa:
@@ -131,10 +153,17 @@ def _put(rows: Ssa, numbers: Ssa, values: Ssa, combine: Callable[[Ssa, Ssa], Ssa
 
 
 @lowers("Gather")
-def _gather(emitter: Emitter, result: TensorType, x: Ssa, *indices: Ssa) -> Ssa:
+def _gather(
+    emitter: Emitter,
+    result: TensorType,
+    x: Ssa,
+    *indices: Ssa,
+    axes: Sequence[int] | None,
+    key: Key | None,
+) -> Ssa:
     if 0 in x.shape:  # The check of the index has failed.
         return emitter.zeros(result)
-    return _take(*_as_rows(x, indices)).reshape(result.shape)
+    return _take(*_as_rows(x, indices, axes, key, result.shape)).reshape(result.shape)
 
 
 @lowers("Scatter")
@@ -146,10 +175,12 @@ def _scatter(
     *indices: Ssa,
     accumulate: bool,
     unique: bool,
+    axes: Sequence[int] | None,
+    key: Key | None,
 ) -> Ssa:
     if 0 in values.shape:
         return x
-    rows, numbers = _as_rows(x, indices)
+    rows, numbers = _as_rows(x, indices, axes, key, values.shape)
     if not (accumulate or unique) and numbers.shape[0] > 1:
         # StableHLO writes in any order, and the last write has to win: skip the others.
         turn, never = (

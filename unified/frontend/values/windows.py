@@ -13,12 +13,13 @@ from attrs import field, frozen, mutable
 from unified.core.context import current_frame
 from unified.core.dtypes import int64
 from unified.core.handles import Array
-from unified.core.shapes import Key
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.core.tensor.views import Step, View
 from unified.frontend.values import integers
 from unified.frontend.values.integers import Int
+
+_WHOLE_AXIS = (None, None, None)
 
 
 @frozen(eq=False)
@@ -65,55 +66,62 @@ def _slice(span: Span, start: int) -> slice:
     return slice(start, stop if stop >= 0 else None, span.step) if span.size else slice(0, 0)
 
 
-def _key(picks: Picks, shape: Sequence[object]) -> Key:
-    def entry(pick: Pick, size: object) -> int | tuple[int | None, int | None, int | None]:
-        if not isinstance(pick, Span):
-            return int(pick)
-        part = slice(None) if _is_whole(pick, size) else _slice(pick, int(pick.start))
-        return part.start, part.stop, part.step
-
-    return tuple(map(entry, picks, shape))
+def _key_entry(pick: Pick, size: object) -> int | tuple[int | None, int | None, int | None]:
+    if not isinstance(pick, Span):
+        return int(pick)
+    part = slice(None) if _is_whole(pick, size) else _slice(pick, int(pick.start))
+    return part.start, part.stop, part.step
 
 
-def _positions(picks: Picks, shape: Sequence[object]) -> list[TensorLike]:
-    """An index array for each leading axis, which together pick the elements."""
-    count = len(picks)
-    while _is_whole(picks[count - 1], shape[count - 1]):
-        count -= 1
-    later = len(shape_of(picks[:count]))
-    arrays: list[TensorLike] = []
-    for pick, size in zip(picks[:count], shape, strict=False):
-        if not isinstance(pick, Span):
-            arrays.append(
-                apply("Cast", pick, dtype=int64) if isinstance(pick, Tensor) else np.int64(pick)
-            )
+def _place(picks: Picks, shape: Sequence[object]) -> tuple[list[TensorLike], dict[str, object]]:
+    """The indices and the attributes with which a Gather or a Scatter reaches the elements."""
+    moving = [axis for axis, pick in enumerate(picks) if not _is_fixed(pick)]
+    spans = [axis for axis in moving if isinstance(picks[axis], Span)]
+    # The axes that indices make stand together, so the spans in front of them need indices too.
+    between = range(moving[0], spans[-1]) if spans else ()
+    axes = sorted({*moving, *(axis for axis in between if isinstance(picks[axis], Span))})
+    later = len(shape_of(tuple([picks[axis] for axis in axes])))
+    indices: list[TensorLike] = []
+    for axis in axes:
+        if not isinstance(pick := picks[axis], Span):
+            indices.append(apply("Cast", pick, dtype=int64))
             continue
         later -= 1
         offsets = np.arange(pick.size, dtype=int64) * pick.step
         positions: TensorLike = pick.start + offsets.reshape(-1, *[1] * later)
         if pick.may_overrun:
-            positions = apply("Mod", positions, int(size))  # type: ignore[call-overload]
-        arrays.append(positions)
-    return arrays
+            positions = apply("Mod", positions, int(shape[axis]))  # type: ignore[call-overload]
+        indices.append(positions)
+    key = tuple(
+        _WHOLE_AXIS if axis in axes else _key_entry(pick, size)
+        for axis, (pick, size) in enumerate(zip(picks, shape, strict=True))
+    )
+    kept = [axis for axis, entry in enumerate(key) if isinstance(entry, tuple)]
+    along = tuple(map(kept.index, axes))
+    return indices, {
+        "axes": None if along[-1] < len(along) else along,
+        "key": None if all(entry == _WHOLE_AXIS for entry in key) else key,
+    }
 
 
 def take(parent: Tensor, picks: Picks) -> Tensor:
     """The elements that the picks name."""
     if all(map(_is_fixed, picks)):
-        return apply("Slice", parent, key=_key(picks, parent.shape))
+        return apply("Slice", parent, key=tuple(map(_key_entry, picks, parent.shape)))
     if 0 in parent.shape:  # A position has failed its check by now, and a span is all padding.
         return apply("BroadcastTo", np.zeros((), parent.dtype), shape=shape_of(picks))
-    return apply("Gather", parent, *_positions(picks, parent.shape))
+    indices, attrs = _place(picks, parent.shape)
+    return apply("Gather", parent, *indices, **attrs)
 
 
 def put(parent: Tensor, picks: Picks, part: Tensor) -> Tensor:
     """The parent, with `part` in the place of those elements."""
     if all(map(_is_fixed, picks)):
-        return apply("SetSlice", parent, part, key=_key(picks, parent.shape))
+        return apply("SetSlice", parent, part, key=tuple(map(_key_entry, picks, parent.shape)))
     if 0 in parent.shape:
         return parent
-    positions = _positions(picks, parent.shape)
-    return apply("Scatter", parent, part, *positions, accumulate=False, unique=True)
+    indices, attrs = _place(picks, parent.shape)
+    return apply("Scatter", parent, part, *indices, accumulate=False, unique=True, **attrs)
 
 
 @mutable(eq=False)

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Iterator, Sequence
 
 from unified.core.dtypes import bool_
-from unified.core.shapes import Key, normalize_axis, resolve_key
-from unified.formulas.sizes import FixedShape
+from unified.core.shapes import Key, indexed_axes, normalize_axis, resolve_key, sliced_shape
+from unified.formulas.sizes import FixedShape, fixed_shape
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Expr, Load, Var, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
@@ -53,24 +53,24 @@ def _reshape(lowering: Lowering, node: Node) -> Expr:
     return substitute([formula], mapping)[0]
 
 
-def _picks(key: Key, shape: FixedShape, sliced: FixedShape) -> list[tuple[range, Expr]]:
-    """For each axis of `shape`: the positions picked, and the slice's index among them."""
-    index, picks = iter(indices(sliced)), []
+def _picks(key: Key, shape: FixedShape, index: Sequence[Expr]) -> list[tuple[range, Expr]]:
+    """For each axis of `shape`: the positions picked, and which of them `index` of the slice is."""
+    remaining, picks = iter(index), []
     for pick in resolve_key(key, shape):
-        along = const(0) if isinstance(pick, int) else next(index)
+        along = const(0) if isinstance(pick, int) else next(remaining)
         if pick is not None:
             picks.append((range(pick, pick + 1) if isinstance(pick, int) else pick, along))
     return picks
 
 
-def _source_index(key: Key, shape: FixedShape, sliced: FixedShape) -> list[Expr]:
-    return [affine([(along, pick.step)], pick.start) for pick, along in _picks(key, shape, sliced)]
+def _source_index(key: Key, shape: FixedShape, index: Sequence[Expr]) -> list[Expr]:
+    return [affine([(along, pick.step)], pick.start) for pick, along in _picks(key, shape, index)]
 
 
 @lowers("Slice")
 def _slice(lowering: Lowering, node: Node) -> Expr:
     (x,) = node.inputs
-    index = _source_index(node.attrs["key"], shape_of(x), shape_of(node.outputs[0]))
+    index = _source_index(node.attrs["key"], shape_of(x), indices(shape_of(node.outputs[0])))
     return at_index(lowering.formula(x), x, index)
 
 
@@ -94,7 +94,7 @@ def _write_into(
 @lowers("SetSlice")
 def _set_slice(lowering: Lowering, node: Node) -> Expr:
     x, values = node.inputs
-    place = _source_index(node.attrs["key"], shape_of(x), shape_of(values))
+    place = _source_index(node.attrs["key"], shape_of(x), indices(shape_of(values)))
     return _write_into(lowering, node, lowering.formula(x), values, place)
 
 
@@ -102,12 +102,12 @@ def _set_slice(lowering: Lowering, node: Node) -> Expr:
 def _unslice(lowering: Lowering, node: Node) -> Expr:
     (values,), key, result = node.inputs, node.attrs["key"], node.outputs[0].spec
     shape = shape_of(node.outputs[0])
-    picks, zero = _picks(key, shape, shape_of(values)), const(0, result.dtype)
+    picks, zero = _picks(key, shape, indices(shape_of(values))), const(0, result.dtype)
     if not values.spec.size:
         return zero
     if any(abs(pick.step) > 1 and len(pick) > 1 for pick, _ in picks):
         return _write_into(
-            lowering, node, zero, values, _source_index(key, shape, shape_of(values))
+            lowering, node, zero, values, _source_index(key, shape, indices(shape_of(values)))
         )
     inside: Expr = const(True, bool_)
     mapping = {}
@@ -138,18 +138,20 @@ def _concat(lowering: Lowering, node: Node) -> Expr:
 
 
 def _picked_index(
-    lowering: Lowering, x: Value, positions: Sequence[Value], picked: FixedShape
+    lowering: Lowering, node: Node, positions: Sequence[Value], picked: FixedShape
 ) -> list[Expr]:
-    """The index into `x` of each element of `x[positions]`, which has the shape `picked`."""
-    index, count = indices(picked), len(picked) - x.spec.ndim + len(positions)
-    leading = []
-    for value, size in zip(positions, shape_of(x), strict=False):
-        formula = lowering.repeated(value, math.prod(picked[:count]))
+    """The index of each element that a Gather or a Scatter reaches, in the shape `picked`."""
+    shape, key = shape_of(node.inputs[0]), node.attrs["key"]
+    region = shape if key is None else fixed_shape(sliced_shape(key, shape))
+    axes, index = indexed_axes(node.attrs["axes"], len(positions)), indices(picked)
+    first, end = axes[0], axes[0] + len(picked) - len(region) + len(axes)
+    found = [*index[:first], *index[end:]]
+    for axis, value in zip(axes, positions, strict=True):
+        formula = lowering.repeated(value, math.prod(picked[first:end]))
+        position = at_index(formula, value, index[end - value.spec.ndim : end])
         # Positions have been checked; clamping keeps even a hand-made graph inside its buffers.
-        leading.append(
-            clamp(at_index(formula, value, index[count - value.spec.ndim : count]), size)
-        )
-    return [*leading, *index[count:]]
+        found.insert(axis, clamp(position, region[axis]))
+    return found if key is None else _source_index(key, shape, found)
 
 
 @lowers("Gather")
@@ -158,7 +160,7 @@ def _gather(lowering: Lowering, node: Node) -> Expr:
     if not x.spec.size:
         return const(0, result.dtype)  # Never reached: no position passes its check.
     formula = lowering.repeated(x, element_count(node.outputs[0]))
-    index = _picked_index(lowering, x, positions, shape_of(node.outputs[0]))
+    index = _picked_index(lowering, node, positions, shape_of(node.outputs[0]))
     return at_index(formula, x, index)
 
 
@@ -166,5 +168,5 @@ def _gather(lowering: Lowering, node: Node) -> Expr:
 def _scatter(lowering: Lowering, node: Node) -> Expr:
     x, values, *positions = node.inputs
     formula = lowering.formula(x)
-    place = _picked_index(lowering, x, positions, shape_of(values))
+    place = _picked_index(lowering, node, positions, shape_of(values))
     return _write_into(lowering, node, formula, values, place)
