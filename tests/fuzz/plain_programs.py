@@ -38,7 +38,11 @@ FEATURES = (
     *("exits", "returns", "aliases", "views", "slices", "masks", "unbound", "appends", "lists"),
     *("dicts", "objects", "closures", "helpers", "errors", "comprehensions", "handlers"),
 )
+#: The least share of the programs that have each of these.
+_COMMON = {"kernels": 0.55, "exits": 0.35, "errors": 0.15, "aliases": 0.15}
 _MOST_STEPS = 300
+#: After so many, a function opens no more blocks.
+_MOST_STATEMENTS = 10
 
 
 def arguments(numbers):
@@ -67,7 +71,7 @@ class Writer:
         self.reals, self.integers, self.vectors = ["s", "t"], ["j", "k"], ["a", "b", "x"]
         #: The counters of the loops around this code. They are never negative.
         self.counters = []
-        self.depth = self.nesting = 0
+        self.depth = self.nesting = self.statements = 0
         self.steps, self.is_in_loop = 1, False
         #: Whether data may decide how often this code runs.
         self.depends_on_data = False
@@ -235,8 +239,21 @@ class Writer:
             "{element}, {element} = {element}, {element}",
         )
 
+    def failure(self):
+        """What raises for some data."""
+        return self.pick(
+            *("assert not {seldom}, 'odd'", "if {seldom}:\n    raise KeyError('rare')"),
+            *(
+                "{vector_name}[{integer} + n[2] - 2] = {real}",
+                "{place} = math.sqrt({real} + 1.137)",
+            ),
+            "{integer_name} = 7 // int({integer} - n[1])",
+        )
+
     def assignment(self):
-        if self.counters and self.chance(0.7 if "kernels" in self.features else 0.25):
+        if "errors" in self.features and self.chance(0.35):
+            return self.failure()
+        if self.counters and self.chance(0.4):
             return self.update()
         span = self.span() if "slices" in self.features else ""
         # These are refused where data decides on them, so they are rare there.
@@ -268,7 +285,6 @@ class Writer:
             objects=["box.update({real})", "box.memory = {vector}"],
             closures=["bump({real})"],
             helpers=[f"{name}({{view}}, {{vector_name}}, m, n, {{real}})" for name in self.helpers],
-            errors=["assert not {seldom}, 'odd'", "if {seldom}:\n    raise KeyError('rare')"],
         )
 
     def block(self, first=(), **state):
@@ -326,6 +342,25 @@ class Writer:
         has_else = self.chance(0.4 if "break" in body else 0.03)
         return f"{head}\n{body}" + (f"\nelse:\n{self.block(depends_on_data=True)}" * has_else)
 
+    def kernel(self):
+        """Nested `for` loops that update elements, some of them in a branch."""
+        i = f"i{next(self.numbers)}"
+        counts = ["5", "6", "1, 6", "5, -1, -1", "7"]
+        counts += ["{counter}", "{counter} + 1, 6", "{counter}, -1, -1"] * bool(self.counters)
+        head, around = f"for {i} in range({self.pick(*counts)}):", (self.counters, self.steps)
+        self.counters, self.steps = [*self.counters, i], 6 * self.steps
+        self.is_in_loop, is_innermost = True, self.chance((0, 0.8, 1)[len(self.counters) - 1])
+        lines = [self.update() if is_innermost else self.kernel()]
+        lines += [f"if {self.condition()}:\n{_indented([self.update()])}"] * self.chance(0.5)
+        lines += [self.exit()] * self.chance(0.3)
+        lines += [self.failure()] * ("errors" in self.features and self.chance(0.4))
+        self.random.shuffle(lines)
+        body = self.block(lines) if self.chance(0.4) else _indented(lines)
+        self.counters, self.steps = around
+        self.is_in_loop = bool(self.counters)
+        self.statements += len(lines)
+        return f"{head}\n{body}"
+
     def guarded(self):
         """A `try` whose handler no data can reach, or only a known condition."""
         body, last = self.block(), self.block(is_in_loop=False, features=set())
@@ -335,9 +370,9 @@ class Writer:
 
     def statement(self):
         kinds = [self.assignment] * (2 + 2 * self.depth) + [self.exit] * min(self.depth, 2)
-        if self.depth < 4:
-            loops = 4 if "kernels" in self.features and len(self.counters) == 1 else 2
-            kinds += [self.branch] * 2 + [self.loop] * loops * (self.steps * 6 < _MOST_STEPS)
+        self.statements += 1
+        if self.depth < 4 and self.statements < _MOST_STATEMENTS:
+            kinds += [self.branch] * 2 + [self.loop] * 2 * (self.steps * 6 < _MOST_STEPS)
             kinds += [self.guarded] * ("handlers" in self.features)
         return self.random.choice(kinds)()
 
@@ -350,7 +385,8 @@ class Writer:
             if feature in self.features:
                 lines.append(self.random.choice(first))
                 total += f" + {term}" if term else ""
-        statements = [self.loop, *[self.statement] * self.random.randint(least, most)]
+        loop = self.kernel if "kernels" in self.features else self.loop
+        statements = [loop, *[self.statement] * self.random.randint(least, most)]
         lines += [write() for write in self.random.sample(statements, len(statements))]
         return f"{head}\n{_indented([*lines, f'return {total}'])}"
 
@@ -380,11 +416,10 @@ def write_program(seed):
     """The source of `program(x, m, n, out)` and of its helpers."""
     chooser = random.Random(seed)
     features = {*chooser.sample(FEATURES, chooser.randint(1, 4))}
-    features |= {"exits"} if chooser.random() < 0.4 else set()
-    features |= {"kernels"} if chooser.random() < 0.5 else set()
+    features |= {name for name, share in _COMMON.items() if chooser.random() < share}
     functions, helpers = [], []
     if "helpers" in features:
-        writer = Writer(chooser, features.difference(_STATE) | {"returns"})
+        writer = Writer(chooser, features.difference(_STATE, ["kernels"]) | {"returns"})
         functions.append(writer.function("def helper(a, x, m, n, s):", ["b = np.ones(6)"], 0, 1))
         helpers.append("helper")
     writer = Writer(chooser, features, helpers)

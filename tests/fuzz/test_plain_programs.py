@@ -6,6 +6,7 @@
 import copy
 import os
 import random
+import re
 import warnings
 
 import numpy as np
@@ -25,11 +26,11 @@ SEEDS, TRIALS = os.environ.get("FUZZ_SEEDS"), os.environ.get("FUZZ_TRIALS")
 DATA_SETS = 3
 STEP = 1e-6
 
-#: What a program may be refused for, by some words of the message.
-REFUSALS = (
-    "The number of items must not depend on traced data",
-    "has chosen between a view and another array",
-)
+#: Refusals that the manual lists: some words of the message, and the code that may cause it.
+REFUSALS = {
+    "The number of items must not depend on traced data": r"ys\.append|ys \+=",
+    "has chosen between a view and another array": r"\bv = ",
+}
 SETTINGS = {
     "eager": {"run_eagerly": True},
     "graph": {"tracing_implementation": "graph"},
@@ -175,13 +176,18 @@ def run(names, cases, mode, check):
             assert_agree(found, expected)
 
 
+def may_refuse(source, error):
+    causes = (code for words, code in REFUSALS.items() if words in str(error))
+    return isinstance(error, ConversionError) and any(re.search(x, source) for x in causes)
+
+
 def check_program(seed):
     names, cases = prepare(source := write_program(seed), seed)
     for mode, check in trials(seed):
         try:
             run(names, cases, mode, check)
         except Exception as error:
-            if isinstance(error, ConversionError) and any(x in str(error) for x in REFUSALS):
+            if may_refuse(source, error):
                 continue
             error.add_note(f"FUZZ_SEEDS={seed}:{seed + 1} FUZZ_TRIALS={mode}:{check}\n{source}")
             raise
@@ -194,3 +200,22 @@ def seeds():
 @pytest.mark.parametrize("seed", seeds())
 def test_a_converted_program_agrees_with_cpython(seed):
     check_program(random.SystemRandom().getrandbits(40) if PROGRAMS and not SEEDS else seed)
+
+
+def writes_in_loops(graph, around=()):
+    """For each write to a traced position, the control flow that it is in."""
+    for node in graph.nodes:
+        if node.op_type == "Scatter":
+            yield around
+        for inner in node.subgraphs():
+            yield from writes_in_loops(inner, (*around, node.op_type))
+
+
+def test_the_programs_write_to_elements_in_compiled_loops_and_branches():
+    found = set()
+    for seed in range(6):
+        names, cases = prepare(write_program(seed), seed)
+        found.update(
+            writes_in_loops(un.function(un.convert(names["loss"])).trace(*cases[0].args).graph)
+        )
+    assert {("Scan",), ("Scan", "Scan"), ("Scan", "Cond"), ("While",)} <= {x[-2:] for x in found}
