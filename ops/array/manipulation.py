@@ -102,7 +102,7 @@ def roll(
     """
     result = to_tensor(x, copy=True)
     if axis is None:
-        return reshape(roll(ravel(result), shift, 0), result.shape)
+        return to_tensor(reshape(roll(ravel(result), shift, 0), result.shape), copy=True)
     shifts, axes = (list(each) if np.iterable(each) else [each] for each in (shift, axis))
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ArgumentError(f"roll needs one shift, or one for each axis of {axis}, not {shift}")

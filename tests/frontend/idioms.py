@@ -449,6 +449,24 @@ def integer_arrays_truncate(x):
     return counts * x
 
 
+@idiom
+def a_rolled_array_is_a_new_one(x):
+    a = np.roll(x, 1)
+    b = a if x[0] > 1 else 2 * x
+    b[0] = x[1] ** 2
+    return a + 3 * b
+
+
+@idiom
+def two_names_for_one_view_of_a_new_array(x):
+    if x[0] > 1:
+        a = b = np.sin(x)[1:4]
+    else:
+        a, b = x[:3].copy(), np.ones(3)
+    a[0] = x[1] ** 2
+    return a + 3 * b + (a is b)
+
+
 # Traced lengths
 
 
@@ -564,6 +582,24 @@ def appends_in_nested_loops(x):
         for j in range(i):
             flat.append(x[i] - x[j] ** 2)
     return np.concatenate([np.array(flat), np.ravel(rows)])
+
+
+@idiom
+def a_list_assigned_at_a_traced_position(x):
+    cells = [0.0, x[1], 1]
+    cells[int(x[0]) - 1] = x[2] ** 2
+    if x[1] > 0.5:
+        cells[int(x[3])] += x[4]
+    return np.array(cells)
+
+
+@idiom
+def a_list_that_a_loop_changes_on_one_side(x):
+    cells = [0.5] * 6
+    if x[0] > 1:
+        for i in range(6):
+            cells[i] += x[i] ** 2
+    return np.array(cells)
 
 
 @idiom

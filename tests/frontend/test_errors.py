@@ -189,6 +189,11 @@ def reads_after_a_write_that_may_overlap(x):
     return row
 
 
+def asks_whether_a_chosen_view_is_another(x):
+    first, second = x[:3], x[3:]
+    return 1.0 if (first if x[0] > 1 else 2 * second) is first else 0.0
+
+
 def changes_a_chosen_list(x):
     a, b = [1.0], [2.0]
     (a if x[0] > 1 else b)[0] = 5.0
@@ -209,6 +214,7 @@ REFUSED = {
     "no one shape": changes_shape,
     "may have to reach another array": writes_to_a_view_or_a_copy,
     "may have missed a write": reads_after_a_write_that_may_overlap,
+    "whether these are one array": asks_whether_a_chosen_view_is_another,
     "changes a list": changes_a_chosen_list,
     "the attribute flag": sets_an_attribute_on_one_side,
     r"scipy\.special\.struve.*define_op": lambda x: scipy.special.struve(1, x),

@@ -7,6 +7,9 @@ import numpy as np
 
 from unified.core.errors import ConversionError
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import as_tensor
+from unified.frontend.control.branches import choose
+from unified.frontend.control.conditions import truth_of_tensor
 from unified.frontend.python import indexing
 from unified.frontend.python.users import special_method
 from unified.frontend.values import integers
@@ -61,9 +64,7 @@ def _table_for(items: Value, key: Value, *, to_change: bool) -> Table | None:
         return None
     is_traced = isinstance(key, Tensor)
     table = table_of(items, needed=is_traced)
-    if table is None and is_traced:
-        if to_change:
-            raise ConversionError("this assigns to a list at a traced position; use an array")
+    if table is None and is_traced and not to_change:
         (table := Table(items)).fill()
     return table if table and (is_traced or to_change or table.is_changed) else None
 
@@ -121,6 +122,11 @@ def set_item(x: Value, key: Value, value: Value) -> None:
         method(key, value)
     elif type(x) is list and (table := _table_for(x, key := if_constant(key), to_change=True)):
         table.set(indexing.position_in(key, table.length, 0), value)
+    elif type(x) is list and isinstance(key, Tensor) and integers.is_integer(key):
+        will_modify(x)
+        position = indexing.position_in(key, len(x), 0)
+        for i, old in enumerate(x):
+            x[i] = choose(truth_of_tensor(as_tensor(position == i)), lambda: value, lambda: old)  # noqa: B023
     elif isinstance(x, CONTAINERS):
         will_modify(x)
         x[_known_key(key, x)] = value  # type: ignore[index]

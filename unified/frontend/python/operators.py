@@ -9,7 +9,7 @@ import numpy as np
 
 from unified.core.dims import Dim
 from unified.core.dtypes import int64
-from unified.core.errors import ShapeError, TracingError
+from unified.core.errors import ConversionError, ShapeError, TracingError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor, holds_tensors
 from unified.frontend.control import conditions
@@ -23,7 +23,14 @@ from unified.frontend.python.iteration import append, iterate
 from unified.frontend.python.numbers import COMPARISONS, OPERATORS, in_python, is_python_number
 from unified.frontend.python.users import special_method
 from unified.frontend.values import integers, ragged, ragged_functions
-from unified.frontend.values.arrays import can_write_directly, locate, operand, partners, resolved
+from unified.frontend.values.arrays import (
+    MAY_SHARE,
+    can_write_directly,
+    locate,
+    operand,
+    partners,
+    resolved,
+)
 from unified.frontend.values.known import constant, if_plain
 from unified.frontend.values.ragged import Ragged
 from unified.frontend.values.session import made_by
@@ -167,12 +174,12 @@ def _is_same(a: Value, b: Value) -> Truth:
     if a is b or len(arrays) < 2:
         return a is b
     (one, steps), (other, other_steps) = locate(a), locate(b)
+    flags = [x.is_same for root, x in partners(one) if root is other]
+    if any(flag is None for flag in flags):
+        raise ConversionError(f"`is` cannot tell whether these are one array: {MAY_SHARE}")
     if steps or other_steps:
         return False
-    flags = [
-        truth(x.is_same) for root, x in partners(one) if root is other and x.is_same is not None
-    ]
-    return one is other or any_flag(*flags)
+    return one is other or any_flag(*map(truth, flags))
 
 
 def compare(name: str, a: Value, b: Value, *rest: tuple[str, Callable[[], Value]]) -> Value:

@@ -25,7 +25,7 @@ from unified.ops.basic.shaping import stack
 
 # A list of more rows than this is an array in the making, and no tuple of arguments.
 _LONGEST_UNSTACKED = 8
-_MAY_SHARE = (
+MAY_SHARE = (
     "a traced branch or loop has chosen between a view and another array, so it is not known "
     "which memory they share. Take a .copy() where the view is assigned or appended"
 )
@@ -33,7 +33,7 @@ _MAY_SHARE = (
 
 def _refuse_spoiled(session: Session, root: Tensor) -> None:
     if id(root) in session.spoiled:
-        raise ConversionError(f"this reads an array that may have missed a write: {_MAY_SHARE}")
+        raise ConversionError(f"this reads an array that may have missed a write: {MAY_SHARE}")
 
 
 def up_to_date(x: Tensor) -> Tensor:
@@ -167,7 +167,7 @@ def write(path: Path, part: Tensor) -> None:
     for other, entry in others:
         if entry.is_same is None:
             if other is not entry.copy() or not current_frame().scope.owns(other):
-                raise ConversionError(f"this write may have to reach another array: {_MAY_SHARE}")
+                raise ConversionError(f"this write may have to reach another array: {MAY_SHARE}")
             session.spoiled[id(other)] = other
     store(path, part)
     for other, entry in others:

@@ -48,7 +48,9 @@ def sharing_of(arrays: Sequence[Path | None], *, in_region: bool = True) -> Shar
             if not (in_region and scope.owns(other)):
                 found[position, tree.Identity(other)] = None if steps else flag
             for before, its_path in earlier.get(id(other), ()):
-                if other is not root or _may_overlap(path, its_path):
+                if other is root and [*steps] == [*its_path[1]]:
+                    found[position, before] = flag
+                elif other is not root or _may_overlap(path, its_path):
                     found[position, before] = None if steps or its_path[1] else flag
         earlier.setdefault(id(root), []).append((position, path))
     return found

@@ -32,7 +32,7 @@ from unified.frontend.values.forms import (
 from unified.frontend.values.integers import Int
 from unified.frontend.values.rows import Row, rows_of
 from unified.frontend.values.session import Region, Retry, current_session, will_change
-from unified.frontend.values.slots import Value, Variable
+from unified.frontend.values.slots import Contents, Value, Variable
 from unified.ops.array.joining import concatenate
 from unified.ops.basic.creation import to_tensor, zeros
 
@@ -235,6 +235,7 @@ class Table:
         ]
         rows = zip(*columns, strict=True) if columns else [()] * len(positions)
         form = narrowed(self._form, None)
+        will_change(self.items, lambda: Contents(self.items), (id(self.items), Contents))
         self.items[positions.start :] = [form.unpack(iter(row), []) for row in rows]
 
 
