@@ -47,7 +47,7 @@ def test_a_function_the_entry_point_and_the_pool_compile(target, graph):
     machine, start, place, processor = TARGETS[target]
     planned = plan(graph, machine)
     assert planned.is_threaded
-    texts = [(write_program(planned).text, 2), (entry_text(), 0), (pool_text(machine), 0)]
+    texts = [(write_program(planned).text, 3), (entry_text(), 0), (pool_text(machine), 0)]
     for text, effort in texts:
         code = jit.object_code(text, machine, effort)
         assert start is None or (code[:4], code[place]) == (start, processor)

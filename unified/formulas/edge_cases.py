@@ -134,7 +134,7 @@ def float_to_integer(x: V, dtype: DType) -> V:
     """
     through = int64 if dtype in (int64, uint32, uint64) else int32
     lowest = float(np.iinfo(through).min)
-    signed = ((x >= lowest) & (x < -lowest)).select(x, lowest).to(through).to(dtype)
+    signed = (cast(V, abs(x)) < -lowest).select(x, lowest).to(through).to(dtype)
     if dtype != uint64:
         return signed
     return ((x >= 2.0**63) & (x < 2.0**64)).select(x.to(dtype), signed)

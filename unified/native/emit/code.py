@@ -10,6 +10,9 @@ import numpy as np
 
 from unified.core.dtypes import DType, bool_, float32, float64
 
+#: For a branch whose first target is seldom taken.
+UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+
 _FLOAT_TYPES = {float32: "float", float64: "double"}
 
 
@@ -39,7 +42,7 @@ class Module:
 
     def __init__(self) -> None:
         self._declarations: dict[str, None] = {}
-        self._functions: dict[tuple[str, str, str], str] = {}
+        self._functions: dict[tuple[str, str, str, str], str] = {}
         #: The names of functions, by what their writers know them as.
         self.memo: dict[object, str] = {}
 
@@ -47,18 +50,31 @@ class Module:
         """Add a line at the top level."""
         self._declarations[text] = None
 
+    def constant(self, data: bytes) -> str:
+        """A pointer to these bytes."""
+        name = self.memo.setdefault(data, f"@constant{len(self.memo)}")
+        escaped = "".join(f"\\{byte:02x}" for byte in data)
+        self.declare(f'{name} = private constant [{len(data)} x i8] c"{escaped}", align 16')
+        return name
+
     def define(
         self, role: str, parameters: Sequence[str], code: "Code", *, inline: bool = False
     ) -> str:
         """Add an internal function that returns nothing, and give its name."""
-        key = ", ".join(parameters), "alwaysinline" if inline else "noinline", code.text("ret void")
+        return self.define_as("void", role, parameters, code.text("ret void"), inline=inline)
+
+    def define_as(
+        self, result: str, role: str, parameters: Sequence[str], body: str, *, inline: bool
+    ) -> str:
+        """`define`, with the type of the result and the whole text of the body."""
+        key = result, ", ".join(parameters), "alwaysinline" if inline else "noinline", body
         return self._functions.setdefault(key, f"@{role}{len(self._functions)}")
 
     def text(self) -> str:
         """The module so far."""
         functions = [
-            f"define internal void {name}({parameters}) nounwind {inlining} #0 {{\n{body}\n}}\n"
-            for (parameters, inlining, body), name in self._functions.items()
+            f"define internal {result} {name}({parameters}) nounwind {inlining} #0 {{\n{body}\n}}\n"
+            for (result, parameters, inlining, body), name in self._functions.items()
         ]
         # Without these, LLVM splits 512-bit vectors in two.
         wide = 'attributes #0 = { "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
@@ -105,11 +121,16 @@ class Code:
         self.do(f"store {kind} {value}, ptr {name}")
         return name
 
-    def function_variable(self, kind: str, value: str) -> str:
+    def entry_variable(self, kind: str, value: str, name: str | None = None) -> str:
         """A pointer to a local variable that is set to this constant when the function begins."""
-        name = self.allocate(kind)
-        self._allocations.append(f"  store {kind} {value}, ptr {name}")
+        name = name or self.name()
+        self._allocations += [f"  {name} = alloca {kind}", f"  store {kind} {value}, ptr {name}"]
         return name
+
+    def assume(self, condition: str) -> None:
+        """Tell LLVM that an i1 is true."""
+        self.module.declare("declare void @llvm.assume(i1)")
+        self.do(f"call void @llvm.assume(i1 {condition})")
 
     def load_flag(self, pointer: str) -> str:
         """A boolean in memory, as an i1."""
@@ -170,13 +191,27 @@ class Code:
         self.label = label
 
     @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
+    def when(self, condition: str, *, rarely: bool = False) -> Iterator[None]:
         """Code that runs only if an i1 is true."""
         then, end = self.name("then"), self.name("end")
-        self.do(f"br i1 {condition}, label %{then}, label %{end}")
+        self.do(
+            f"br i1 {condition}, label %{then}, label %{end}{f', {UNLIKELY}' if rarely else ''}"
+        )
         self.start(then)
         yield
         self.do(f"br label %{end}")
+        self.start(end)
+
+    def either(
+        self, condition: str, if_true: Callable[[], None], if_false: Callable[[], None]
+    ) -> None:
+        """Code that runs what one of two functions writes, by an i1."""
+        then, otherwise, end = self.name("then"), self.name("else"), self.name("end")
+        self.do(f"br i1 {condition}, label %{then}, label %{otherwise}")
+        for label, write in ((then, if_true), (otherwise, if_false)):
+            self.start(label)
+            write()
+            self.do(f"br label %{end}")
         self.start(end)
 
     @contextmanager

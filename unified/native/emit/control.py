@@ -1,12 +1,14 @@
 """Writing branches and loops, as real ones around the code of their blocks."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from unified.core.dtypes import int64
 from unified.native.emit.program import ProgramWriter
 from unified.native.ir.expr import Buffer
 from unified.native.plan.control import Branch, Carried, Loop, ScanLoop, UnwindLoops, WhileLoop
+from unified.native.target import tuning
 
 
 class _Carry:
@@ -27,22 +29,23 @@ class _Carry:
                 pair = [self._code.variable("ptr", pointer) for pointer in pair]
             self._pairs.append(pair)
 
-    def _pointers(self, side: int) -> list[str]:
+    def pointers(self, side: int = 0) -> list[str]:
+        """Where the values lie, or on side 1, the spare places."""
         return [
             self._code.let(f"load ptr, ptr {pair[side]}") if value.moves else pair[side]
             for pair, value in zip(self._pairs, self._carried, strict=True)
         ]
 
     def first_is_true(self) -> str:
-        return self._code.load_flag(self._pointers(0)[0])
+        return self._code.load_flag(self.pointers()[0])
 
     @contextmanager
     def advancing(self) -> Iterator[tuple[list[str], list[str]]]:
         """Gives where a step finds the carry and where it puts the next, which then is current."""
-        current = self._pointers(0)
+        current = self.pointers()
         following = [
             spare if value.following else current[value.source]
-            for value, spare in zip(self._carried, self._pointers(1), strict=True)
+            for value, spare in zip(self._carried, self.pointers(1), strict=True)
         ]
         yield current, following
         for old, new, pair, value in zip(
@@ -55,13 +58,13 @@ class _Carry:
                 self._code.copy(old, new, value.result.nbytes)
 
     def copy_to(self, targets: Sequence[str]) -> None:
-        for target, source, value in zip(targets, self._pointers(0), self._carried, strict=True):
+        for target, source, value in zip(targets, self.pointers(), self._carried, strict=True):
             self._code.copy(target, source, value.result.nbytes)
 
     def finish(self) -> None:
         """Bring each value to its result, unless it lies there."""
         code = self._code
-        for source, value in zip(self._pointers(0), self._carried, strict=True):
+        for source, value in zip(self.pointers(), self._carried, strict=True):
             target = self._writer.pointer(value.result)
             if value.current:
                 code.copy(target, source, value.result.nbytes)
@@ -82,11 +85,40 @@ class _LoopWriter:
         self.carry = _Carry(writer, loop.carried)
 
     @contextmanager
-    def step(self) -> Iterator[tuple[list[str], list[str]]]:
-        """Around one step. Gives the pointers to the current carry and to the next."""
-        with self.carry.advancing() as pointers:
-            yield pointers
-        self._writer.check_signals(self._loop.work_per_step)
+    def steps_while(self, condition: Callable[[], str]) -> Iterator[tuple[list[str], list[str]]]:
+        """Around the code of a step. Gives the pointers to the current carry and to the next."""
+        with self._writer.code.while_(condition):
+            self._writer.check_signals(self._loop.work_per_step)
+            with self.carry.advancing() as pointers:
+                yield pointers
+
+    @contextmanager
+    def counted_steps(
+        self, count: str | int, increments: Mapping[int, int], *, checks: bool = True
+    ) -> Iterator[tuple[str | int, list[str], list[str]]]:
+        """Like `steps_while`, for at least one step. Gives the step's number too."""
+        code, carry = self._writer.code, self.carry.pointers()
+        starts = {i: code.let(f"load i64, ptr {carry[i]}") for i in increments}
+        numbers = self._numbers_between_checks(count) if checks else code.loop(count)
+        with numbers as number, self.carry.advancing() as (current, following):
+            # What LLVM knows of the number's range then holds for the counters too.
+            for i, increment in increments.items():
+                added = code.let(f"mul i64 {number}, {increment}")
+                code.do(f"store i64 {code.let(f'add i64 {starts[i]}, {added}')}, ptr {current[i]}")
+            yield number, current, following
+
+    @contextmanager
+    def _numbers_between_checks(self, count: str | int) -> Iterator[str | int]:
+        """Signals are checked only between stretches of steps, which LLVM can thus vectorise."""
+        code, work = self._writer.code, self._loop.work_per_step
+        stretch = max(1, tuning.WORK_BETWEEN_SIGNAL_CHECKS // work)
+        with code.loop(count, stretch) as start:
+            end = code.let(f"add nuw nsw i64 {start}, {stretch}")
+            stop = code.call_intrinsic("llvm.smin", int64, 1, [end, str(count)])
+            with code.loop(stop, 1, start) as number:
+                code.assume(code.let(f"icmp ult i64 {number}, {count}"))
+                yield number
+            self._writer.check_signals(work, code.let(f"sub i64 {stop}, {start}"))
 
     def write_body(self, varying: Sequence[str], outputs: Sequence[str]) -> None:
         assert self._loop.body is not None
@@ -131,18 +163,27 @@ class _Stack:
 
 
 def _write_branch(writer: ProgramWriter, action: Branch) -> None:
-    code, (predicate, *operands) = writer.code, writer.pointers(action.step.operands)
-    holds = code.load_flag(predicate)
-    fails = code.let(f"xor i1 {holds}, true")
-    for block, is_taken in ((action.if_true, holds), (action.if_false, fails)):
-        with code.when(is_taken):
-            writer.write_block(block, operands, writer.pointers(action.step.results))
+    predicate, *operands = writer.pointers(action.step.operands)
+    results = writer.pointers(action.step.results)
+    writer.code.either(
+        writer.code.load_flag(predicate),
+        lambda: writer.write_block(action.if_true, operands, results),
+        lambda: writer.write_block(action.if_false, operands, results),
+    )
 
 
 def _write_while(writer: ProgramWriter, action: WhileLoop) -> None:
-    loop = _LoopWriter(writer, action.loop)
-    with writer.code.while_(loop.carry.first_is_true), loop.step() as (current, following):
-        loop.write_body(current, following)
+    code, step, loop = writer.code, action.step, _LoopWriter(writer, action.loop)
+    if step.count is None:
+        with loop.steps_while(loop.carry.first_is_true) as (current, following):
+            loop.write_body(current, following)
+    else:
+        count = code.let(f"load i64, ptr {writer.pointer(step.count)}")
+        with (
+            code.when(loop.carry.first_is_true()),
+            loop.counted_steps(count, step.increments) as (_, current, following),
+        ):
+            loop.write_body(current, following)
     loop.carry.finish()
 
 
@@ -157,8 +198,9 @@ def _write_scan(writer: ProgramWriter, action: ScanLoop) -> None:
 
     loop = _LoopWriter(writer, action.loop)
     if step.length:
-        with code.loop(step.length) as count, loop.step() as (current, following):
-            i = code.weighted_sum([(count, -1)], step.length - 1) if step.reverse else count
+        steps = loop.counted_steps(step.length, step.increments, checks=action.checks_signals)
+        with steps as (number, current, following):
+            i = code.weighted_sum([(number, -1)], step.length - 1) if step.reverse else number
             loop.write_body(
                 [*current, *rows(action.scanned, i)], [*following, *rows(action.stacked, i)]
             )
@@ -166,13 +208,13 @@ def _write_scan(writer: ProgramWriter, action: ScanLoop) -> None:
 
 
 def _write_unwind(writer: ProgramWriter, action: UnwindLoops) -> None:
-    code, stack = writer.code, _Stack(writer, action.forward.carried)
+    stack = _Stack(writer, action.forward.carried)
     forward = _LoopWriter(writer, action.forward)
-    with code.while_(forward.carry.first_is_true), forward.step() as (current, following):
+    with forward.steps_while(forward.carry.first_is_true) as (current, following):
         forward.carry.copy_to(stack.push())
         forward.write_body(current, following)
     backward = _LoopWriter(writer, action.backward)
-    with code.while_(stack.is_not_empty), backward.step() as (current, following):
+    with backward.steps_while(stack.is_not_empty) as (current, following):
         backward.write_body([*stack.pop(), *current], following)
     backward.carry.finish()
 
@@ -181,12 +223,14 @@ def write_action(
     writer: ProgramWriter, action: Branch | WhileLoop | ScanLoop | UnwindLoops
 ) -> None:
     """Write a branch or a loop, with the blocks inside it."""
-    match action:
-        case Branch():
-            _write_branch(writer, action)
-        case WhileLoop():
-            _write_while(writer, action)
-        case ScanLoop():
-            _write_scan(writer, action)
-        case UnwindLoops():
-            _write_unwind(writer, action)
+    if isinstance(action, Branch):
+        _write_branch(writer, action)
+        return
+    with writer.loop_function([*action.step.reads(), *action.step.writes()]):
+        match action:
+            case WhileLoop():
+                _write_while(writer, action)
+            case ScanLoop():
+                _write_scan(writer, action)
+            case UnwindLoops():
+                _write_unwind(writer, action)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from unified.core.dtypes import bool_, int64
-from unified.native.emit.code import Code, literal, memory_type, register_type, vector_of
+from unified.native.emit.code import UNLIKELY, Code, literal, memory_type, register_type, vector_of
 from unified.native.ir.expr import (
     Affine,
     Buffer,
@@ -24,7 +24,6 @@ from unified.native.ir.expr import (
 from unified.native.ir.indexing import stride, terms
 from unified.native.ir.traversal import postorder
 
-_UNLIKELY = '!{!"branch_weights", i32 1, i32 2000}'
 # These are cheaper to compute where they are used than to keep.
 _INDICES = (Const, Var, Affine)
 
@@ -151,9 +150,7 @@ class Evaluator:
                 target = register_type(node.dtype, width)
                 return code.let(f"{node.name} {kind} {operands[0]} to {target}")
             case Clamp():
-                first, last = literal(0, int64, width), literal(node.extent - 1, int64, width)
-                raised = code.call_intrinsic("llvm.smax", int64, width, [operands[0], first])
-                return code.call_intrinsic("llvm.smin", int64, width, [raised, last])
+                return self._clamp(node, operands[0], width)
             case Within():
                 extent = literal(node.extent, int64, width)
                 return code.let(f"icmp ult {kind} {operands[0]}, {extent}")
@@ -162,13 +159,29 @@ class Evaluator:
             case _:
                 raise TypeError(f"a {type(node).__name__} has no instruction of its own")
 
+    def _clamp(self, node: Clamp, index: str, width: int) -> str:
+        code = self.code
+
+        def nearest() -> str:
+            first, last = literal(0, int64, width), literal(node.extent - 1, int64, width)
+            raised = code.call_intrinsic("llvm.smax", int64, width, [index, first])
+            return code.call_intrinsic("llvm.smin", int64, width, [raised, last])
+
+        if node.vars:
+            return nearest()
+        # A branch does not delay the use of a position, and LLVM can often drop it.
+        before = code.label
+        with code.when(code.let(f"icmp uge i64 {index}, {node.extent}"), rarely=True):
+            moved = f"[{nearest()}, %{code.label}]"
+        return code.let(f"phi i64 [{index}, %{before}], {moved}")
+
     def _rarely(self, node: Rarely, width: int) -> str:
         code, (condition, fast, *operands) = self.code, node.args
         kind, usual = register_type(node.dtype, width), self._operand(fast, width)
         lanes = f"{register_type(bool_, width)} {self._operand(condition, width)}"
         needed = code.let(f"icmp ne i{width} {code.let(f'bitcast {lanes} to i{width}')}, 0")
         before, slow, end = code.label, code.name("rare"), code.name("end")
-        code.do(f"br i1 {needed}, label %{slow}, label %{end}, !prof {_UNLIKELY}")
+        code.do(f"br i1 {needed}, label %{slow}, label %{end}, {UNLIKELY}")
         code.start(slow)
         # These nodes are new, so no formula outside the branch can ask for their registers.
         merged = select(condition, node.slow(*operands), fast)

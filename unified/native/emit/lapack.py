@@ -20,10 +20,10 @@ def _call_fortran(code: Code, name: str, *arguments: str | bytes | float) -> Non
         if isinstance(argument, str):
             return argument
         if isinstance(argument, bytes):
-            return code.function_variable("i8", str(ord(argument)))
+            return code.entry_variable("i8", str(ord(argument)))
         if isinstance(argument, int):
-            return code.function_variable("i32", str(argument))
-        return code.function_variable("double", literal(argument, float64))
+            return code.entry_variable("i32", str(argument))
+        return code.entry_variable("double", literal(argument, float64))
 
     library = "blas" if name in _IN_BLAS else "lapack"
     routine = externals.symbol(f"scipy.linalg.cython_{library}", name)

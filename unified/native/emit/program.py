@@ -7,7 +7,8 @@ the number of threads to use comes before them all. The result is 0, or 1 if
 Python's error indicator has been set.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from attrs import frozen
@@ -16,10 +17,10 @@ from unified.core.handles import Array
 from unified.core.process import lazy
 from unified.core.tensor.inputs import ALIGNMENT
 from unified.graph.ir import split
-from unified.native.emit.code import Code, Module
+from unified.native.emit.code import UNLIKELY, Code, Module
 from unified.native.emit.nests import write_nest
 from unified.native.ir.expr import Buffer
-from unified.native.ir.steps import Copy, HostCall
+from unified.native.ir.steps import Copy, HostCall, IndexCheck
 from unified.native.plan import Plan
 from unified.native.plan.actions import (
     Allocate,
@@ -54,6 +55,8 @@ class Program:
     constants: Sequence[Array]
     #: By the number that `%callback` is called with: its purpose, and how many addresses it takes.
     callbacks: Sequence[tuple[Callback, int]]
+    #: Whether `run` has loops of its own, which need more of LLVM than kernels do.
+    has_loops: bool
 
 
 def write_program(plan: Plan) -> Program:
@@ -73,33 +76,42 @@ class ProgramWriter:
         self._constants: list[Array] = []
         self._callbacks: list[tuple[Callback, int]] = []
         self._growables: list[str] = []
+        self._has_loops = False
+        self._run, self._variables = code, list[str]()
         self._pointers: dict[Buffer, str] = {}
-        self._budget = code.function_variable("i64", str(tuning.WORK_BETWEEN_SIGNAL_CHECKS))
+        self._budget = self.function_variable("i64", str(tuning.WORK_BETWEEN_SIGNAL_CHECKS))
         count = len(plan.block.parameters) + len(plan.block.outputs)
         self._given = [_load_pointer(code, "%listed", i) for i in range(count)]
         self.module.declare("declare ptr @llvm.ptrmask.p0.i64(ptr, i64)")
         unaligned = code.offset(_load_pointer(code, "%listed", count), "i8", ALIGNMENT - 1)
-        self._scratch = code.let(
-            f"call ptr @llvm.ptrmask.p0.i64(ptr {unaligned}, i64 {-ALIGNMENT})"
-        )
+        code.do(f"%scratch = call ptr @llvm.ptrmask.p0.i64(ptr {unaligned}, i64 {-ALIGNMENT})")
 
     def finish(self) -> Program:
         """Write the plan's block, and end the module."""
         block = self._plan.block
         self.write_block(block, *split(self._given, len(block.parameters)))
-        frees = "".join(f"call void @unified_free(ptr {each})\n  " for each in self._growables)
-        body = self.code.text(f"{frees}ret i32 0\nfailed:\n  {frees}ret i32 1")
+        code = self.code
+        ending = code.label
+        code.do("br label %done")
+        code.start("failed")
+        code.do("br label %done")
+        code.start("done")
+        status = code.let(f"phi i32 [0, %{ending}], [1, %failed]")
+        for growable in self._growables:
+            with self._lent(growable) as arguments:
+                code.do(f"call void @unified_release({arguments})")
+        body = code.text(f"ret i32 {status}")
         listed = f"%listed = getelementptr ptr, ptr %buffers, i64 {int(self._plan.is_threaded)}"
         body = body.replace("entry:", f"entry:\n  {listed}", 1)
         text = (
             f"{self.module.text()}\ndefine i32 @run(ptr %buffers, ptr %constants, ptr %callback) "
             f"#0 {{\n{body}\n}}\n"
         )
-        return Program(text, self._constants, self._callbacks)
+        return Program(text, self._constants, self._callbacks, self._has_loops)
 
     def pointer(self, buffer: Buffer) -> str:
         """Where a buffer lies."""
-        if buffer.constant is not None:
+        if buffer.constant is not None and buffer not in self._pointers:
             self._constants.append(buffer.constant)
             return _load_pointer(self.code, "%constants", len(self._constants) - 1)
         return self._pointers[buffer] if buffer.size else "null"
@@ -112,7 +124,39 @@ class ProgramWriter:
         """A pointer to a place. Ask once: each time gives a local variable anew."""
         if place.offset is None:
             return self.code.allocate(f"[{place.nbytes} x i8], align 16")
-        return self.code.offset(self._scratch, "i8", place.offset)
+        return self.code.offset("%scratch", "i8", place.offset)
+
+    def function_variable(self, kind: str, value: str) -> str:
+        """A pointer to a variable that starts as this constant. Its name holds in every loop."""
+        self._variables.append(name := f"%variable{len(self._variables)}")
+        return self._run.entry_variable(kind, value, name)
+
+    @contextmanager
+    def loop_function(self, buffers: Sequence[Buffer]) -> Iterator[None]:
+        """Around the writing of a loop, which uses only these of the buffers that there are so far.
+
+        It gets a function, as LLVM knows of parameters that they do not overlap, even once inlined.
+        """
+        self._has_loops = True
+        given = [self._visible(x) for x in buffers]
+        names = {pointer: f"%buffer{i}" for i, pointer in enumerate(dict.fromkeys(given))}
+        outer = self.code, self._pointers
+        self.code = body = Code(self.module)
+        self._pointers = {x: names[pointer] for x, pointer in zip(buffers, given, strict=True)}
+        yield
+        self.code, self._pointers = outer
+        common = ["%scratch", "%buffers", "%constants", "%callback", *self._variables]
+        parameters = [f"ptr noalias {name}" for name in (*names.values(), *common)]
+        text = body.text("ret i32 0\nfailed:\n  ret i32 1")
+        function = self.module.define_as("i32", "loop", parameters, text, inline=True)
+        arguments = ", ".join(f"ptr {pointer}" for pointer in (*names, *common))
+        self._fail_unless_zero(self.code.let(f"call i32 {function}({arguments})"))
+
+    def _visible(self, buffer: Buffer) -> str:
+        """Where a buffer lies. A small constant goes into the module, where LLVM can read it."""
+        if buffer.constant is None or buffer.nbytes > tuning.LARGEST_LOCAL_BYTES:
+            return self.pointer(buffer)
+        return self.module.constant(buffer.constant.tobytes())
 
     def write_block(
         self, block: PlannedBlock, parameters: Sequence[str], outputs: Sequence[str]
@@ -135,6 +179,8 @@ class ProgramWriter:
                 self.code.copy(self.pointer(target), self.pointer(source), source.nbytes)
             case HostCall():
                 self._write_host_call(action)
+            case IndexCheck():
+                self._write_index_check(action)
             case ClockReading():
                 self._call_host(action)
             case _:
@@ -149,10 +195,34 @@ class ProgramWriter:
     def _write_host_call(self, call: HostCall) -> None:
         buffers = [buffer for buffer in (*call.operands, *call.results) if buffer is not None]
         if call.only_if is None:
-            self._call_host(call, buffers)
-        else:
-            with self.code.when(self.code.load_flag(self.pointer(call.only_if))):
-                self._call_host(call, buffers)
+            self._call_host(call, self.pointers(buffers))
+            return
+        code = self.code
+        with code.when(code.load_flag(self.pointer(call.only_if)), rarely=True):
+            self._call_rarely(call, buffers)
+
+    def _write_index_check(self, check: IndexCheck) -> None:
+        code, size, position = self.code, check.size, self.pointer(check.position)
+        index = code.let(f"load i64, ptr {self.pointer(check.index)}")
+        code.do(f"store i64 {index}, ptr {position}")
+        with code.when(code.let(f"icmp uge i64 {index}, {size}"), rarely=True):
+            with code.when(code.let(f"icmp ult i64 {index}, {-size}"), rarely=True):
+                call = HostCall(check.node, [check.index], [], raises=True)
+                self._call_rarely(call, [check.index])
+            code.do(f"store i64 {code.let(f'add nsw i64 {index}, {size}')}, ptr {position}")
+
+    def _call_rarely(self, call: HostCall, buffers: Sequence[Buffer]) -> None:
+        self._call_host(call, [self._shown(buffer) for buffer in buffers])
+        if call.raises:
+            self._fail_unless_zero("1")
+
+    def _shown(self, buffer: Buffer) -> str:
+        """Where Python can read a buffer. That is a copy, if it could otherwise be in registers."""
+        if self.code is self._run or buffer.nbytes > tuning.LARGEST_LOCAL_BYTES:
+            return self.pointer(buffer)
+        copy = self.address(Place(buffer.nbytes, None))
+        self.code.copy(copy, self.pointer(buffer), buffer.nbytes)
+        return copy
 
     def call(
         self,
@@ -203,46 +273,52 @@ class ProgramWriter:
             self.code.do(f"store ptr {pointer}, ptr {self.code.offset(table, 'ptr', i)}")
         return table
 
-    def check_signals(self, work: int) -> None:
-        """Count this much work, and now and then let Python stop the run, as for Ctrl-C."""
+    def check_signals(self, work: int, times: str | int = 1) -> None:
+        """Count this much work so many times, and now and then let Python stop the run."""
         code, interval = self.code, tuning.WORK_BETWEEN_SIGNAL_CHECKS
         budget = code.let(f"load i64, ptr {self._budget}")
-        left = code.let(f"sub i64 {budget}, {min(work, interval)}")
+        left = code.let(f"sub i64 {budget}, {code.weighted_sum([(times, min(work, interval))])}")
         code.do(f"store i64 {left}, ptr {self._budget}")
-        with code.when(code.let(f"icmp sle i64 {left}, 0")):
+        with code.when(code.let(f"icmp sle i64 {left}, 0"), rarely=True):
             code.do(f"store i64 {interval}, ptr {self._budget}")
             self._call_host(SignalCheck())
 
     def growable(self) -> str:
-        """A new `%Growable`, whose first field points to its memory. It is freed on return."""
-        self.module.declare("declare void @unified_free(ptr)")
-        self._growables.append(self.code.function_variable("{ ptr, i64 }", "zeroinitializer"))
+        """A new `%Growable`, whose first field points to its memory. It lasts for the run."""
+        self.module.declare("declare void @unified_release(ptr, i64)")
+        self._growables.append(self.function_variable("{ ptr, i64 }", "zeroinitializer"))
         return self._growables[-1]
 
     def reserve(self, growable: str, nbytes: str) -> None:
         """Make sure that a `%Growable` holds this many bytes."""
         code = self.code
         capacity = code.let(f"load i64, ptr {code.offset(growable, 'ptr', 1)}")
-        with code.when(code.let(f"icmp ugt i64 {nbytes}, {capacity}")):
-            self.module.declare("declare i32 @unified_grow(ptr, i64) cold")
-            self._fail_unless_zero(
-                code.let(f"call i32 @unified_grow(ptr {growable}, i64 {nbytes})")
-            )
+        with code.when(code.let(f"icmp ugt i64 {nbytes}, {capacity}"), rarely=True):
+            self.module.declare("declare i32 @unified_grow(ptr, i64, i64)")
+            with self._lent(growable) as arguments:
+                status = code.let(f"call i32 @unified_grow({arguments}, i64 {nbytes})")
+            self._fail_unless_zero(status)
+
+    @contextmanager
+    def _lent(self, growable: str) -> Iterator[str]:
+        """Gives the arguments for a service. It works on a copy, so this can stay in registers."""
+        code, kind = self.code, "{ ptr, i64 }"
+        copy = code.variable(kind, code.let(f"load {kind}, ptr {growable}"))
+        yield f"ptr {copy}, i64 {self._growables.index(growable) % tuning.MOST_KEPT_HISTORIES}"
+        code.do(f"store {kind} {code.let(f'load {kind}, ptr {copy}')}, ptr {growable}")
 
     def _fail_unless_zero(self, status: str) -> None:
-        """Leave `run` at once if this i32 reports an error."""
-        following = self.code.name("ok")
-        self.code.do(
-            f"br i1 {self.code.let(f'icmp eq i32 {status}, 0')}, label %{following}, label %failed"
-        )
+        """Leave at once if this i32 reports an error."""
+        following, has_failed = self.code.name("ok"), self.code.let(f"icmp ne i32 {status}, 0")
+        self.code.do(f"br i1 {has_failed}, label %failed, label %{following}, {UNLIKELY}")
         self.code.start(following)
 
-    def _call_host(self, callback: Callback, buffers: Sequence[Buffer] = ()) -> None:
-        """Call back into Python with the addresses of these buffers."""
+    def _call_host(self, callback: Callback, pointers: Sequence[str] = ()) -> None:
+        """Call back into Python with these addresses."""
         number = len(self._callbacks)
-        code, addresses = self.code, self._table(self.pointers(buffers))
+        code, addresses = self.code, self._table(pointers)
         self.module.declare("declare i32 @unified_host(ptr, i64, ptr)")
         self._fail_unless_zero(
             code.let(f"call i32 @unified_host(ptr %callback, i64 {number}, ptr {addresses})")
         )
-        self._callbacks.append((callback, len(buffers)))
+        self._callbacks.append((callback, len(pointers)))

@@ -67,6 +67,14 @@ class While(Nested):
     """Runs a block for as long as the first carried value is true."""
 
     body: Block
+    #: For each carried integer to which a step adds a constant: its position, and that constant.
+    increments: Mapping[int, int]
+    #: Holds the number of steps, if a counter settles it. The first carry says if there are any.
+    count: Buffer | None = None
+
+    def reads(self) -> Collection[Buffer]:
+        """The operands and the count."""
+        return self.operands if self.count is None else [*self.operands, self.count]
 
     def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
         """The carried values."""
@@ -82,6 +90,8 @@ class Scan(Nested):
     scanned: int
     length: int
     reverse: bool
+    #: As for a `While`.
+    increments: Mapping[int, int]
 
     def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
         """The carried values."""

@@ -333,6 +333,8 @@ class Buffer:
     constant: Array | None = None
     #: The last few nodes whose work went into filling it.
     sources: Sequence[Node] = ()
+    #: If it holds checked positions: the size of their axis.
+    extent: int | None = None
 
     @classmethod
     def to_hold(cls, value: Value) -> "Buffer":

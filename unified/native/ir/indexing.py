@@ -68,8 +68,9 @@ def _bounds(index: Expr) -> tuple[float, float]:
     low: float = constant
     high: float = constant
     for part, weight in parts.items():
-        if isinstance(part, Var | Clamp):
-            reach = weight * (part.extent - 1)
+        bounded = part.buffer if isinstance(part, Load) else part
+        if isinstance(bounded, Var | Clamp | Buffer) and bounded.extent is not None:
+            reach = weight * (bounded.extent - 1)
             low, high = low + min(reach, 0), high + max(reach, 0)
         else:
             return -np.inf, np.inf

@@ -126,6 +126,8 @@ class HostCall(Step):
     operands: Sequence[Buffer | None]
     results: Sequence[Buffer]
     only_if: Buffer | None = None
+    #: Whether the kernel is sure to raise, so that later steps can count on the flag being clear.
+    raises: bool = False
 
     def reads(self) -> Collection[Buffer]:
         """The operands and the flag."""
@@ -138,6 +140,28 @@ class HostCall(Step):
     def without_unneeded(self, needed: Collection[Buffer]) -> Step | None:
         """Itself, if it has an effect or a result is needed."""
         return self if self.node.has_effect else Step.without_unneeded(self, needed)
+
+
+@frozen(eq=False, repr=False)
+class IndexCheck(Step):
+    """Gives one int64 index as counted from the front, or lets the node's kernel raise."""
+
+    node: Node
+    index: Buffer
+    position: Buffer
+    size: int
+
+    def reads(self) -> Collection[Buffer]:
+        """The index."""
+        return [self.index]
+
+    def writes(self) -> Collection[Buffer]:
+        """The position."""
+        return [self.position]
+
+    def without_unneeded(self, needed: Collection[Buffer]) -> Step | None:
+        """Itself, as it may raise."""
+        return self
 
 
 @frozen(eq=False, repr=False)

@@ -18,7 +18,7 @@ from unified.graph.executor import raise_blamed
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import simplify
 from unified.native.ir.expr import Buffer, Expr, Load, const
-from unified.native.ir.indexing import indices, size_of, view
+from unified.native.ir.indexing import indices, is_static, size_of, view
 from unified.native.ir.steps import Block, HostCall
 from unified.native.ir.traversal import loads, substitute
 from unified.native.lower.schedule import MOST_SOURCES, Schedule, whole_buffer
@@ -87,6 +87,10 @@ def lower(graph: Graph, machine: Machine, *, in_loop: bool = False) -> Block:
                 lazy.load(f"unified.native.{module}")
         primitives = {*RULES, *FORMULAS}
     return Lowering(simplify(decompose(graph, primitives)), machine, in_loop=in_loop).block
+
+
+def _is_picked_element(formula: Expr) -> bool:
+    return isinstance(formula, Load) and not formula.vars and not is_static(formula.offset)
 
 
 def _apply_formula(lowering: "Lowering", node: Node) -> Expr:
@@ -180,6 +184,8 @@ class Lowering:
         self._unexamined.append(value)
         if value in self._outputs:
             self.buffer(value)
+        elif self.schedule.in_loop and _is_picked_element(formula):
+            self.stored(value)  # After a later check, LLVM could not take it out of the loop.
         elif len(self.users[value]) > 1:
             self._store_if_costlier(value, tuning.COSTLIEST_SHARED_FORMULA)
         else:

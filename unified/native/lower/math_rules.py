@@ -5,14 +5,14 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from unified.core.dtypes import bool_
+from unified.core.dtypes import bool_, int64
 from unified.core.shapes import normalize_axes
 from unified.formulas import edge_cases
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Builder, Const, Expr, const
 from unified.native.ir.indexing import flat_offset, indices, view
-from unified.native.ir.steps import HostCall, Store
+from unified.native.ir.steps import HostCall, IndexCheck, Store
 from unified.native.lower.lowering import Lowering, lowers, shape_of
 from unified.native.math.exact import cast, is_finite
 from unified.native.math.powers import power
@@ -72,7 +72,7 @@ def raise_where(lowering: Lowering, node: Node, faulty: Expr, shape: FixedShape)
     """If any element is faulty, run the node's NumPy kernel, to raise the error."""
     operands = lowering.host_operands(node)
     fault = reduce(lowering, faulty, shape, range(len(shape)), operator.or_, const(False, bool_))
-    lowering.schedule.append(HostCall(node, operands, [], only_if=fault))
+    lowering.schedule.append(HostCall(node, operands, [], only_if=fault, raises=True))
 
 
 def _check(lowering: Lowering, node: Node, is_faulty: Callable[[Expr], Expr]) -> Expr:
@@ -91,7 +91,12 @@ def _check_numerics(lowering: Lowering, node: Node) -> Expr:
 
 @lowers("CheckIndex")
 def _check_index(lowering: Lowering, node: Node) -> Expr:
-    size = node.attrs["size"]
+    (x,), size = node.inputs, node.attrs["size"]
+    is_single = x.spec.size == 1 and x.spec.dtype == int64 and x.constant is None
+    if lowering.schedule.in_loop and is_single and size and node.attrs["axis"] is not None:
+        position = Buffer(int64, 1, extent=size)
+        lowering.schedule.append(IndexCheck(node, lowering.buffer(x), position, size))
+        return position.at(const(0))
     is_faulty = functools.partial(
         edge_cases.is_out_of_range, size=size, allow_negative=node.attrs["axis"] is not None
     )
@@ -101,5 +106,6 @@ def _check_index(lowering: Lowering, node: Node) -> Expr:
 @lowers("Require")
 def _require(lowering: Lowering, node: Node) -> Sequence[Expr]:
     holds = node.inputs[0]
-    raise_where(lowering, node, ~lowering.formula(holds), shape_of(holds))
+    if all(value.spec.size for value in node.inputs):
+        raise_where(lowering, node, ~lowering.formula(holds), shape_of(holds))
     return []

@@ -43,6 +43,9 @@ class Schedule:
         for buffer in step.writes():
             self._written_at[buffer], buffer.sources = len(self._steps), sources
         self._steps.append(step)
+        if self.in_loop and not step.is_pure:
+            # Scalars gain nothing from sharing a kernel here. After a check, LLVM can rely on it.
+            self._open.pop((), None)
 
     def close_kernels(self) -> None:
         """Let no later store join a kernel that has been begun."""

@@ -165,6 +165,28 @@ def _by_root_and_products(x: Expr, y: Expr) -> Expr:
     return Rarely(~is_normal, _float_power, (x, y), product if exponent > 0 else 1 / product)
 
 
+def _long_whole_power(x: Expr, exponent: int) -> tuple[Expr, Expr | None]:
+    """`whole_power`, and what its roundings left out, if there were any."""
+    if exponent == 1:
+        return x, None
+    factor, low = _long_whole_power(x, exponent - 1 if exponent % 2 else exponent // 2)
+    product, error = _exact_product(factor, x if exponent % 2 else factor)
+    if low is not None:
+        error = multiply_add(low, x if exponent % 2 else factor + factor, error)
+    return product, error
+
+
+def _by_long_products(x: Expr, y: Expr) -> Expr:
+    assert isinstance(y, Const)
+    product, error = _long_whole_power(x, abs(int(y.value)))
+    assert error is not None
+    # Below this, the error underflows.
+    least = float(np.finfo(x.dtype).tiny / np.finfo(x.dtype).eps)
+    is_usual = (abs(product) >= least) & (abs(product) <= 1 / least)
+    product += error
+    return Rarely(~is_usual, _float_power, (x, y), product if y.value > 0 else 1 / product)
+
+
 def power(x: Expr, y: Expr) -> Expr:
     """`x ** y`. An integer exponent must not be negative."""
     if x.dtype.kind != "f":
@@ -182,4 +204,6 @@ def power(x: Expr, y: Expr) -> Expr:
         return select(x.equals(-math.inf), math.inf, sqrt(x) + 0)
     if exponent in _BY_ROOT_AND_PRODUCTS:
         return Function(_by_root_and_products, (x, y))
+    if exponent.is_integer() and 1 < abs(exponent) <= tuning.LARGEST_CORRECTED_POWER:
+        return Function(_by_long_products, (x, y))
     return Function(_float_power, (x, y))

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Var
-from unified.native.ir.steps import Copy, HostCall, Kernel
+from unified.native.ir.steps import Copy, HostCall, IndexCheck, Kernel
 
 
 @frozen(eq=False, repr=False)
@@ -28,8 +28,8 @@ class Action:
     family: ClassVar[str]
 
 
-#: A copy or a call of the host needs no planning, and stays the step that it was.
-AnyAction: TypeAlias = Action | Copy | HostCall
+#: A copy, a call of the host or a check needs no planning, and stays the step that it was.
+AnyAction: TypeAlias = Action | Copy | HostCall | IndexCheck
 
 
 @frozen(eq=False, repr=False)

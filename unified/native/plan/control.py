@@ -47,7 +47,7 @@ class Loop:
     carried: Sequence[Carried]
     #: None if it never runs.
     body: PlannedBlock | None
-    #: This is counted down to the next check for signals.
+    #: This is counted down to the next check for signals. Inner loops that check count their own.
     work_per_step: int
 
 
@@ -78,6 +78,8 @@ class ScanLoop(Action):
     loop: Loop
     scanned: Sequence[Buffer]
     stacked: Sequence[Buffer]
+    #: If not, it is short, and its work counts as that of the step that it is in.
+    checks_signals: bool
     family = "control"
 
 
@@ -140,11 +142,12 @@ def _plan_loop(
     positions: dict[Buffer | None, int] = {x: i for i, x in enumerate(parameters)}
     sources = [positions.get(owners.get(output)) for output in outputs]
     carried = list(_plan_carried(planner, initial, results, sources))
-    work_before, planned = planner.work, None
+    work_before, planned = planner.unchecked_work, None
     if runs:
         planner.count_work(1)
         planned = planner.plan_block(body, owners)
-    return Loop(fixed, hoisted, hoisted_places, carried, planned, planner.work - work_before)
+    work, planner.unchecked_work = planner.unchecked_work - work_before, work_before
+    return Loop(fixed, hoisted, hoisted_places, carried, planned, work)
 
 
 def _places(loop: Loop) -> Iterator[Place]:
@@ -193,7 +196,10 @@ def _plan_scan(planner: Planner, step: Scan) -> ScanLoop:
     with planner.inside_loop(step.length):
         loop = _plan_loop(planner, step.body, initial, step.results, fixed, runs=step.length > 0)
     planner.free(_places(loop))
-    return ScanLoop(step, loop, scanned, step.results[step.carried :])
+    work = step.length * loop.work_per_step
+    is_long = work > tuning.WORK_BETWEEN_SIGNAL_CHECKS
+    planner.unchecked_work += 0 if is_long else work
+    return ScanLoop(step, loop, scanned, step.results[step.carried :], checks_signals=is_long)
 
 
 def _plan_unwind(planner: Planner, step: Unwind) -> UnwindLoops:

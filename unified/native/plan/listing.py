@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from unified.native.ir.expr import Buffer
 from unified.native.ir.printing import format_formulas, name_of
-from unified.native.ir.steps import Copy, HostCall, Step, formulas_of
+from unified.native.ir.steps import Copy, HostCall, IndexCheck, Step, formulas_of
 from unified.native.plan.actions import (
     Allocate,
     AnyAction,
@@ -79,6 +79,8 @@ class _Printer:
                 return [f"{self._name(target)} takes over {self._name(source)}"]
             case Copy():
                 return [self._step("copy", action)]
+            case IndexCheck():
+                return [f"{self._step('check', action)}, in range({action.size})"]
             case Nest():
                 return self._nest(action)
             case HostCall(node, operands, results, only_if):
@@ -91,7 +93,9 @@ class _Printer:
                 blocks = [*self.block("if_true", if_true), *self.block("if_false", if_false)]
                 return [f"{self._step('cond', step)}:", *_indented(blocks)]
             case WhileLoop(step, loop):
-                return [f"{self._step('while', step)}:", *self._loop("body", loop)]
+                head = self._call(step.results, "while", step.operands)
+                head += f", {self._name(step.count)} steps:" if step.count else ":"
+                return [head, *self._loop("body", loop)]
             case ScanLoop(step, loop):
                 order = " in reverse" if step.reverse else ""
                 head = f"{self._step('scan', step)}, {step.length} steps{order}:"

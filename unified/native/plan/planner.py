@@ -7,7 +7,7 @@ from attrs import evolve
 
 from unified.core.process import lazy
 from unified.native.ir.expr import Buffer
-from unified.native.ir.steps import Block, Copy, HostCall, Kernel, Step
+from unified.native.ir.steps import Block, Copy, HostCall, IndexCheck, Kernel, Step
 from unified.native.plan.actions import (
     Allocate,
     AnyAction,
@@ -32,17 +32,19 @@ class Planner:
         self.machine, self._clocked = machine, clocked
         self.arena = Arena()
         self.work = 0
+        #: The work that no loop so far counts down to a check for signals.
+        self.unchecked_work = 0
         self.is_threaded = False
         self.host_ops: set[str] = set()
         #: The buffers so far that lie where their step found one of its operands.
         self.taken_over: set[Buffer] = set()
-        self._loop_depth = self._locals = 0
+        self._loop_depth = self._stack_bytes = 0
 
     def allocate(self, nbytes: int) -> Place:
         """Memory that nothing else has until it is freed."""
         is_small = nbytes <= tuning.LARGEST_LOCAL_BYTES
-        if self._loop_depth and is_small and self._locals < tuning.MOST_LOCALS:
-            self._locals += 1
+        if self._loop_depth and is_small and self._stack_bytes < tuning.MOST_STACK_BYTES:
+            self._stack_bytes += max(nbytes, 16)
             return Place(nbytes, None)
         return Place(nbytes, self.arena.take(nbytes).start)
 
@@ -61,6 +63,7 @@ class Planner:
     def count_work(self, work: int, tasks: int = 1) -> None:
         """Note an action of about this many operations, which these tasks share."""
         self.work += work
+        self.unchecked_work += work
         self.is_threaded |= tasks > 1
 
     @contextmanager
@@ -104,6 +107,8 @@ class Planner:
             case HostCall():
                 if step.only_if is None:
                     self.host_ops.add(step.node.op_type)
+                return [step]
+            case IndexCheck():
                 return [step]
             case _:
                 return [lazy.load(f"{__package__}.{step.family}").plan_step(self, step)]

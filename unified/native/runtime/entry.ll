@@ -1,5 +1,5 @@
 ; The entry point that every compiled function shares, as a CPython fast-call builtin, and the
-; way back into Python. `entry.py` fills in the object header's size, and builds the tables.
+; way back into Python. `entry.py` fills in the sizes, and builds the tables.
 
 ; The leading fields of NumPy's array object, which are fixed by its ABI.
 %Array = type { [$header_bytes x i8], ptr, i32, ptr, ptr, ptr, ptr, i32 }
@@ -11,6 +11,10 @@
 
 ; memory, its size
 %Growable = type { ptr, i64 }
+
+; The memory of growables between calls, for any function to use. Each block starts with its size.
+@shelves = internal global [$shelves x ptr] zeroinitializer
+@shelved.bytes = internal global i64 0
 
 @PyArray_Type = external global i8
 @PyExc_ValueError = external global ptr
@@ -216,18 +220,48 @@ define i32 @unified_host(ptr %callback, i64 %number, ptr %addresses) {
   ret i32 %status
 }
 
-; Makes room for twice what is needed. Gives 1, with MemoryError set, if there is none.
-define i32 @unified_grow(ptr %growable, i64 %needed) {
+; Puts a block, or null, on a shelf. Gives what was there, as a `%Growable`.
+define internal %Growable @exchange(i64 %shelf, ptr %new) {
 entry:
-  %size = shl i64 %needed, 1
+  %shelf.at = getelementptr ptr, ptr @shelves, i64 %shelf
+  %old = atomicrmw xchg ptr %shelf.at, ptr %new acq_rel
+  %is.empty = icmp eq ptr %old, null
+  br i1 %is.empty, label %nothing, label %taken
+nothing:
+  ret %Growable zeroinitializer
+taken:
+  %size = load i64, ptr %old
+  atomicrmw sub ptr @shelved.bytes, i64 %size monotonic
+  %half = insertvalue %Growable poison, ptr %old, 0
+  %whole = insertvalue %Growable %half, i64 %size, 1
+  ret %Growable %whole
+}
+
+; Makes room for what is needed, from the shelf at first. Gives 1, with MemoryError set, if it cannot.
+define i32 @unified_grow(ptr %growable, i64 %shelf, i64 %needed) {
+entry:
+  %size.at = getelementptr %Growable, ptr %growable, i64 0, i32 1
+  %held = load ptr, ptr %growable
+  %is.new = icmp eq ptr %held, null
+  br i1 %is.new, label %reuse, label %grow
+reuse:
+  %kept = call %Growable @exchange(i64 %shelf, ptr null)
+  store %Growable %kept, ptr %growable
+  %kept.size = extractvalue %Growable %kept, 1
+  %fits = icmp uge i64 %kept.size, %needed
+  br i1 %fits, label %done, label %grow
+grow:
+  %twice = shl i64 %needed, 1
+  %size = add i64 %twice, 8 ; On a shelf, it has to hold its size.
   %old = load ptr, ptr %growable
   %new = call ptr @PyMem_RawRealloc(ptr %old, i64 %size)
   %refused = icmp eq ptr %new, null
-  br i1 %refused, label %failed, label %done
-done:
+  br i1 %refused, label %failed, label %grown
+grown:
   store ptr %new, ptr %growable
-  %size.at = getelementptr %Growable, ptr %growable, i64 0, i32 1
   store i64 %size, ptr %size.at
+  br label %done
+done:
   ret i32 0
 failed:
   %lock = call i32 @PyGILState_Ensure()
@@ -236,8 +270,29 @@ failed:
   ret i32 1
 }
 
-define void @unified_free(ptr %growable) {
-  %memory = load ptr, ptr %growable
+; Keeps the memory for a later call, or frees it if the shelves would then hold too much.
+define void @unified_release(ptr %growable, i64 %shelf) {
+entry:
+  %both = load %Growable, ptr %growable
+  %memory = extractvalue %Growable %both, 0
+  %size = extractvalue %Growable %both, 1
+  %is.unused = icmp eq ptr %memory, null
+  br i1 %is.unused, label %done, label %weigh
+weigh:
+  %before = atomicrmw add ptr @shelved.bytes, i64 %size monotonic
+  %after = add i64 %before, %size
+  %has.room = icmp ule i64 %after, $most_kept_bytes
+  br i1 %has.room, label %keep, label %drop
+keep:
+  store i64 %size, ptr %memory
+  %displaced = call %Growable @exchange(i64 %shelf, ptr %memory)
+  %other = extractvalue %Growable %displaced, 0
+  call void @PyMem_RawFree(ptr %other)
+  br label %done
+drop:
+  atomicrmw sub ptr @shelved.bytes, i64 %size monotonic
   call void @PyMem_RawFree(ptr %memory)
+  br label %done
+done:
   ret void
 }

@@ -39,7 +39,12 @@ class _MethodDef(ctypes.Structure):
 
 def entry_text() -> str:
     """The entry point's IR for this build of Python."""
-    return jit.filled_in("entry.ll", header_bytes=object.__basicsize__)
+    return jit.filled_in(
+        "entry.ll",
+        header_bytes=object.__basicsize__,
+        shelves=tuning.MOST_KEPT_HISTORIES,
+        most_kept_bytes=tuning.MOST_KEPT_HISTORY_BYTES,
+    )
 
 
 class _Runtime:
@@ -92,7 +97,8 @@ def callable_for(
     with lazy.lock:
         runtime = _runtime()
         services = runtime.services | (pool_services() if plan.is_threaded else {})
-    library = jit.load(program.text, services | externals.addresses(program.text), ["run"])
+    imports = services | externals.addresses(program.text)
+    library = jit.load(program.text, imports, ["run"], effort=3 if program.has_loops else 2)
     callbacks = [(host_function(each, clock), count) for each, count in program.callbacks]
 
     def callback(number: int, table: int) -> None:

@@ -1,12 +1,13 @@
 """Turning LLVM IR into code in this process."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
 import re
 import string
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ from unified.core.interrupts import uninterrupted
 from unified.core.process.lazy import exclusively, lock
 from unified.core.version import VERSION
 from unified.native.runtime import disk_cache
+from unified.native.target import tuning
 from unified.native.target.machine import Machine, host_machine
 
 _Tracker: TypeAlias = llvm.ResourceTracker
@@ -89,22 +91,56 @@ def _passes() -> llvm.ModulePassManager:
     return passes
 
 
+class _Pipeline(llvm.ModulePassManager):  # type: ignore[misc]
+    """One of LLVM's standard sequences of passes. It runs only once, so it has to be freed."""
+
+    # In llvmlite's own class, a base that does nothing hides this.
+    _dispose = llvm.NewPassManager._dispose
+
+
+@contextlib.contextmanager
+def _pass_builder(target: llvm.TargetMachine) -> Iterator[llvm.PassBuilder]:
+    with llvm.create_pipeline_tuning_options(3) as options:
+        options.slp_vectorization = False
+        with llvm.create_pass_builder(target, options) as builder:
+            yield builder
+
+
+def _with_loops_optimised(module: llvm.ModuleRef, target: llvm.TargetMachine) -> str | None:
+    """The text of a module after all of LLVM's passes on `run`; None if they would take too long.
+
+    They drop checks, hoist, and vectorise, but never reorder arithmetic on floats.
+    """
+    if str(module.get_function("run")).count("\n") > tuning.MOST_OPTIMISED_INSTRUCTIONS:
+        return None
+    # Kernels are as they should be already. Only the text has a way to take this mark off again.
+    for function in module.functions:
+        if not function.is_declaration and function.name != "run":
+            function.add_function_attribute("optnone")
+    with _pass_builder(target) as builder:
+        passes = builder.getModulePassManager()
+        passes.__class__ = _Pipeline
+        with passes:
+            passes.run(module, builder)
+    return str(module).replace(" optnone", "")
+
+
 def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
-    """The module compiled for this machine."""
+    """The module compiled for this machine. An effort of 3 is for one that has loops of steps."""
     with (
         exclusively(),
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,
     ):
-        target = _target_machine(machine, effort)
+        target = _target_machine(machine, min(effort, 2))
         module.triple, module.data_layout = machine.triple, str(target.target_data)
         module.verify()
         if effort:
-            with (
-                llvm.create_pipeline_tuning_options() as options,
-                llvm.create_pass_builder(target, options) as builder,
-            ):
+            with _pass_builder(target) as builder:
                 _passes().run(module, builder)
+        if effort > 2 and (optimised := _with_loops_optimised(module, target)):
+            with llvm.parse_assembly(optimised, context) as final:
+                return bytes(target.emit_object(final))
         return bytes(target.emit_object(module))
 
 

@@ -17,6 +17,8 @@ FUNCTION_COST = 20
 
 #: Whole powers up to this are products. Each further product would add a rounding.
 LARGEST_MULTIPLIED_POWER = 4
+#: So are those up to this, with the roundings put back. Beyond it, a logarithm is as quick.
+LARGEST_CORRECTED_POWER = 32
 #: A polynomial with more coefficients is two chains, so that one hides the other's latency.
 LONGEST_HORNER_CHAIN = 7
 
@@ -65,11 +67,15 @@ MOST_SUM_PARTS = 32
 #: Inside a loop, a buffer up to this size is a local variable, which LLVM can keep in registers.
 LARGEST_LOCAL_BYTES = 128
 #: Local variables lie on the stack, of which a thread may have little.
-MOST_LOCALS = 1000
+MOST_STACK_BYTES = 2**17
 #: The memory of results this large is recycled. Below it, the allocator does that by itself.
 LEAST_RECYCLED_BYTES = 2**17
 #: One for the result that the caller still holds, as in `x = f(x)`, and one for the next.
 MOST_RECYCLED_BLOCKS = 2
+#: The memory of a loop's history is kept for later calls, which would else fault in each page.
+MOST_KEPT_HISTORIES = 64
+#: That is for the whole process. Up to half of it has never been touched, and takes no memory.
+MOST_KEPT_HISTORY_BYTES = 2**29
 
 # Loop nests
 
@@ -94,7 +100,7 @@ LONGEST_FLOAT32_SUM = 32
 #: Bodies of up to this many nodes work on two registers at a time, to hide latency.
 LARGEST_UNROLLED_BODY = 120
 #: Inside a loop, calling a kernel over this few elements would cost more than the kernel does.
-LARGEST_INLINED_DOMAIN = 32
+LARGEST_INLINED_DOMAIN = 64
 
 # Bands of columns
 
@@ -129,6 +135,11 @@ MOST_UNROLLED_TERMS = 4
 LEAST_HOT_SHARE = 0.25
 #: That code is slower to compile, so they must also take this long.
 LEAST_HOT_CYCLES = 100_000
+
+# Loops of steps
+
+#: LLVM's passes for loops take about a second over this many, and more than that in proportion.
+MOST_OPTIMISED_INSTRUCTIONS = 10_000
 
 # Threads
 
