@@ -19,6 +19,7 @@ from unified.native.ir.expr import (
     Select,
     Var,
     Within,
+    Wrap,
     select,
 )
 from unified.native.ir.indexing import stride, terms
@@ -154,6 +155,11 @@ class Evaluator:
             case Within():
                 extent = literal(node.extent, int64, width)
                 return code.let(f"icmp ult {kind} {operands[0]}, {extent}")
+            case Wrap():
+                size = literal(node.extent, int64, width)
+                rest = code.let(f"srem {kind} {operands[0]}, {size}")
+                raised = code.let(f"add {kind} {rest}, {size}")
+                return code.call_intrinsic("llvm.umin", int64, width, [rest, raised])
             case Call():
                 return self._call(node, operands, width)
             case _:

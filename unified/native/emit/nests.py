@@ -3,10 +3,11 @@
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 
 from attrs import frozen
 
-from unified.core.dtypes import float32, float64
+from unified.core.dtypes import float32, float64, int64
 from unified.native.emit.bands import with_transposed_loads
 from unified.native.emit.code import Code, literal, register_type
 from unified.native.emit.evaluator import Evaluator
@@ -33,19 +34,20 @@ class _Accumulator:
         return register_type(self.start.dtype, self.width)
 
 
-def _expand_functions(stores: Sequence[Store]) -> list[Store]:
-    formulas = transform(
-        formulas_of(stores),
-        lambda node, args: node.expand(*args) if isinstance(node, Function) else None,
+def _expanded(formulas: Sequence[Expr]) -> list[Expr]:
+    return transform(
+        formulas, lambda node, args: node.expand(*args) if isinstance(node, Function) else None
     )
-    return with_formulas(stores, formulas)
 
 
 class _NestWriter:
-    def __init__(self, code: Code, nest: Nest) -> None:
-        self._code, self._nest, kernel = code, nest, nest.kernel
+    def __init__(self, code: Code, nest: Nest, limits: Mapping[Var, str]) -> None:
+        self._code, self._nest, self._limits, kernel = code, nest, limits, nest.kernel
         parts = segments(kernel, nest.along) if nest.along else [(const(0), kernel.stores)]
-        self._parts = [(local, _expand_functions(stores)) for local, stores in parts]
+        self._parts = [
+            (local, with_formulas(stores, _expanded(formulas_of(stores))))
+            for local, stores in parts
+        ]
         largest = max(len(Kernel((), stores).nodes()) for _, stores in self._parts)
         lanes = nest.lanes * (
             2 if nest.lanes > 1 and largest <= tuning.LARGEST_UNROLLED_BODY else 1
@@ -55,6 +57,10 @@ class _NestWriter:
         has_reductions = nest.along is not None and kernel.domain[-1] != nest.along
         is_whole = has_reductions and lanes > nest.lanes and longest <= 2 * lanes
         self._width = longest if is_whole else min(lanes, longest)
+        if nest.along in limits:
+            self._width = min(lanes, 1 << longest.bit_length() - 1)
+        # What is left before a limit goes one by one, unless each block is a long reduction.
+        self._narrower = [nest.lanes, 1] if has_reductions else [1]
         self._loops = kernel.domain
         self._depths = [reduction_depth(kernel, store) for store in kernel.stores]
         self._revisiting = [revisits(kernel, store) for store in kernel.stores]
@@ -102,6 +108,9 @@ class _NestWriter:
     def _blocks(self, index: Var, total: int, size: int) -> Iterator[tuple[str | int, int]]:
         """`Code.blocks`, but of the shared loop only this task's. The last has the remainder."""
         code, task = self._code, self._nest.task
+        if index in self._limits:
+            yield from self._limited_blocks(index, size)
+            return
         if task is None or index != self._nest.shared:
             yield from code.blocks(total, size)
             return
@@ -112,6 +121,26 @@ class _NestWriter:
         if rest:
             with code.when(code.let(f"icmp eq i64 %task, {task.extent - 1}")):
                 yield total - rest, rest
+
+    def _limited_blocks(self, index: Var, size: int) -> Iterator[tuple[str | int, int]]:
+        """`_blocks`, up to a limit."""
+        code, task = self._code, self._nest.task
+        start, stop = "0", self._limits[index]
+        if task is not None and index == self._nest.shared:
+            count = code.let(f"udiv i64 {code.weighted_sum([(stop, 1)], size - 1)}, {size}")
+            scaled = code.let(f"mul i64 {count}, %task")
+            start, end = (
+                code.let(f"mul i64 {code.let(f'udiv i64 {x}, {task.extent}')}, {size}")
+                for x in (scaled, code.let(f"add i64 {scaled}, {count}"))
+            )
+            stop = code.call_intrinsic("llvm.umin", int64, 1, [end, stop])
+        for width in (size, *(x for x in self._narrower if x < size)):
+            left = code.let(f"sub i64 {stop}, {start}")
+            end = code.let(f"sub i64 {stop}, {code.let(f'urem i64 {left}, {width}')}")
+            is_any = code.let(f"icmp slt i64 {start}, {end}")
+            with code.when(is_any), code.loop(end, width, start) as position:
+                yield position, width
+            start = end
 
     def _start(self, store: Store, depth: int, width: int | None) -> _Accumulator:
         """`width` is that of the vector loop, if that is outside."""
@@ -186,5 +215,13 @@ class _NestWriter:
 
 def write_nest(code: Code, pointers: Mapping[Buffer, str], nest: Nest) -> None:
     """Write the loops, given the pointer to each buffer. A shared nest does the task `%task`."""
-    here = Evaluator(code, pointers)
-    _NestWriter(code, nest).write(here.across(nest.task, "%task") if nest.task else here)
+    here, condition = Evaluator(code, pointers), nest.kernel.condition
+
+    def value(formula: Expr) -> str:
+        return here.value(_expanded([formula])[0])
+
+    with code.when(value(condition)) if condition else nullcontext():
+        limits = {index: value(limit) for index, limit in nest.kernel.limits.items()}
+        _NestWriter(code, nest, limits).write(
+            here.across(nest.task, "%task") if nest.task else here
+        )

@@ -248,6 +248,16 @@ class Within(Expr):
         self.extent = extent
 
 
+class Wrap(Expr):
+    """An integer modulo `extent`, which as a rule is in `range(extent)` already."""
+
+    __slots__ = ("extent",)
+
+    def __init__(self, index: Expr, extent: int) -> None:
+        Expr.__init__(self, int64, (index,))
+        self.extent = extent
+
+
 class Load(Expr):
     """The element of a buffer at an offset."""
 

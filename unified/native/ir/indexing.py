@@ -7,7 +7,18 @@ import numpy as np
 
 from unified.core.dtypes import DType, bool_
 from unified.formulas.sizes import FixedShape
-from unified.native.ir.expr import Affine, Buffer, Clamp, Const, Expr, Load, Var, Within, const
+from unified.native.ir.expr import (
+    Affine,
+    Buffer,
+    Clamp,
+    Const,
+    Expr,
+    Load,
+    Var,
+    Within,
+    Wrap,
+    const,
+)
 
 
 def index_along(axis: int, extent: int) -> Expr:
@@ -63,13 +74,14 @@ def flat_offset(index: Sequence[Expr], shape: FixedShape) -> Expr:
     return affine(zip(index, strides, strict=True))
 
 
-def _bounds(index: Expr) -> tuple[float, float]:
+def bounds(index: Expr) -> tuple[float, float]:
+    """The least and the greatest value that an index may have."""
     parts, constant = terms(index)
     low: float = constant
     high: float = constant
     for part, weight in parts.items():
         bounded = part.buffer if isinstance(part, Load) else part
-        if isinstance(bounded, Var | Clamp | Buffer) and bounded.extent is not None:
+        if isinstance(bounded, Var | Clamp | Wrap | Buffer) and bounded.extent is not None:
             reach = weight * (bounded.extent - 1)
             low, high = low + min(reach, 0), high + max(reach, 0)
         else:
@@ -79,7 +91,7 @@ def _bounds(index: Expr) -> tuple[float, float]:
 
 def clamp(index: Expr, size: int) -> Expr:
     """The nearest index in `range(size)`. Every computed address goes through this."""
-    low, high = _bounds(index)
+    low, high = bounds(index)
     if high <= 0 or low >= size - 1 or size == 1:
         return const(0 if high <= 0 else size - 1)
     return index if low >= 0 and high < size else Clamp(index, size)
@@ -87,7 +99,7 @@ def clamp(index: Expr, size: int) -> Expr:
 
 def within(index: Expr, size: int) -> Expr:
     """Whether the index is in `range(size)`."""
-    low, high = _bounds(index)
+    low, high = bounds(index)
     if high < 0 or low >= size or (low >= 0 and high < size):
         return const(low >= 0 and high < size, bool_)
     return Within(index, size)

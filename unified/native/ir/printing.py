@@ -18,6 +18,7 @@ from unified.native.ir.expr import (
     Operation,
     Var,
     Within,
+    Wrap,
 )
 from unified.native.ir.traversal import postorder
 
@@ -55,7 +56,7 @@ def _node_text(node: Expr, args: Sequence[str], buffer_name: Callable[[Buffer], 
             return _weighted_sum(node, args)
         case Load():
             return f"{buffer_name(node.buffer)}[{listed}]"
-        case Clamp() | Within():
+        case Clamp() | Within() | Wrap():
             return f"{type(node).__name__.lower()}({listed}, {node.extent})"
         case Instruction() if node.name in _INFIX:
             return f" {_INFIX[node.name]} ".join(args)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import ClassVar
 
-from attrs import frozen, mutable
+from attrs import evolve, field, frozen, mutable
 
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Const, Expr, Var
@@ -72,6 +72,10 @@ class Kernel(Step):
 
     domain: tuple[Var, ...]
     stores: list[Store]
+    #: Where some loops end, short of their extents. These formulas have no loop indices.
+    limits: Mapping[Var, Expr] = field(factory=dict)
+    #: If there is one, the kernel runs only if it holds. It has no loop indices either.
+    condition: Expr | None = None
     is_pure = True
 
     @property
@@ -85,7 +89,8 @@ class Kernel(Step):
 
     def reads(self) -> Collection[Buffer]:
         """The buffers that its formulas load from."""
-        return dict.fromkeys(load.buffer for load in loads(formulas_of(self.stores)))
+        formulas = [*formulas_of(self.stores), *self.limits.values(), self.condition]
+        return dict.fromkeys(load.buffer for load in loads(filter(None, formulas)))
 
     def writes(self) -> Collection[Buffer]:
         """The buffers that it stores to."""
@@ -94,7 +99,7 @@ class Kernel(Step):
     def without_unneeded(self, needed: Collection[Buffer]) -> Step | None:
         """The kernel with only the stores that are read later."""
         stores = [store for store in self.stores if store.buffer in needed]
-        return Kernel(self.domain, stores) if stores else None
+        return evolve(self, stores=stores) if stores else None
 
 
 @frozen(eq=False, repr=False)

@@ -1,21 +1,24 @@
 """Walking through formulas, and rewriting them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from unified.native.ir.expr import (
     Affine,
     Call,
     Clamp,
+    Const,
     Conversion,
     Expr,
     Function,
     Instruction,
     Intrinsic,
     Load,
+    Operation,
     Rarely,
     Select,
     Var,
     Within,
+    Wrap,
     select,
 )
 from unified.native.ir.indexing import affine, clamp, terms, within
@@ -58,6 +61,8 @@ def _with_args(node: Expr, args: tuple[Expr, ...]) -> Expr:
             return clamp(args[0], node.extent)
         case Within():
             return within(args[0], node.extent)
+        case Wrap():
+            return Wrap(args[0], node.extent)
         case Function():
             return Function(node.expand, args)
         case Rarely():
@@ -96,12 +101,9 @@ def adjacency_test(
     roots: Sequence[Expr], offsets: Sequence[Expr] = ()
 ) -> Callable[[Expr, Var], bool]:
     """A test of whether two indices only ever appear as `outer * inner.extent + inner`."""
-    used = [
-        node.args[0]
-        for node in postorder([*roots, *offsets])
-        if isinstance(node, (Load, Clamp, Within))
-    ]
-    forms = [terms(index)[0] for index in (*used, *offsets)]
+    nodes = [node for node in postorder([*roots, *offsets]) if not isinstance(node, Affine)]
+    used = [*roots, *offsets, *(arg for node in nodes for arg in node.args)]
+    forms = [terms(index)[0] for index in used if isinstance(index, (Var, Affine))]
     return lambda outer, inner: all(
         f.get(outer, 0) == f.get(inner, 0) * inner.extent for f in forms
     )
@@ -110,3 +112,43 @@ def adjacency_test(
 def loads(roots: Iterable[Expr]) -> list[Load]:
     """Every load in these formulas, in the order of `postorder`."""
     return [node for node in postorder(roots) if isinstance(node, Load)]
+
+
+def _label(node: Expr) -> Hashable:
+    """What tells a node from others of its class and dtype that have the same arguments."""
+    match node:
+        case Const():
+            return node.value.tobytes()
+        case Affine():
+            return node.weights, node.constant
+        case Load():
+            return node.buffer
+        case Clamp() | Within() | Wrap():
+            return node.extent
+        case Operation():
+            return node.name
+        case Select():
+            return None
+        case _:
+            return node
+
+
+class Numbering:
+    """Gives two formulas the same number if they are built alike, and so have the same value."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Expr, int] = {}
+        self._by_structure: dict[Hashable, int] = {}
+
+    def __call__(self, formula: Expr) -> int:
+        """The formula's number."""
+        numbers, known = self._numbers, self._by_structure
+        for node in () if formula in numbers else postorder([formula]):
+            structure: Hashable = (
+                type(node).__name__,
+                node.dtype,
+                _label(node),
+                *[numbers[x] for x in node.args],
+            )
+            numbers[node] = known.setdefault(structure, len(known))
+        return numbers[formula]

@@ -1,17 +1,17 @@
 """Lowering the ops that move elements. Most only change the index in a formula."""
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 
 from unified.core.dtypes import bool_
-from unified.core.shapes import Key, indexed_axes, normalize_axis, resolve_key, sliced_shape
-from unified.formulas.sizes import FixedShape, fixed_shape
-from unified.graph.ir import Node, Value
-from unified.native.ir.expr import Buffer, Expr, Load, Var, const, select
+from unified.core.shapes import Key, normalize_axis, resolve_key
+from unified.formulas.sizes import FixedShape
+from unified.graph.ir import Node
+from unified.native.ir.expr import Buffer, Expr, Var, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
 from unified.native.ir.steps import Store
-from unified.native.ir.traversal import adjacency_test, loads, substitute
+from unified.native.ir.traversal import adjacency_test, substitute
+from unified.native.lower.in_place import write_into
 from unified.native.lower.lowering import Lowering, at_index, element_count, lowers, shape_of
 from unified.native.math.exact import cast
 
@@ -63,39 +63,23 @@ def _picks(key: Key, shape: FixedShape, index: Sequence[Expr]) -> list[tuple[ran
     return picks
 
 
-def _source_index(key: Key, shape: FixedShape, index: Sequence[Expr]) -> list[Expr]:
+def source_index(key: Key, shape: FixedShape, index: Sequence[Expr]) -> list[Expr]:
+    """The index, in a tensor of this shape, of the element at `index` of its slice."""
     return [affine([(along, pick.step)], pick.start) for pick, along in _picks(key, shape, index)]
 
 
 @lowers("Slice")
 def _slice(lowering: Lowering, node: Node) -> Expr:
     (x,) = node.inputs
-    index = _source_index(node.attrs["key"], shape_of(x), indices(shape_of(node.outputs[0])))
+    index = source_index(node.attrs["key"], shape_of(x), indices(shape_of(node.outputs[0])))
     return at_index(lowering.formula(x), x, index)
-
-
-def _write_into(
-    lowering: Lowering, node: Node, base: Expr, values: Value, place: Sequence[Expr]
-) -> Expr:
-    """`base`, with `values` written or added at the index `place`."""
-    shape = shape_of(node.outputs[0])
-    if isinstance(base, Load) and any(
-        load.buffer is base.buffer for load in loads([lowering.formula(values)])
-    ):
-        lowering.stored(values)  # So that the update does not read what it overwrites.
-    buffer = lowering.schedule.writable(base, shape)
-    if values.spec.size:
-        combine = operator.add if node.attrs.get("accumulate") else None
-        store = Store(buffer, flat_offset(place, shape), lowering.formula(values), combine)
-        lowering.schedule.store(indices(shape_of(values)), store, overwrites=True)
-    return view(buffer, shape)
 
 
 @lowers("SetSlice")
 def _set_slice(lowering: Lowering, node: Node) -> Expr:
     x, values = node.inputs
-    place = _source_index(node.attrs["key"], shape_of(x), indices(shape_of(values)))
-    return _write_into(lowering, node, lowering.formula(x), values, place)
+    place = source_index(node.attrs["key"], shape_of(x), indices(shape_of(values)))
+    return write_into(lowering, node, lowering.formula(x), values, place)
 
 
 @lowers("Unslice")
@@ -106,8 +90,8 @@ def _unslice(lowering: Lowering, node: Node) -> Expr:
     if not values.spec.size:
         return zero
     if any(abs(pick.step) > 1 and len(pick) > 1 for pick, _ in picks):
-        return _write_into(
-            lowering, node, zero, values, _source_index(key, shape, indices(shape_of(values)))
+        return write_into(
+            lowering, node, zero, values, source_index(key, shape, indices(shape_of(values)))
         )
     inside: Expr = const(True, bool_)
     mapping = {}
@@ -135,38 +119,3 @@ def _concat(lowering: Lowering, node: Node) -> Expr:
             )
             lowering.schedule.store(index, store)
     return view(buffer, shape)
-
-
-def _picked_index(
-    lowering: Lowering, node: Node, positions: Sequence[Value], picked: FixedShape
-) -> list[Expr]:
-    """The index of each element that a Gather or a Scatter reaches, in the shape `picked`."""
-    shape, key = shape_of(node.inputs[0]), node.attrs["key"]
-    region = shape if key is None else fixed_shape(sliced_shape(key, shape))
-    axes, index = indexed_axes(node.attrs["axes"], len(positions)), indices(picked)
-    first, end = axes[0], axes[0] + len(picked) - len(region) + len(axes)
-    found = [*index[:first], *index[end:]]
-    for axis, value in zip(axes, positions, strict=True):
-        formula = lowering.repeated(value, math.prod(picked[first:end]))
-        position = at_index(formula, value, index[end - value.spec.ndim : end])
-        # Positions have been checked; clamping keeps even a hand-made graph inside its buffers.
-        found.insert(axis, clamp(position, region[axis]))
-    return found if key is None else _source_index(key, shape, found)
-
-
-@lowers("Gather")
-def _gather(lowering: Lowering, node: Node) -> Expr:
-    (x, *positions), result = node.inputs, node.outputs[0].spec
-    if not x.spec.size:
-        return const(0, result.dtype)  # Never reached: no position passes its check.
-    formula = lowering.repeated(x, element_count(node.outputs[0]))
-    index = _picked_index(lowering, node, positions, shape_of(node.outputs[0]))
-    return at_index(formula, x, index)
-
-
-@lowers("Scatter")
-def _scatter(lowering: Lowering, node: Node) -> Expr:
-    x, values, *positions = node.inputs
-    formula = lowering.formula(x)
-    place = _picked_index(lowering, node, positions, shape_of(values))
-    return _write_into(lowering, node, formula, values, place)

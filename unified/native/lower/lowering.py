@@ -17,10 +17,13 @@ from unified.graph.decompose import decompose
 from unified.graph.executor import raise_blamed
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import simplify
-from unified.native.ir.expr import Buffer, Expr, Load, const
-from unified.native.ir.indexing import indices, is_static, size_of, view
+from unified.native.ir.expr import Buffer, Expr, Load, Wrap, const
+from unified.native.ir.indexing import indices, is_static, size_of, terms, view
+from unified.native.ir.ramps import as_ramp, formula_of_ramp
 from unified.native.ir.steps import Block, HostCall
 from unified.native.ir.traversal import loads, substitute
+from unified.native.lower.limits import is_mask, with_limits
+from unified.native.lower.merging import merge_updates
 from unified.native.lower.schedule import MOST_SOURCES, Schedule, whole_buffer
 from unified.native.lower.updates import readers_first, updated_by
 from unified.native.math.exact import cast
@@ -86,7 +89,8 @@ def lower(graph: Graph, machine: Machine, *, in_loop: bool = False) -> Block:
             for module in _LOADED_LATER:
                 lazy.load(f"unified.native.{module}")
         primitives = {*RULES, *FORMULAS}
-    return Lowering(simplify(decompose(graph, primitives)), machine, in_loop=in_loop).block
+    graph = merge_updates(simplify(decompose(graph, primitives)))
+    return Lowering(graph, machine, in_loop=in_loop).block
 
 
 def _is_picked_element(formula: Expr) -> bool:
@@ -96,6 +100,20 @@ def _is_picked_element(formula: Expr) -> bool:
 def _apply_formula(lowering: "Lowering", node: Node) -> Expr:
     """The rule of every op that has a formula."""
     return FORMULAS[node.op_type](*lowering.converted_operands(node))
+
+
+def _is_of_indices(formula: Expr) -> bool:
+    """Whether it is a ramp or a mask of one. Stored, it would tell nothing of strides or limits."""
+    if isinstance(formula, Wrap):
+        return as_ramp(formula.args[0]) is not None
+    return is_mask(formula) or as_ramp(formula) is not None
+
+
+def _is_window(formula: Expr) -> bool:
+    """Whether it loads evenly spaced elements. Finding the first is work for outside the loops."""
+    if not isinstance(formula, Load) or not formula.vars:
+        return False
+    return all(_is_of_indices(part) for part in terms(formula.offset)[0] if part.vars)
 
 
 class Lowering:
@@ -115,6 +133,7 @@ class Lowering:
         #: Work that the rules of several nodes share, under keys of their choosing.
         self.shared: dict[Hashable, Any] = {}
         self._outputs = set(graph.outputs)
+        self._has_masks = False
         nodes = readers_first(graph)
         self._last_use = {value: i for i, node in enumerate(nodes) for value in node.inputs}
         #: The values whose formulas load from each buffer, and those not yet looked at for that.
@@ -124,7 +143,7 @@ class Lowering:
         self._fused: dict[Value, Sequence[Node]] = {}
         for position, node in enumerate(nodes):
             for value in updated_by(node):
-                self._read_before_update(value, position)
+                self._read_before_update(node, value, position)
             self.schedule.sources = self._sources(node)
             for value, formula in zip(node.outputs, self._lower(node), strict=True):
                 self._fused[value] = self.schedule.sources
@@ -136,9 +155,12 @@ class Lowering:
                 buffer = self.schedule.writable(view(buffer, (buffer.size,)), (buffer.size,))
             taken.add(buffer)
             outputs.append(buffer)
-        self.block = Block(parameters, self.schedule.finish(outputs), outputs)
+        steps = self.schedule.finish(outputs)
+        self.block = Block(
+            parameters, with_limits(steps, outputs) if self._has_masks else steps, outputs
+        )
 
-    def _read_before_update(self, updated: Value, position: int) -> None:
+    def _read_before_update(self, node: Node, updated: Value, position: int) -> None:
         """Store the small parts of a value that are still needed, so that its memory is free."""
         formula = self._formulas.get(updated)
         if not isinstance(formula, Load) or self._last_use[updated] > position:
@@ -151,6 +173,10 @@ class Lowering:
         most = max(1, formula.buffer.size // tuning.SMALL_PART_RATIO)
         for value in self._loading.pop(formula.buffer, ()):
             is_needed = self._last_use[value] >= position and value is not updated
+            # `write_into` sees to the values that are only written.
+            is_written = node.op_type in ("Scatter", "SetSlice") and value not in node.inputs[2:]
+            if is_written and self._last_use[value] == position:
+                continue
             if is_needed and size_of(self._formulas[value].vars) <= most:
                 self.schedule.sources = self._fused[value]
                 self.stored(value)
@@ -165,7 +191,7 @@ class Lowering:
 
     def _lower(self, node: Node) -> Sequence[Expr]:
         computable = all(is_native(value.spec.dtype) for value in (*node.inputs, *node.outputs))
-        rule = _apply_formula if node.op_type in FORMULAS else RULES.get(node.op_type)
+        rule = RULES.get(node.op_type, _apply_formula if node.op_type in FORMULAS else None)
         if rule is not None and (computable or node.op.several_outputs):
             if not node.has_effect and not any(value.spec.size for value in node.outputs):
                 return [Buffer.to_hold(value).at(const(0)) for value in node.outputs]
@@ -180,20 +206,24 @@ class Lowering:
         return [view(buffer, shape_of(x)) for buffer, x in zip(results, node.outputs, strict=True)]
 
     def _define(self, value: Value, formula: Expr) -> None:
+        if (ramp := as_ramp(formula)) and ramp.start is None:
+            formula = ramp.offset
         self._formulas[value] = formula
+        self._has_masks |= is_mask(formula)
         self._unexamined.append(value)
         if value in self._outputs:
             self.buffer(value)
         elif self.schedule.in_loop and _is_picked_element(formula):
             self.stored(value)  # After a later check, LLVM could not take it out of the loop.
-        elif len(self.users[value]) > 1:
+        elif len(self.users[value]) > 1 and not _is_window(formula):
             self._store_if_costlier(value, tuning.COSTLIEST_SHARED_FORMULA)
         else:
             self._store_if_costlier(value, tuning.COSTLIEST_FORMULA)
 
     def _store_if_costlier(self, value: Value, limit: int) -> Expr:
-        if self.formula(value).cost > limit and value.spec.size:
-            self._formulas[value] = self.schedule.materialise(self._formulas[value])
+        formula = self.formula(value)
+        if formula.cost > limit and value.spec.size and not _is_of_indices(formula):
+            self._formulas[value] = self.schedule.materialise(formula)
         return self._formulas[value]
 
     def formula(self, value: Value) -> Expr:
@@ -206,6 +236,8 @@ class Lowering:
             short = 0 < array.size <= tuning.LARGEST_UNIFORM_CONSTANT and is_native(array.dtype)
             if short and array.tobytes() == array.flat[0].tobytes() * array.size:
                 self._formulas[value] = const(array.flat[0], array.dtype)
+            elif ramp := formula_of_ramp(array):
+                self._formulas[value] = ramp
             else:
                 self._formulas[value] = view(Buffer(array.dtype, array.size, array), array.shape)
         return self._formulas[value]
@@ -216,7 +248,9 @@ class Lowering:
 
     def stored(self, value: Value) -> Expr:
         """A formula for the value that loads it from a new buffer, filled now."""
-        return self._store_if_costlier(value, -1)
+        if value.spec.size:
+            self._formulas[value] = self.schedule.materialise(self.formula(value))
+        return self.formula(value)
 
     def repeated(self, value: Value, count: int) -> Expr:
         """A formula for the value that will be evaluated `count` times in all."""

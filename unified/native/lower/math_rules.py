@@ -10,8 +10,9 @@ from unified.core.shapes import normalize_axes
 from unified.formulas import edge_cases
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node
-from unified.native.ir.expr import Buffer, Builder, Const, Expr, const
+from unified.native.ir.expr import Buffer, Builder, Const, Expr, Wrap, const
 from unified.native.ir.indexing import flat_offset, indices, view
+from unified.native.ir.ramps import Ramp, as_ramp
 from unified.native.ir.steps import HostCall, IndexCheck, Store
 from unified.native.lower.lowering import Lowering, lowers, shape_of
 from unified.native.math.exact import cast, is_finite
@@ -89,6 +90,16 @@ def _check_numerics(lowering: Lowering, node: Node) -> Expr:
     return _check(lowering, node, lambda x: ~is_finite(x))
 
 
+def _check_ramp(lowering: Lowering, node: Node, ramp: Ramp) -> Expr:
+    """Evenly spaced positions are in range if the first and the last are."""
+    (x,), size, schedule = node.inputs, node.attrs["size"], lowering.schedule
+    start, (low, high), formula = ramp.start or const(0), ramp.ends, lowering.formula(x)
+    fault = schedule.materialise((start < -size - low) | (start >= size - high))
+    operand = schedule.fill_if(fault, formula, shape_of(x))
+    schedule.append(HostCall(node, [operand], [], only_if=fault.buffer, raises=True))
+    return Wrap(formula, size)
+
+
 @lowers("CheckIndex")
 def _check_index(lowering: Lowering, node: Node) -> Expr:
     (x,), size = node.inputs, node.attrs["size"]
@@ -97,6 +108,8 @@ def _check_index(lowering: Lowering, node: Node) -> Expr:
         position = Buffer(int64, 1, extent=size)
         lowering.schedule.append(IndexCheck(node, lowering.buffer(x), position, size))
         return position.at(const(0))
+    if size and node.attrs["axis"] is not None and (ramp := as_ramp(lowering.formula(x))):
+        return _check_ramp(lowering, node, ramp)
     is_faulty = functools.partial(
         edge_cases.is_out_of_range, size=size, allow_negative=node.attrs["axis"] is not None
     )

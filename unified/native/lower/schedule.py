@@ -59,8 +59,13 @@ class Schedule:
             [store.offset, store.value], dict(zip(variables, domain, strict=True))
         )
         store = store.with_formulas(offset, value)
-        if not is_static(offset) or (overwrites and not offset.vars.issuperset(domain)):
-            # It may write one place several times, and that order would constrain other stores.
+        reads_itself = overwrites and any(load.buffer is store.buffer for load in loads([value]))
+        if (
+            reads_itself
+            or not is_static(offset)
+            or (overwrites and not offset.vars.issuperset(domain))
+        ):
+            # It may come to one place several times, and that order would constrain other stores.
             self.append(Kernel(domain, [store]))
         elif not self._join(
             domain, store, self._written_at.get(store.buffer, -1) if overwrites else -1
@@ -107,6 +112,14 @@ class Schedule:
         buffer = Buffer(formula.dtype, math.prod(shape))
         if buffer.size:
             self.store(indices(shape), Store(buffer, flat_offset(indices(shape), shape), formula))
+        return buffer
+
+    def fill_if(self, condition: Expr, formula: Expr, shape: FixedShape) -> Buffer:
+        """`fill`, for a buffer that is read only if the condition holds."""
+        buffer, index = Buffer(formula.dtype, math.prod(shape)), indices(shape)
+        store = Store(buffer, flat_offset(index, shape), formula)
+        domain = tuple(each for each in index if isinstance(each, Var))
+        self.append(Kernel(domain, [store], condition=condition))
         return buffer
 
     def writable(self, formula: Expr, shape: FixedShape) -> Buffer:

@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Collection, Iterable
 
-from unified.native.ir.expr import Buffer
+from unified.native.ir.expr import Buffer, Expr
 from unified.native.ir.printing import format_formulas, name_of
 from unified.native.ir.steps import Copy, HostCall, IndexCheck, Step, formulas_of
+from unified.native.ir.traversal import loads
 from unified.native.plan.actions import (
     Allocate,
     AnyAction,
@@ -149,10 +150,18 @@ class _Printer:
                 start = "" if store.initial is None else f", from {store.initial.value}"
                 lines.append(f"{target} = {name_of(store.combine)}({target}, {value}){start}")
         for index in reversed(nest.kernel.domain):
-            head = f"for i{index.axis} in range({index.extent})"
+            limit = nest.kernel.limits.get(index)
+            stop = f"{self._scalar(limit)} of {index.extent}" if limit else index.extent
+            head = f"for i{index.axis} in range({stop})"
             if index == nest.along and nest.lanes > 1:
                 head += f", {nest.lanes} lanes"
             if index == nest.shared and nest.task is not None:
                 head += f", task i{nest.task.axis} of {nest.tasks}"
             lines = [f"{head}:", *_indented(lines)]
+        if condition := nest.kernel.condition:
+            return [f"if {self._scalar(condition)}:", *_indented(lines)]
         return lines
+
+    def _scalar(self, formula: Expr) -> str:
+        """A limit or a condition, by the buffers that settle it."""
+        return f"f({self._list(dict.fromkeys(load.buffer for load in loads([formula])))})"

@@ -23,6 +23,7 @@ from unified.native.ir.indexing import (
 from unified.native.ir.steps import Kernel, Store, formulas_of, with_formulas
 from unified.native.ir.traversal import adjacency_test, loads, substitute, transform
 from unified.native.plan.actions import Nest
+from unified.native.plan.versions import versions
 from unified.native.target import tuning
 from unified.native.target.machine import Machine, task_count
 
@@ -32,16 +33,19 @@ def _merge_loops(kernel: Kernel) -> Kernel:
     adjacent = adjacency_test([s.value for s in kernel.stores], [s.offset for s in kernel.stores])
     runs: list[list[Var]] = []
     for index in kernel.domain:
-        if runs and adjacent(runs[-1][-1], index):
+        if (
+            runs
+            and kernel.limits.keys().isdisjoint((runs[-1][-1], index))
+            and adjacent(runs[-1][-1], index)
+        ):
             runs[-1].append(index)
         else:
             runs.append([index])
     domain = tuple(Var(run[-1].axis, math.prod(index.extent for index in run)) for run in runs)
     mapping: dict[Expr, Expr] = dict.fromkeys(kernel.domain, const(0))
     mapping |= {run[-1]: merged for run, merged in zip(runs, domain, strict=True)}
-    return Kernel(
-        domain, with_formulas(kernel.stores, substitute(formulas_of(kernel.stores), mapping))
-    )
+    stores = with_formulas(kernel.stores, substitute(formulas_of(kernel.stores), mapping))
+    return evolve(kernel, domain=domain, stores=stores)
 
 
 def _cuts(nodes: Sequence[Expr], index: Var) -> list[int]:
@@ -60,7 +64,8 @@ def _cuts(nodes: Sequence[Expr], index: Var) -> list[int]:
 def segments(kernel: Kernel, index: Var) -> list[tuple[Expr, list[Store]]]:
     """For each part of the loop over `index`: its own index, and the stores, simplified."""
     segments = []
-    for start, stop in itertools.pairwise(_cuts(kernel.nodes(), index)):
+    cuts = [0, index.extent] if index in kernel.limits else _cuts(kernel.nodes(), index)
+    for start, stop in itertools.pairwise(cuts):
         local = index_along(-1, stop - start)
         formulas = substitute(formulas_of(kernel.stores), {index: affine([(local, 1)], start)})
         segments.append((local, with_formulas(kernel.stores, formulas)))
@@ -70,7 +75,7 @@ def segments(kernel: Kernel, index: Var) -> list[tuple[Expr, list[Store]]]:
 def _is_reused(kernel: Kernel, offset: Expr) -> bool:
     """Whether a copy of what lies at this offset would cost little beside the kernel."""
     worth = max(tuning.SMALLEST_REARRANGED_KERNEL, tuning.LEAST_REUSE * size_of(offset.vars))
-    return is_static(offset) and kernel.size >= worth
+    return is_static(offset) and kernel.size >= worth and not kernel.limits
 
 
 def _cost_along(kernel: Kernel, index: Var, lanes: int) -> float:
@@ -126,7 +131,8 @@ def _split_into_bands(kernel: Kernel, along: Var) -> Kernel:
     """
     stores = kernel.stores
     is_ordered = any(s.initial is None and (s.combine or not is_static(s.offset)) for s in stores)
-    if kernel.domain[-1] != along or kernel.size < tuning.SMALLEST_REARRANGED_KERNEL or is_ordered:
+    is_small = kernel.size < tuning.SMALLEST_REARRANGED_KERNEL
+    if kernel.domain[-1] != along or is_small or is_ordered or kernel.limits:
         return kernel
     places = [(x.offset, x.dtype) for x in loads(formulas_of(stores))]
     places += [(store.offset, store.buffer.dtype) for store in stores]
@@ -207,8 +213,9 @@ def _with_temporary_layouts(nest: Nest) -> tuple[list[Kernel], Kernel, list[Kern
             index = (*per_task, *own_axes(store.offset))
             copy = element_of_new_buffer(store.buffer.dtype, index)
             stores[i] = evolve(store, buffer=copy.buffer, offset=copy.offset)
-            after.append(Kernel(index, [evolve(store, value=copy)]))
-    return before, Kernel(kernel.domain, stores), after
+            limits = {x: limit for x, limit in kernel.limits.items() if x in index}
+            after.append(Kernel(index, [evolve(store, value=copy)], limits))
+    return before, evolve(kernel, stores=stores), after
 
 
 def reduction_depth(kernel: Kernel, store: Store) -> int:
@@ -255,9 +262,14 @@ def _with_zeros_last(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
 
 def arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
     """The nests that do a kernel's work, in order."""
-    if kernel.size <= tuning.MOST_UNROLLED_POINTS and not any(
-        store.combine for store in kernel.stores
-    ):
+    for version in versions(kernel):
+        for nest in _arrange(version, machine):
+            yield evolve(nest, kernel=evolve(nest.kernel, condition=version.condition))
+
+
+def _arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
+    is_tiny = kernel.size <= tuning.MOST_UNROLLED_POINTS and not kernel.limits
+    if is_tiny and not any(store.combine for store in kernel.stores):
         kernel = _unroll(kernel)
     if not kernel.domain:
         yield Nest(kernel, None, 1)
@@ -269,7 +281,7 @@ def arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
     if (cost := costs[along]) == math.inf:
         along, lanes, cost = kernel.domain[-1], 1, sum(x.own_cost for x in kernel.nodes())
     nest = Nest(
-        _split_into_bands(Kernel(_loop_order(kernel, along, lanes), kernel.stores), along),
+        _split_into_bands(evolve(kernel, domain=_loop_order(kernel, along, lanes)), along),
         along,
         lanes,
     )
@@ -284,7 +296,7 @@ def arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
         if s.initial and revisits(kernel, s)
     ]
     for other in before:
-        yield from arrange(other, machine)
+        yield from _arrange(other, machine)
     yield evolve(nest, kernel=kernel)
     for other in after:
-        yield from arrange(other, machine)
+        yield from _arrange(other, machine)

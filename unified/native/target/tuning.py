@@ -30,6 +30,8 @@ COSTLIEST_BROADCAST_FORMULA = 2
 COSTLIEST_SHARED_FORMULA = 9
 #: A costlier value is stored in any case, so that a long chain of ops is not one huge kernel.
 COSTLIEST_FORMULA = 150
+#: A costlier integer is not examined for whether it rises evenly, which keeps that search short.
+COSTLIEST_RAMP = 60
 #: A constant up to this size becomes a literal if its elements are equal. Looking takes time.
 LARGEST_UNIFORM_CONSTANT = 64
 #: A part this many times smaller than an array is read early, to let the array be updated in place.
@@ -81,6 +83,8 @@ MOST_KEPT_HISTORY_BYTES = 2**29
 
 #: So few elements are quicker one by one than shuffled in and out of a vector.
 MOST_UNROLLED_POINTS = 4
+#: A shorter loop runs to its end under its mask, as that is quicker than finding where to stop.
+SHORTEST_LIMITED_LOOP = 12
 #: The vector loop is cut where a padded operand begins or ends. Each part is code of its own.
 MOST_SEGMENTS = 7
 #: The cost, in vector ops, of loading or storing one lane on its own.
