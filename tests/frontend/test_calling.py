@@ -1,5 +1,6 @@
 """Converted functions among plain code: sources, writes that reach the caller, guards and files."""
 
+import collections
 import dataclasses
 import importlib
 import linecache
@@ -9,7 +10,7 @@ import sys
 
 import numpy as np
 import pytest
-from converting import OTHER, X, ops_of
+from converting import OTHER, X, assert_like_numpy, ops_of
 from helpers import assert_close, assert_equal, run_python
 
 import unified as un
@@ -256,6 +257,19 @@ def simulation(x, steps):
 
 def test_the_size_of_the_graph_does_not_depend_on_the_count():
     assert ops_of(simulation, X, 20) == ops_of(simulation, X, 2000) < 200
+
+
+def moving_product(x, count=100):
+    window, total = collections.deque(maxlen=7), 0.0
+    for i in range(count):
+        window.append(x[i % 6] ** 2)
+        total += window[0] * window[-1]
+    return total
+
+
+def test_a_loop_is_compiled_once_its_window_has_filled(mode):
+    assert_like_numpy(moving_product)
+    assert ops_of(moving_product, X, 20) == ops_of(moving_product, X, 2000)
 
 
 # Where the source comes from

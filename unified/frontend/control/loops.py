@@ -1,7 +1,8 @@
 """Running a loop: in Python where that is right, and otherwise as one op.
 
 A step that cannot be traced at first often can be after one or two have run, when a variable that
-starts as None or 0 has its real shape. Failing that, the loop is unrolled.
+starts as None or 0 has its real shape. Failing that, the loop is unrolled, with another try
+now and then, as a window of the last few values takes some steps to fill.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from unified.frontend.control.carrying import (
 )
 from unified.frontend.control.conditions import Truth, any_flag, negation
 from unified.frontend.control.variables import Variables
+from unified.frontend.values.integers import Int
 from unified.frontend.values.known import recorded_count
 from unified.frontend.values.session import current_session
 from unified.frontend.values.slots import Value
@@ -85,6 +87,16 @@ def run_loop(loop: Loop) -> None:
         _run_from(loop, 0, _TRIES)
 
 
+def _is_worth_another_try(number: int, count: Int | None) -> bool:
+    """At each power of two, so that the tries cost little beside the steps between them."""
+    return (
+        number > _SHORT
+        and number.bit_count() == 1
+        and isinstance(count, int)
+        and count >= 2 * number
+    )
+
+
 def _run_from(loop: Loop, number: int, tries: int, *, is_nested: bool = False) -> None:
     """Run from this step on. `tries` is how often to try compiling while Python could go on."""
     unrolling, failure, is_left_to_python = _Unrolling(loop.site), None, False
@@ -93,6 +105,9 @@ def _run_from(loop: Loop, number: int, tries: int, *, is_nested: bool = False) -
         is_stuck = isinstance(goes_on, Tensor) and not has_count
         if is_left_to_python and (unrolling.has_recorded or unrolling.steps > MOST_STEPS_IN_PYTHON):
             tries = _TRIES
+        is_unrolled = failure is not None and not (tries or is_left_to_python)
+        if is_unrolled and _is_worth_another_try(number, loop.count()):
+            tries = 1
         if tries or is_stuck:
             try:
                 CompiledLoop(loop, number, goes_on, may_decline=not is_left_to_python).run()

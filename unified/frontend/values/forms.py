@@ -82,7 +82,8 @@ class Same(Form):
         )
 
     def __str__(self) -> str:
-        return "None" if self.value is None else f"a {type(self.value).__name__}"
+        is_plain = self.value is None or isinstance(self.value, str)
+        return repr(self.value) if is_plain else f"a {type(self.value).__name__}"
 
     def pack(self, value: Value, into: Packed) -> None:  # noqa: D102
         pass
