@@ -603,6 +603,23 @@ def a_list_that_a_loop_changes_on_one_side(x):
 
 
 @idiom
+def a_change_after_a_read_at_a_traced_position(x):
+    rows = [[value, 1.0] for value in x]
+    rows[0][1] = rows[int(x[0])][0] ** 2
+    return np.array(rows)
+
+
+@idiom
+def items_that_a_loop_does_not_replace_stay_themselves(x):
+    rows = [[value] for value in x]
+    first = rows[0]
+    for i in range(1, 6):
+        rows[i] = [rows[i - 1][0] * x[i]]
+    first[0] = x[2] ** 2
+    return np.array(rows)
+
+
+@idiom
 def a_list_as_an_array(x):
     coefficients, ys = [1, -2.5, 0.5, 3, 1, 0.25, -1, 2], [0.0] * 8
     for i in range(1, 8):

@@ -272,6 +272,37 @@ def test_a_loop_is_compiled_once_its_window_has_filled(mode):
     assert ops_of(moving_product, X, 20) == ops_of(moving_product, X, 2000)
 
 
+@dataclasses.dataclass
+class Particle:
+    place: float
+    speed: float = 0.0
+
+
+def moves_objects(x, count=8):
+    particles = [Particle(value) for value in x]
+    for _ in range(count):
+        for one in particles:
+            one.speed += 0.1 * sum(math.sin(other.place - one.place) for other in particles)
+        for one in particles:
+            one.place += 0.1 * one.speed
+    return np.array([one.place for one in particles])
+
+
+def moves_arrays(x, count=8):
+    places = [value * x[:2] for value in x]
+    for _ in range(count):
+        for i, place in enumerate(places):
+            place += 0.1 * np.sin(places[i - 1])
+    return np.array(places)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("f", [moves_objects, moves_arrays])
+def test_a_loop_is_compiled_around_one_that_changes_the_items_of_a_list(mode, f):
+    assert_like_numpy(f)
+    assert ops_of(f, X, 20) == ops_of(f, X, 2000)
+
+
 # Where the source comes from
 
 

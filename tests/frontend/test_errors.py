@@ -200,6 +200,52 @@ def changes_a_chosen_list(x):
     return a[0]
 
 
+def changes_what_a_traced_index_has_picked(x):
+    rows = [[value, 1.0] for value in x]
+    row = rows[int(x[0])]
+    rows[0][1] = x[1]
+    return row[1]
+
+
+def changes_what_a_loop_has_ended_on(x):
+    rows = [[value, 1.0] for value in x]
+    for row in rows:
+        x = x * row[0]
+    rows[-1][1] = x[1]
+    return row[1]
+
+
+def changes_what_inner_branches_have_chosen(x):
+    first, second, chosen = [x[0]], [x[1]], [x[2]]
+    if x[1] > 0.5:
+        chosen = first if x[0] < 1 else second
+        chosen = chosen if x[2] > 1 else [x[3]]
+    first[0] = x[4]
+    return chosen[0]
+
+
+def changes_what_a_loop_has_appended(x):
+    shared, items = [x[0]], []
+    for value in x:
+        items.append((value, shared))
+    shared[0] = x[1]
+    return items[3][1][0]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        changes_what_a_traced_index_has_picked,
+        changes_what_a_loop_has_ended_on,
+        changes_what_inner_branches_have_chosen,
+        changes_what_a_loop_has_appended,
+    ],
+)
+def test_a_change_that_another_name_would_miss_is_refused(f):
+    with pytest.raises(ConversionError, match="changes a list"):
+        compiled(f)(X)
+
+
 def sets_an_attribute_on_one_side(x):
     if x[0] > 1:
         bounded.flag = 1

@@ -37,6 +37,7 @@ def loss(x, m, n, out):
 FEATURES = (
     *("exits", "returns", "aliases", "views", "slices", "masks", "unbound", "appends", "lists"),
     *("dicts", "objects", "closures", "helpers", "errors", "comprehensions", "handlers"),
+    "records",
 )
 #: The least share of the programs that have each of these.
 _COMMON = {"kernels": 0.55, "exits": 0.35, "errors": 0.15, "aliases": 0.15}
@@ -155,6 +156,7 @@ class Writer:
             views=["v[{integer} % 3]"],
             lists=["cells[{position}]"],
             dicts=["d['p']", "d['q'][{position}]"],
+            records=["ps[{digit}].level"],
             objects=["box.level"],
         )
 
@@ -176,6 +178,7 @@ class Writer:
             views=["v.sum()"],
             appends=["ys[-1]", "ys[0]"],
             lists=["TABLE[{position}]"],
+            records=["ps[{position}].level", "0.2 * sum(p.level for p in ps)"],
             errors=["math.log({real} + 2.137)", "(1.0 / int({integer} + 1))"],
             objects=["box.update({real})"],
             closures=["bump({real})"],
@@ -283,6 +286,7 @@ class Writer:
             appends=["ys.append({real})", "ys.append({real})", "ys += [{real}]"] * is_safe,
             dicts=["d['q'] = {vector}", "d['p'] = d.get('r', 0.5) * {real}"],
             objects=["box.update({real})", "box.memory = {vector}"],
+            records=["for p in ps:\n    p.level = math.sin(p.level + {element})"] * 3,
             closures=["bump({real})"],
             helpers=[f"{name}({{view}}, {{vector_name}}, m, n, {{real}})" for name in self.helpers],
         )
@@ -408,6 +412,7 @@ _STATE = {
         ["box = Filter(0.0, np.zeros(6))", "box = Filter(s, a)"],
         "box.level + 0.1 * box.count + box.memory @ WEIGHTS",
     ),
+    "records": (["ps = [Filter(e, None) for e in x]"], "np.dot([p.level for p in ps], WEIGHTS)"),
     "closures": ([_BUMP], ""),
 }
 

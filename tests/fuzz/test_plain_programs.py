@@ -4,6 +4,7 @@
 """
 
 import copy
+import itertools
 import os
 import random
 import re
@@ -212,10 +213,9 @@ def writes_in_loops(graph, around=()):
 
 
 def test_the_programs_write_to_elements_in_compiled_loops_and_branches():
-    found = set()
-    for seed in range(6):
-        names, cases = prepare(write_program(seed), seed)
-        found.update(
-            writes_in_loops(un.function(un.convert(names["loss"])).trace(*cases[0].args).graph)
-        )
-    assert {("Scan",), ("Scan", "Scan"), ("Scan", "Cond"), ("While",)} <= {x[-2:] for x in found}
+    nestings = set()
+    for seed in range(10):
+        loss = un.function(un.convert(load(write_program(seed), f"plain program {seed}")["loss"]))
+        graph = loss.trace(*arguments(np.random.default_rng(seed))).graph
+        nestings.update(*map(itertools.pairwise, writes_in_loops(graph)))
+    assert {("Scan", "Scan"), ("Scan", "While"), ("Scan", "Cond"), ("While", "Cond")} <= nestings

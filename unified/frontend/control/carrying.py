@@ -102,6 +102,7 @@ class CompiledLoop:
         #: The ids of the outer tensors that it writes, whose values are known only before it.
         self._varying: set[int] = set()
         self._region: Region | None = None
+        self._refusal: ConversionError | None = None
         self._were_ahead = {x: x.is_ahead for x in self._session.shadows.values()}
 
     def run(self) -> None:
@@ -145,11 +146,23 @@ class CompiledLoop:
             if retry.growing is not None:
                 self._add_table(retry.growing)
             return False
+        except ConversionError as error:
+            self._give_up_tables(error)
+            return False
         self._decline_if_known(body, packed.tensors)
         if self._size_tables(body, start):
             return False
         self._finish(self._record(body, start))
         return True
+
+    def _give_up_tables(self, error: ConversionError) -> None:
+        """If an inner loop changes the items of a list, only that one need be unrolled."""
+        self._refusal = self._refusal or error
+        tables = [x for x in self._tables_in_use if x.has_mutable_items and not x.is_appended_to]
+        if not tables:
+            raise self._refusal
+        for table in tables:
+            table.give_up()
 
     @property
     def _is_counted(self) -> bool:

@@ -26,6 +26,8 @@ from unified.frontend.values.slots import CONTAINERS, Contents, Value
 from unified.frontend.values.tables import Table, table_of
 from unified.ops.interop.numpy_dispatch import call_function
 
+_MOST_CHOICES_IN_A_STEP = 64
+
 
 def will_modify(container: Value) -> None:
     """Note that a list, dict, set or deque is about to change."""
@@ -108,6 +110,18 @@ def get_item(x: Value, key: Value) -> Value:
     return made_by(operator.getitem, operand(x), key)
 
 
+def _set_by_choice(items: list[Value], key: Tensor, value: Value) -> None:
+    """Assign at a traced position of a list that has no table, by a choice for each item."""
+    is_scalar = value._is_scalar if isinstance(value, Tensor) else np.isscalar(value)
+    is_in_loop = any(region.kind == "loop" for region in current_session().since(items))
+    if is_in_loop and not (is_scalar and len(items) <= _MOST_CHOICES_IN_A_STEP):
+        raise ConversionError("this assigns to a list at a traced position; use an array")
+    will_modify(items)
+    position = as_tensor(indexing.position_in(key, len(items), 0))
+    for i, old in enumerate(items):
+        items[i] = choose(truth_of_tensor(position == i), lambda: value, lambda: old)  # noqa: B023
+
+
 def set_item(x: Value, key: Value, value: Value) -> None:
     """`x[key] = value`."""
     if isinstance(x, Tensor | Ragged | np.ndarray):
@@ -123,10 +137,7 @@ def set_item(x: Value, key: Value, value: Value) -> None:
     elif type(x) is list and (table := _table_for(x, key := if_constant(key), to_change=True)):
         table.set(indexing.position_in(key, table.length, 0), value)
     elif type(x) is list and isinstance(key, Tensor) and integers.is_integer(key):
-        will_modify(x)
-        position = indexing.position_in(key, len(x), 0)
-        for i, old in enumerate(x):
-            x[i] = choose(truth_of_tensor(as_tensor(position == i)), lambda: value, lambda: old)  # noqa: B023
+        _set_by_choice(x, key, value)
     elif isinstance(x, CONTAINERS):
         will_modify(x)
         x[_known_key(key, x)] = value  # type: ignore[index]

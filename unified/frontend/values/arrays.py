@@ -94,7 +94,7 @@ def need_whole_list(items: list[Value], *, to_change: bool) -> None:
     """If a table stands for this list, and cannot serve, trace its loop again without one."""
     table = current_session().tables.get(id(items))
     if table is not None and not table.is_given_up and (to_change or table.is_changed):
-        table.is_given_up = True
+        table.give_up()
         raise Retry(table.region)
 
 
@@ -135,6 +135,14 @@ def link(copy: Tensor, other: Tensor, is_same: Tensor | None, region: Region | N
     entry = Link(weakref.ref(copy), weakref.ref(other), is_same)
     for root in (copy, other):
         links.setdefault(id(root), []).append(entry)
+
+
+def unlink(copy: Tensor) -> None:
+    """Forget what an array may be, as nothing will use it again."""
+    for region in current_session().regions:
+        for entry in region.links.pop(id(copy), ()):
+            if (other := entry.other()) is not None and other is not copy:
+                region.links[id(other)].remove(entry)
 
 
 def partners(root: Tensor) -> Iterator[tuple[Tensor, Link]]:

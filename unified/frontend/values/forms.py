@@ -208,7 +208,7 @@ def _split(value: Value) -> tuple[Hashable, list[Value]] | None:
         getattr(x, "__slots__", ()) for x in kind.__mro__
     )
     own = instance_dict(value)
-    if own is None or has_other_state or is_our_module(kind.__module__):
+    if own is None or has_other_state or kind is np.ufunc or is_our_module(kind.__module__):
         return None
     return tuple(own), list(own.values())
 
@@ -227,6 +227,25 @@ def seal(objects: Sequence[Value], region: Region | None = None) -> None:
 
 #: The `originals` of a copy of something that has been sealed already.
 COPIED = frozenset([tree.Identity(None)])
+
+
+def originals_of(value: Value, region: Region) -> frozenset[tree.Identity]:
+    """The containers from before a region, which is still open, that a container may be."""
+    regions = current_session().regions
+    inside = regions[regions.index(region) :]
+    if not any(each.is_new(value) for each in inside):
+        return frozenset([tree.Identity(value)])
+    direct = (x.value for each in inside for x in each.originals.get(id(value), ()))
+    return frozenset().union(*(originals_of(x, region) for x in direct))
+
+
+def standing_for(form: Form, originals: frozenset[tree.Identity]) -> Form:
+    """The same form, where each container that could be changed may be any of these."""
+    if not isinstance(form, Nested):
+        return form
+    children = tuple(standing_for(child, originals) for child in form.children)
+    is_mutable = not issubclass(form.kind, tuple)
+    return evolve(form, children=children, originals=originals if is_mutable else frozenset())
 
 
 @frozen
@@ -258,7 +277,8 @@ class Nested(Form):
             value = object.__new__(self.kind)
             value.__dict__.update(zip(self.extra, children, strict=True))
         if self.originals:
-            seal([value, *(original.value for original in self.originals)])
+            seal([value])
+            current_session().regions[-1].originals[id(value)] = self.originals
         return new(value)
 
 
@@ -349,8 +369,8 @@ class _FormOf:
         self._depth -= 1
         if isinstance(form, Same) and is_mutable and not isinstance(value, _COMPARED_BY_VALUE):
             return Clash(f"it is a new {type(value).__name__}, which no tensor can stand for")
-        if isinstance(form, Nested) and id(value) in self._region.sealed:
-            return evolve(form, originals=COPIED)
+        if isinstance(form, Nested) and self._region.is_sealed(value):
+            return evolve(form, originals=COPIED | originals_of(value, self._region))
         return form
 
 
@@ -422,13 +442,12 @@ def join(one: Form, other: Form) -> Form:
     return Clash(f"it may be {first_text} or {second_text}")
 
 
-def narrowed(form: Form, like: Form | None) -> Form:
-    """A joined form, for a value that is sure to be `like` one side, or else to be a new one."""
-    if not isinstance(form, Nested) or not isinstance(like, Nested | None):
+def narrowed(form: Form, like: Form) -> Form:
+    """A joined form, for a value that is sure to be `like` one side."""
+    if not isinstance(form, Nested) or not isinstance(like, Nested):
         return form
-    likes = like.children if like else [None] * len(form.children)
-    children = tuple(map(narrowed, form.children, likes))
-    return evolve(form, children=children, originals=like.originals if like else frozenset())
+    children = tuple(map(narrowed, form.children, like.children))
+    return evolve(form, children=children, originals=like.originals)
 
 
 def _have_one_layout(one: Nested, other: Nested) -> bool:

@@ -14,6 +14,7 @@ from unified.core.errors import ConversionError
 from unified.core.handles import Array
 from unified.core.interrupts import contextmanager
 from unified.core.tensor import Tensor
+from unified.core.tree import Identity
 from unified.frontend.values.slots import CONTAINERS, Value
 from unified.state.places import Slot
 
@@ -49,14 +50,23 @@ class Region:
     changed: set[int] = field(factory=set)
     #: By the id of either array.
     links: dict[int, list[Link]] = field(factory=dict)
-    #: By id, the containers that must not change, as a copy may stand for them or they for one.
+    #: By id, the containers that must not change, as they are copies or a table has copied them.
     sealed: dict[int, object] = field(factory=dict)
+    #: By the id of such a copy, the containers that it may stand for.
+    originals: dict[int, frozenset[Identity]] = field(factory=dict)
     #: About how many steps the loops in it take, all told.
     steps: int = 0
 
     def is_new(self, value: object) -> bool:
         """Whether it was made in here."""
         return id(value) in self.objects or id(value) in self.arrays
+
+    def is_sealed(self, value: object) -> bool:
+        """Whether it is a copy, or a copy that is still in use may stand for it."""
+        if id(value) in self.sealed:
+            return True
+        copies = (key for key, each in self.originals.items() if Identity(value) in each)
+        return any(_references(self.sealed, key) > _ALONE + (key in self.objects) for key in copies)
 
 
 @mutable(eq=False)
@@ -150,10 +160,10 @@ def will_change(owner: object, make_slot: Callable[[], Slot], key: Hashable) -> 
     `key` is that of the slot, which is made only if it is needed.
     """
     session = current_session()
-    if any(id(owner) in region.sealed for region in session.regions):
+    if any(region.is_sealed(owner) for region in session.regions):
         raise ConversionError(
-            f"this changes a {type(owner).__name__} that a traced branch or loop may or may not "
-            "have replaced by another. Change a copy of it, or make a new one"
+            f"this changes a {type(owner).__name__} that a traced branch, loop or index may or may "
+            "not have chosen. Change a copy of it, make a new one, or keep its numbers in arrays"
         )
     regions = [x for x in session.traced_since(owner) if key not in x.slots]
     if regions:
@@ -186,7 +196,7 @@ def new(value: Value) -> Value:
     return value
 
 
-def _references(holder: Sequence[object], position: int) -> int:
+def _references(holder: Sequence[object] | dict[int, object], position: int) -> int:
     return sys.getrefcount(holder[position])
 
 

@@ -12,8 +12,9 @@ from unified.core.errors import ConversionError
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
+from unified.core.tree import Identity
 from unified.frontend.values import integers, windows
-from unified.frontend.values.arrays import link, locate, stacked, store
+from unified.frontend.values.arrays import link, locate, stacked, store, unlink
 from unified.frontend.values.forms import (
     COPIED,
     Array,
@@ -25,9 +26,10 @@ from unified.frontend.values.forms import (
     Same,
     children_of,
     join,
-    narrowed,
     opened,
+    originals_of,
     seal,
+    standing_for,
 )
 from unified.frontend.values.integers import Int
 from unified.frontend.values.rows import Row, rows_of
@@ -101,6 +103,12 @@ def _containers_in(form: Form, item: Value) -> Iterator[Value]:
             yield from _containers_in(child, part)
 
 
+def _is_mutable(form: Form) -> bool:
+    if isinstance(form, Nested):
+        return bool(form.originals) or any(map(_is_mutable, form.children))
+    return isinstance(form, Array)
+
+
 def _path(buffer: Tensor, position: Int) -> windows.Path:
     rest = windows.whole(list(map(int, buffer.shape[1:])))
     return buffer, [windows.Window.of((position, *rest))]
@@ -131,11 +139,24 @@ class Table:
         """Whether the loop changes it, so that the list itself is out of date."""
         return self.is_appended_to or self._is_overwritten
 
+    @property
+    def has_mutable_items(self) -> bool:
+        """Whether an item could be changed in place, which only the list itself would show."""
+        return self._form is not None and _is_mutable(self._form)
+
+    def give_up(self) -> None:
+        """Leave the loop to use the list itself."""
+        self.is_given_up = True
+        for buffer in self.buffers:
+            unlink(buffer)
+
     def fill(self) -> None:
         """Make the tensors, from the list."""
         earlier, self.count, self.buffers = self.buffers, to_tensor(self.start), []
         #: Whether a step appends an array that is older than the step.
         self.repeats_an_array = False
+        #: The containers from before the loop that a step appends, or may.
+        self._appended: frozenset[Identity] = frozenset()
         if self._form is None:
             return
         room = (
@@ -159,8 +180,12 @@ class Table:
 
     def seal_items(self) -> None:
         """Refuse changes to the containers among the items, of which the tensors have a copy."""
-        if isinstance(self._form, Nested):
-            seal([part for item in self.items for part in _containers_in(self._form, item)])
+        seal(self._containers())
+
+    def _containers(self) -> list[Value]:
+        if not isinstance(self._form, Nested):
+            return []
+        return [part for item in self.items for part in _containers_in(self._form, item)]
 
     @property
     def length(self) -> Int:
@@ -181,7 +206,8 @@ class Table:
 
         if self._form is None:
             raise IndexError("list index out of range")
-        return self._form.unpack(map(field_at, _fields(self._form), self.buffers), [])
+        form = standing_for(self._form, COPIED.union(map(Identity, self._containers())))
+        return form.unpack(map(field_at, _fields(form), self.buffers), [])
 
     def _put(self, position: Int, item: Value, *, is_new_use: bool) -> None:
         assert self.region is not None
@@ -191,7 +217,8 @@ class Table:
             raise Retry(self.region)
         form.pack(item, packed := Packed())
         step = next(x for x in reversed(current_session().regions) if x.kind == "loop")
-        seal(list(_containers_in(form, item)), step)
+        seal(containers := list(_containers_in(form, item)), step)
+        self._appended = self._appended.union(*(originals_of(x, self.region) for x in containers))
         sources = iter(packed.arrays)
         for field, buffer, part in zip(_fields(form), self.buffers, packed.tensors, strict=True):
             store(_path(buffer, position), part.astype(part.dtype))
@@ -203,8 +230,10 @@ class Table:
         """Replace the item at a position that is in range."""
         is_new_use, self._is_overwritten = not self._is_overwritten, True
         self._put(position, item, is_new_use=is_new_use)
-        if self._form and any(isinstance(field, Array) for field in _fields(self._form)):
-            raise ConversionError("this replaces an array in a list; use one array with more axes")
+        if self.has_mutable_items:
+            raise ConversionError(
+                "this replaces an array or an object in a list; use one array with more axes"
+            )
 
     def append(self, item: Value) -> None:
         """Add an item."""
@@ -234,7 +263,7 @@ class Table:
             for field, buffer in zip(_fields(self._form), self.buffers, strict=True)
         ]
         rows = zip(*columns, strict=True) if columns else [()] * len(positions)
-        form = narrowed(self._form, None)
+        form = standing_for(self._form, self._appended)
         will_change(self.items, lambda: Contents(self.items), (id(self.items), Contents))
         self.items[positions.start :] = [form.unpack(iter(row), []) for row in rows]
 
