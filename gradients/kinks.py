@@ -76,7 +76,7 @@ class _Kink:
 
 
 def _may_hold(handle: Handle, number: float) -> bool:
-    return type(handle) is not ArrayHandle or bool((handle.numpy() == number).any())
+    return not isinstance(handle, ArrayHandle) or bool((handle.numpy() == number).any())
 
 
 class _Running(AbstractOperation):

@@ -57,13 +57,15 @@ def zero_dead(value: Tensor, live: Tensor | None) -> Masked:
 def _is_known_true(live: Tensor) -> bool:
     """Whether the mask is at hand, and true everywhere."""
     handle = live._handle
-    return type(handle) is ArrayHandle and np.count_nonzero(handle.value) == np.size(handle.value)
+    return isinstance(handle, ArrayHandle) and np.count_nonzero(handle.value) == np.size(
+        handle.value
+    )
 
 
 def is_known_finite(x: Tensor) -> bool:
     """Whether the value is at hand and finite, and no derivative can be taken through it."""
     handle = x._handle
-    if type(handle) is not ArrayHandle or watchers.recording or current_frame().tracing:
+    if not isinstance(handle, ArrayHandle) or watchers.recording or current_frame().tracing:
         return False
     finite = np.isfinite(handle.value)
     return bool(np.count_nonzero(finite) == finite.size)

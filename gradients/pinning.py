@@ -28,7 +28,7 @@ _PINNING = (0, math.inf, -math.inf)
 
 def may_pin(operand: Handle) -> bool:
     """False if the operand is known to hold no zero and no infinity."""
-    if type(operand) is not ArrayHandle:
+    if not isinstance(operand, ArrayHandle):
         return True
     value = operand.value
     if not operand.shape:

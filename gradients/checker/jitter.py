@@ -16,7 +16,7 @@ _SAMPLE_SIZE = 16
 
 
 def _is_floating(handle: Handle) -> bool:
-    return type(handle) is ArrayHandle and handle.dtype.kind in "fc"
+    return isinstance(handle, ArrayHandle) and handle.dtype.kind in "fc"
 
 
 def _may_be_rounded(x: Array) -> Array:

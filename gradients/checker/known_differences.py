@@ -77,7 +77,7 @@ class _NoticingOperation(AbstractOperation):
 
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         results = self.outer.execute(*handles)
-        if handles and results and all(type(x) is ArrayHandle for x in (*handles, results[0])):
+        if handles and results and all(isinstance(x, ArrayHandle) for x in (*handles, results[0])):
             operands = [x.numpy() for x in handles]
             if known := _known_difference(self.op.name, operands, results[0].numpy()):
                 self.found.append(known)

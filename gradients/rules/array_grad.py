@@ -104,10 +104,9 @@ def _unslice(op: Op, g: Tensor) -> Tensor:
 @rule("SetSlice", NO_INPUTS)
 def _set_slice(op: Op, g: Tensor) -> tuple[Tensor | None, Tensor | None]:
     blank = zeros(op.inputs[1].shape, dtype=g.dtype)
-    return (
-        apply("SetSlice", g, blank, **op.attrs) if op.needs[0] else None,
-        apply("Slice", g, **op.attrs) if op.needs[1] else None,
-    )
+    # The read comes first, so that the write can be in place.
+    by_values = apply("Slice", g, **op.attrs) if op.needs[1] else None
+    return apply("SetSlice", g, blank, **op.attrs) if op.needs[0] else None, by_values
 
 
 def _indexed_sizes(op: Op, indices: Sequence[Tensor]) -> tuple[Shape, Shape]:

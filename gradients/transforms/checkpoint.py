@@ -23,12 +23,12 @@ from unified.gradients.masks import Masked
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
 from unified.graph.context import GraphHandle
-from unified.graph.executor import numpy_function
+from unified.graph.executor import consuming_function
 from unified.graph.ir import Graph, Value
 from unified.graph.recompute import run_again
 from unified.graph.replay import call_graph
 from unified.ops.batching.context import Lanes, batches, call_batched
-from unified.ops.control.definitions import check_specs, define_nested, specs_of
+from unified.ops.control.definitions import check_specs, define_consuming, specs_of
 from unified.ops.control.python_state import PythonState
 from unified.ops.control.staging import (
     Body,
@@ -104,9 +104,9 @@ def _infer(*specs: TensorSpec, body: Graph) -> list[TensorSpec]:
     return specs_of(body.outputs)
 
 
-define_nested(
+define_consuming(
     "Checkpoint",
-    lambda *values, body: numpy_function(body)(*values),
+    lambda values, body: consuming_function(body)(values),
     _infer,
     "body",
     unroll=lambda *operands, body: _call_checkpointed(

@@ -11,6 +11,7 @@ from unified.core.dims import Size, same, symbols_in
 from unified.core.dtypes import bool_, int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError, TracingError
 from unified.core.handles import Array, ArrayHandle
+from unified.core.memory import is_table
 from unified.core.shapes import Key, broadcast_shapes, broadcasts_to, normalize_axis, sliced_shape
 from unified.core.spec import Shape, as_size, promote
 from unified.core.tensor import Tensor
@@ -26,6 +27,8 @@ from unified.ops.math.logic import where
 
 _WHOLE_AXIS = (None, None, None)
 _BASIC = (int, slice, type(None), type(Ellipsis))
+# Writing at a list of positions costs about this many times as much, for each, as `where` does.
+_LEAST_ELEMENTS_PER_PICK = 32
 
 #: One item of an index. The tuple is a slice's start, stop and step.
 _Entry: TypeAlias = (
@@ -143,6 +146,8 @@ def _true_positions(mask: Tensor) -> list[Tensor]:
 
 
 def _parse(index: object, shape: Shape) -> _Index:
+    if type(index) is int and shape:
+        return _Index((index, *[_WHOLE_AXIS] * (len(shape) - 1)), {}, 0)
     entries = [_parse_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
     if len(entries) <= len(shape) and {*map(type, entries)} <= {int, tuple}:  # The commonest kind.
         whole_axes = [_WHOLE_AXIS] * (len(shape) - len(entries))
@@ -185,7 +190,7 @@ def _slice(x: Tensor, key: Key) -> Tensor:
 def _known(positions: Tensor) -> Array | None:
     """Their values, if those are at hand."""
     handle = positions._handle if current_frame().scope.owns(positions) else None
-    return handle.numpy() if type(handle) is ArrayHandle else None
+    return handle.numpy() if isinstance(handle, ArrayHandle) else None
 
 
 def _cover(x: Array, index: _Index) -> Array:
@@ -275,7 +280,7 @@ def get_item(x: Tensor, index: object) -> Tensor:
     # A scalar tensor as an index stands for a Python integer, as when it is a traced loop counter.
     if (result.shape or _has_ellipsis(index)) and not (parsed.positions and parsed.picked_shape):
         known = {axis: _known(position) for axis, position in parsed.positions.items()}
-        is_traced = any(position is None for position in known.values())
+        is_traced = known and any(position is None for position in known.values())
         return as_view(
             result,
             x,
@@ -294,6 +299,8 @@ def _as_full_mask(index: object, shape: Shape, value: Shape) -> Tensor | None:
 
     That needs no count of the places, so it can be traced.
     """
+    if type(index) in _BASIC:
+        return None
     items = index if isinstance(index, tuple) else (index,)
     arrays = [i for i, item in enumerate(items) if isinstance(item, Tensor | np.ndarray | list)]
     if len(arrays) != 1 or not _is_mask(mask := _parse_entry(items[at := arrays[0]])):
@@ -318,9 +325,19 @@ def _as_full_mask(index: object, shape: Shape, value: Shape) -> Tensor | None:
     return mask & apply("Unslice", full(sliced_shape(around, shape), True), key=around, shape=shape)
 
 
+def _picks_few(mask: Tensor, x: Tensor) -> bool:
+    """Whether a mask is known to pick so little of a large tensor that writing in place pays."""
+    if not (current_frame().has_values and isinstance(x._handle, ArrayHandle)):
+        return False
+    known = _known(mask) if is_table(x._handle) else None
+    return (
+        known is not None and int(np.count_nonzero(known)) <= known.size // _LEAST_ELEMENTS_PER_PICK
+    )
+
+
 def _update(x: Tensor, index: object, value: TensorLike, *, accumulate: bool) -> Tensor:
     value = to_tensor(value, dtype=x.dtype)
-    if (mask := _as_full_mask(index, x.shape, value.shape)) is None:
+    if (mask := _as_full_mask(index, x.shape, value.shape)) is None or _picks_few(mask, x):
         return _put(x, _parse(index, x.shape), value, accumulate=accumulate)
     return where(mask, x + value if accumulate else value, x)
 

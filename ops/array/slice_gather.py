@@ -21,7 +21,8 @@ from unified.core.dims import Size, differ
 from unified.core.dtypes import int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError
 from unified.core.handles import Array
-from unified.core.opdef import Kind, define
+from unified.core.memory import detached
+from unified.core.opdef import Elements, Kind, Update, define
 from unified.core.shapes import (
     Key,
     broadcast_shapes,
@@ -48,10 +49,15 @@ def _infer_slice(x: TensorSpec, key: Key) -> TensorSpec:
     return TensorSpec(sliced_shape(key, x.shape), x.dtype)
 
 
-def _set_slice(x: ArrayLike, values: ArrayLike, key: Key) -> Array:
-    result = np.array(x)
-    result[numpy_key(key)] = values
-    return result
+def _slice(x: ArrayLike, key: Key) -> Array:
+    return detached(np.asarray(x)[numpy_key(key)])
+
+
+def _set_slice(x: Array, values: ArrayLike, key: Key) -> None:
+    x[numpy_key(key)] = values
+
+
+_SET_SLICE = Update(lambda x, key: (x, numpy_key(key)), _set_slice)
 
 
 def _infer_set_slice(x: TensorSpec, values: TensorSpec, key: Key) -> TensorSpec:
@@ -72,18 +78,20 @@ def _infer_unslice(values: TensorSpec, key: Key, shape: Shape) -> TensorSpec:
 # `x[key]`; `x` with `x[key] = values`; and zeros with `zeros[key] = values`.
 define_movement(
     "Slice",
-    lambda x, key: np.asarray(x)[numpy_key(key)],
+    _slice,
     _infer_slice,
     attributes={"key": Attribute(check_key)},
     selects=True,
+    gives_view=True,
 )
 define_movement(
     "SetSlice",
-    _set_slice,
+    _SET_SLICE.on_copy,
     _infer_set_slice,
     attributes={"key": Attribute(check_key)},
     arity=2,
     selects=True,
+    update=_SET_SLICE,
 )
 define_movement(
     "Unslice",
@@ -143,9 +151,7 @@ def _infer_gather(
     return TensorSpec(gathered_shape(shape, along, picked), x.dtype)
 
 
-def _numpy_index(
-    x: Array, indices: Sequence[Array], axes: _Axes, key: Key | None
-) -> tuple[Array, tuple[Array | slice, ...]]:
+def _numpy_index(x: Array, indices: Sequence[Array], axes: _Axes, key: Key | None) -> Elements:
     """A view of `x`, and the index that picks from it what a Gather does."""
     if key is not None:
         x = x[numpy_key(key)]
@@ -164,26 +170,33 @@ def _gather(x: Array, *indices: Array, axes: _Axes = None, key: Key | None = Non
 
 
 def _scatter(
-    x: ArrayLike,
+    x: Array,
     values: ArrayLike,
     *indices: Array,
     accumulate: bool,
     unique: bool = False,
     axes: _Axes = None,
     key: Key | None = None,
-) -> Array:
-    result = np.array(x)
+) -> None:
     if not (accumulate or unique):  # NumPy writes in memory order, and the last write has to win.
         indices = tuple([np.array(index, order="C") for index in indices])
         values = np.array(values, order="C")
-    part, index = _numpy_index(result, indices, axes, key)
+    part, index = _numpy_index(x, indices, axes, key)
     if not accumulate:
         part[index] = values
     elif unique or not any(map(np.ndim, indices)):
         part[index] += values
     else:
-        np.add.at(part, index, values)  # type: ignore[arg-type]
-    return result
+        np.add.at(part, index, values)
+
+
+def _scattered_to(
+    x: Array, *indices: Array, axes: _Axes = None, key: Key | None = None, **_: bool
+) -> Elements:
+    return _numpy_index(x, indices, axes, key)
+
+
+_SCATTER = Update(_scattered_to, _scatter)
 
 
 def _infer_scatter(
@@ -210,10 +223,11 @@ _PLACE = {
 define_movement("Gather", _gather, _infer_gather, attributes=_PLACE, arity=None, selects=True)
 define_movement(
     "Scatter",
-    _scatter,
+    _SCATTER.on_copy,
     _infer_scatter,
     attributes={"accumulate": Attribute(check_flag), "unique": Attribute(check_flag, False)}
     | _PLACE,
     arity=None,
     selects=True,
+    update=_SCATTER,
 )

@@ -66,6 +66,7 @@ define_movement(
     lambda x, shape: np.asarray(x).reshape(shape),
     _infer_reshape,
     attributes={"shape": Attribute(check_shape)},
+    gives_view=True,
 )
 
 
@@ -166,6 +167,7 @@ define_movement(
     lambda x, axes: np.asarray(x).transpose(axes),
     _infer_transpose,
     attributes={"axes": Attribute(tuple_of(check_axis_from_front))},
+    gives_view=True,
 )
 
 

@@ -22,7 +22,7 @@ from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec, as_shape
 from unified.core.tensor import Tensor
-from unified.graph.executor import numpy_function
+from unified.graph.executor import consuming_function, numpy_function
 from unified.graph.function import check_fit
 from unified.graph.ir import Graph, Value, split
 from unified.graph.replay import call_graph
@@ -64,8 +64,17 @@ def define_nested(
     define(name, kernel, infer, attributes={**graphs, **(attributes or {})}, **traits)
 
 
-def _cond(predicate: Array, *operands: Array, if_true: Graph, if_false: Graph) -> Sequence[Array]:
-    return numpy_function(if_true if predicate else if_false)(*operands)
+def define_consuming(
+    name: str, consume: Callable[..., Sequence[object]], *others: Any, **traits: Any
+) -> None:
+    """`define_nested`, for a kernel that takes a list of its operands. See `OpDef.consume`."""
+    define_nested(
+        name, lambda *xs, **attrs: consume([*xs], **attrs), *others, consume=consume, **traits
+    )
+
+
+def _cond(operands: list[Array], *, if_true: Graph, if_false: Graph) -> Sequence[Array]:
+    return consuming_function(if_true if operands.pop(0) else if_false)(operands)
 
 
 def _infer_cond(*specs: TensorSpec, if_true: Graph, if_false: Graph) -> list[TensorSpec]:
@@ -86,16 +95,18 @@ def _unroll_cond(
     )
 
 
-define_nested(
+define_consuming(
     "Cond", _cond, _infer_cond, "if_true", "if_false", unroll=_unroll_cond, prune=pruning.cond
 )
 
 
-def _while(*operands: Array, body: Graph) -> Sequence[Array]:
-    (carry, fixed), step = split(operands, len(body.outputs)), numpy_function(body)
+def _while(operands: list[Array], *, body: Graph) -> Sequence[Array]:
+    (carry, fixed), step = split(operands, len(body.outputs)), consuming_function(body)
+    operands.clear()
     while carry[0]:
         check_cancelled()
-        carry = list(step(*carry, *fixed))
+        carry += fixed
+        carry = list(step(carry))
     return carry
 
 
@@ -112,18 +123,20 @@ def _unroll_while(*operands: Tensor, body: Graph) -> Sequence[Tensor]:
     return run_while(lambda carry: call_graph(body, *carry, *fixed), init, _AS_RECORDED)
 
 
-define_nested("While", _while, _infer_while, "body", unroll=_unroll_while, prune=pruning.while_)
+define_consuming("While", _while, _infer_while, "body", unroll=_unroll_while, prune=pruning.while_)
 
 
 def _scan(
-    *operands: Array, body: Graph, carried: int, scanned: int, length: int, reverse: bool
+    operands: list[Array], *, body: Graph, carried: int, scanned: int, length: int, reverse: bool
 ) -> Sequence[Array]:
-    (carry, xs, fixed), step = split(operands, carried, scanned), numpy_function(body)
+    (carry, xs, fixed), step = split(operands, carried, scanned), consuming_function(body)
+    operands.clear()
     stacks = [np.empty((length, *y.shape), y.dtype) for y in specs_of(body.outputs[carried:])]
     for i in range(length)[:: -1 if reverse else 1]:
-        carry, ys = split(step(*carry, *[x[i] for x in xs], *fixed), carried)
-        for stack, y in zip(stacks, ys, strict=True):
-            stack[i] = y
+        carry += [*[x[i] for x in xs], *fixed]
+        carry = list(step(carry))
+        for stack in reversed(stacks):
+            stack[i] = carry.pop()
     return [*carry, *stacks]
 
 
@@ -160,7 +173,7 @@ def _unroll_scan(
     return [*last, *ys]
 
 
-define_nested(
+define_consuming(
     "Scan",
     _scan,
     _infer_scan,
@@ -185,7 +198,8 @@ def _unwind(*operands: Array, body: Graph, step_back: Graph) -> Sequence[Array]:
         visited.append(carry)
         carry = list(numpy_function(body)(*carry, *fixed))
     while visited:
-        totals = list(numpy_function(step_back)(*visited.pop(), *totals, *fixed))
+        totals[:] = [*visited.pop(), *totals, *fixed]
+        totals = list(consuming_function(step_back)(totals))
     return totals
 
 

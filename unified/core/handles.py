@@ -70,7 +70,10 @@ class ArrayHandle(AbstractTensorHandle):
     """A value in this process's memory: a NumPy array or scalar, or a weak Python scalar."""
 
     __module__ = "unified.types"
-    __slots__ = ("__weakref__", "dtype", "shape", "token", "value", "weak")
+    __slots__ = ("__weakref__", "_place", "dtype", "shape", "token", "value", "weak")
+
+    #: Room for `eager.versions`, which may change the class of a handle to a subclass.
+    _place: Any
 
     def __init__(self, value: Any) -> None:
         self.value = value

@@ -4,7 +4,9 @@ import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from attrs import field, frozen
+from numpy.typing import ArrayLike
 
 from unified.core.attributes import REQUIRED, Attribute
 from unified.core.dtypes import DType
@@ -15,6 +17,7 @@ from unified.core.errors import (
     UnifiedError,
     UnknownNameError,
 )
+from unified.core.handles import Array
 from unified.core.process.lazy import load_everything
 from unified.core.spec import TensorSpec
 
@@ -31,6 +34,25 @@ class Kind(enum.Enum):
     #: Each is a sum of floating input elements, or zero: reshapes, slices, joins, scatters.
     MOVEMENT = enum.auto()
     OTHER = enum.auto()
+
+
+#: Some elements: an array, which may be a view, and a NumPy index into that.
+Elements: TypeAlias = tuple[Array, tuple[Any, ...]]
+
+
+@frozen
+class Update:
+    """How to run in place an op `(x, values, *indices)` that changes only part of `x`."""
+
+    #: From `(x, *indices)`, the elements that may change.
+    locate: Callable[..., Elements]
+    #: Takes what the kernel does, and changes `x` into its result.
+    write: Callable[..., None]
+
+    def on_copy(self, x: ArrayLike, *operands: object, **attrs: object) -> Array:
+        """The op's kernel."""
+        self.write(result := np.array(x), *operands, **attrs)
+        return result
 
 
 @frozen(eq=False, repr=False)
@@ -59,6 +81,13 @@ class OpDef:
     selects: bool = False
     #: Whether it exists for derivatives' sake alone: its kernel returns operands untouched.
     transparent: bool = False
+    #: Whether its kernel gives a view of its one operand where it can, with no element twice.
+    gives_view: bool = False
+    #: For an op that gives its first operand with some elements changed.
+    update: Update | None = None
+    #: For an op with subgraphs: its kernel, but for a list of the operands, which it empties. Then
+    #: an array that the caller needs no more can be changed in place.
+    consume: Callable[..., Any] | None = None
     #: Whether `kernel` and `infer` give a sequence.
     several_outputs: bool = False
     #: Whether running it matters beyond its outputs. It is never folded, merged or dropped.

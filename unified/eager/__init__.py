@@ -1,5 +1,7 @@
 """Contexts that run each op in this process, as it comes.
 
-Read `local` first: it is the default context, and defines what every op means. `asynchronous`
-runs the same kernels on a thread of their own, which is in `worker`.
+Read `local` and `operation` first: they are the default context, which defines what every op means.
+`in_place` has the operations that write to a large array without copying it, and `versions` what
+keeps its earlier values. `asynchronous` runs the same kernels on a thread of their own, which is
+in `worker`.
 """

@@ -75,7 +75,9 @@ class _AsyncOperation(AbstractOperation):
     def _run(self, handles: tuple[Handle, ...], origin: Origin | None) -> tuple[Handle, ...]:
         try:
             with self.eager, attributed_to(origin):
-                return self.eager.create_operation(self.op.name, **self.attrs).execute(*handles)
+                operation = self.eager.create_operation(self.op.name, **self.attrs)
+                operands = [x._finished() if isinstance(x, PendingHandle) else x for x in handles]
+                return operation.execute(*operands)
         except BaseException as error:
             if not isinstance(error, UnifiedError) or error.origin != origin:
                 error.add_note(f"The op was queued at {origin}")

@@ -81,7 +81,9 @@ class _Writer:
             if not like.shape:
                 self.require(f"{name}._is_array is {like._is_array}")
             like, name = like._handle, self.let(f"{name}._handle")
-            self.require(f"type({name}) is {self.name(ArrayHandle)} and {name}.weak is {like.weak}")
+            at_hand = self.name(ArrayHandle)
+            self.require(f"type({name}) is {at_hand} or isinstance({name}, {at_hand})")
+            self.require(f"{name}.weak is {like.weak}")
         self.require(
             f"{name}.shape == {self.name(like.shape)} and {name}.dtype is {self.name(like.dtype)}"
         )

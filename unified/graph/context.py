@@ -77,11 +77,11 @@ class _Recording:
         if isinstance(handle, GraphHandle) and handle.recording is self and not self.finished:
             return handle.value_in_graph
         if isinstance(handle, ArrayHandle):
-            if type(handle.value) is not np.ndarray:
-                return Value.of(handle.value)
-            if id(handle.value) not in self.constants:
-                self.constants[id(handle.value)] = Value.of(handle.value)
-            return self.constants[id(handle.value)]
+            if type(array := handle.value) is not np.ndarray:
+                return Value.of(array)
+            if id(array) not in self.constants:
+                self.constants[id(array)] = Value.of(array)
+            return self.constants[id(array)]
         if isinstance(handle, AbstractTensorHandle):
             raise handle.misplaced()
         raise ArgumentError(f"expected a handle, not a {type(handle).__name__}; use tensor.handle")

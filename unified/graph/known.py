@@ -31,7 +31,7 @@ def _without_checks(node: Node) -> Node:
 
 def is_known(handle: Handle) -> bool:
     """Whether Python can have this value now."""
-    if type(handle) is ArrayHandle:
+    if isinstance(handle, ArrayHandle):
         return True
     if isinstance(handle, GraphHandle) and isinstance(peek := handle.recording.peek, KnownValues):
         return not handle.recording.finished and peek.is_known(handle.value_in_graph)

@@ -42,7 +42,7 @@ def tensors_in(value: object) -> list[Tensor]:
 def is_computed(value: object) -> bool:
     """Whether it holds a tensor that the current trace has computed."""
     scope = current_frame().scope
-    return any(scope.owns(x) and type(x._handle) is not ArrayHandle for x in tensors_in(value))
+    return any(scope.owns(x) and not isinstance(x._handle, ArrayHandle) for x in tensors_in(value))
 
 
 def _is_traced(value: object) -> bool:

@@ -54,7 +54,7 @@ def flags_of(new: tree.Tree, old: tree.Tree) -> dict[int, Tensor]:
 
 
 def _known(flag: Tensor) -> bool | None:
-    if current_frame().tracing and type(flag.handle) is not ArrayHandle:
+    if current_frame().tracing and not isinstance(flag.handle, ArrayHandle):
         return None
     try:
         return bool(flag.handle.numpy())

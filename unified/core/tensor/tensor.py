@@ -255,7 +255,10 @@ class Tensor(BaseTensor):
         if self._handle.weak:
             raise ArgumentError("this tensor stands for a Python scalar; use un.asarray(x) first")
         self._catch_up()
-        self._assign(library.with_item(self, key, value), library.region_of(key))
+        changed = library.with_item(self, key, value)
+        # Only views, and scopes that log the write, ask which elements it reached.
+        is_unwatched = not (self._view or self._log) and self._scope is current_frame().scope
+        self._assign(changed, None if is_unwatched else library.region_of(key))
 
     def _without_view(self) -> "Tensor":
         """Something to read in its place, which gives no warning even if this is a stale view."""

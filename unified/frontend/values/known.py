@@ -34,7 +34,7 @@ def is_constant(x: Tensor) -> bool:
 
 def is_plain(x: Tensor) -> bool:
     """Whether NumPy can take over from here: the value is in memory, and nothing follows it."""
-    is_at_hand = type(handle := x.handle) is ArrayHandle
+    is_at_hand = isinstance(handle := x.handle, ArrayHandle)
     return is_at_hand and not times_differentiated(handle) and not inspector(current_frame())
 
 
