@@ -192,6 +192,12 @@ class Function(Generic[P, R]):
             result = entry.trace.call(call.tensors())
             return result
         entry = entry.for_sizes_of(call)
+        if (stages := entry.trace.stages) is not None:
+            # That way copies the NumPy arrays among the arguments, which must not cost more.
+            arrays_bytes = sum(x.nbytes for x in call.inputs if type(x) is np.ndarray)
+            if arrays_bytes < stages.saved_bytes:
+                result = entry.trace.call(call.tensors())
+                return result
         result = _run_directly(entry.trace, call)
         self._offer_shortcut(self._implementation or config.tracing_implementation, entry, call)
         return result

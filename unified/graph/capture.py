@@ -23,6 +23,7 @@ from unified.graph.context import GraphContext, GraphHandle, TracingContext
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
 from unified.graph.needs import needed_elements, needed_values
+from unified.graph.stages import Stages, in_stages
 
 
 def _add_parameter(context: TracingContext, like: HasSpec) -> Handle:
@@ -86,6 +87,11 @@ class Trace:
         needed = needed_values(self.graph)
         return {i for i, value in enumerate(self.graph.parameters) if value in needed}
 
+    @cached_property
+    def stages(self) -> Stages | None:
+        """How to run it without copying the large tensors that it writes to, if that pays."""
+        return in_stages(self.function, self.written) if self.written else None
+
     def warn_if_stale(self, position: int, view: Tensor) -> None:
         """Warn if it reads elements that are out of date in the view given for a parameter."""
 
@@ -99,7 +105,10 @@ class Trace:
     def call(self, arguments: Sequence[Tensor]) -> tree.Tree:
         """Run under the current context, write back, and give the result."""
         inputs = [*arguments, *self.captured]
-        return self.deliver(inputs, boxes(self.function._run(self.operands(inputs))))
+        handles = self.operands(inputs)
+        if self.written and Stages.can_run(handles) and self.stages is not None:
+            return self.deliver(inputs, boxes(self.stages.run(handles)))
+        return self.deliver(inputs, boxes(self.function._run(handles)))
 
     def operands(self, inputs: Sequence[Tensor]) -> list[Handle]:
         """The handles to run on. A view among them is brought up to date if it is to be written."""
