@@ -232,9 +232,30 @@ def changes_what_a_loop_has_appended(x):
     return items[3][1][0]
 
 
+def changes_an_item_that_has_a_name(x):
+    items = []
+    for value in x:
+        items.append(last := [value])
+    items[-1][0] = x[0]
+    return last[0]
+
+
+def changes_an_item_of_two_lists(x, make=list):
+    first, second = [], []
+    for value in x:
+        item = make([value])
+        first.append(item)
+        second.append(item)
+    first[2][0] = x[0]
+    return second[2][0]
+
+
 @pytest.mark.parametrize(
     "f",
     [
+        changes_an_item_that_has_a_name,
+        changes_an_item_of_two_lists,
+        lambda x: changes_an_item_of_two_lists(x, np.array),
         changes_what_a_traced_index_has_picked,
         changes_what_a_loop_has_ended_on,
         changes_what_inner_branches_have_chosen,
@@ -242,7 +263,7 @@ def changes_what_a_loop_has_appended(x):
     ],
 )
 def test_a_change_that_another_name_would_miss_is_refused(f):
-    with pytest.raises(ConversionError, match="changes a list"):
+    with pytest.raises(ConversionError, match=r"changes a list|another array"):
         compiled(f)(X)
 
 

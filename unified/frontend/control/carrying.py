@@ -21,6 +21,7 @@ from unified.frontend.values.forms import (
     Packed,
     Same,
     forms_of,
+    has_copies,
     join,
     narrowed,
     opened,
@@ -320,4 +321,6 @@ class CompiledLoop:
                 if isinstance(forms[key], Maybe) and not isinstance(self._after_step[key], Maybe):
                     slot.set(slot.get().value)
         for table in self._tables_in_use:
+            if any(map(has_copies, self._after_step.values())):
+                table.note_other_names()
             table.write_back()

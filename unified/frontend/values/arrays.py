@@ -141,8 +141,9 @@ def unlink(copy: Tensor) -> None:
     """Forget what an array may be, as nothing will use it again."""
     for region in current_session().regions:
         for entry in region.links.pop(id(copy), ()):
-            if (other := entry.other()) is not None and other is not copy:
-                region.links[id(other)].remove(entry)
+            for other in (entry.copy(), entry.other()):
+                if other is not None and other is not copy:
+                    region.links[id(other)].remove(entry)
 
 
 def partners(root: Tensor) -> Iterator[tuple[Tensor, Link]]:

@@ -239,6 +239,13 @@ def originals_of(value: Value, region: Region) -> frozenset[tree.Identity]:
     return frozenset().union(*(originals_of(x, region) for x in direct))
 
 
+def has_copies(form: Form) -> bool:
+    """Whether a container in it is a copy of one that had been sealed."""
+    if isinstance(form, Nested):
+        return form.originals >= COPIED or any(map(has_copies, form.children))
+    return isinstance(form, Maybe) and has_copies(form.form)
+
+
 def standing_for(form: Form, originals: frozenset[tree.Identity]) -> Form:
     """The same form, where each container that could be changed may be any of these."""
     if not isinstance(form, Nested):

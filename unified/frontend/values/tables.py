@@ -14,7 +14,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.core.tree import Identity
 from unified.frontend.values import integers, windows
-from unified.frontend.values.arrays import link, locate, stacked, store, unlink
+from unified.frontend.values.arrays import link, locate, partners, stacked, store, unlink
 from unified.frontend.values.forms import (
     COPIED,
     Array,
@@ -155,7 +155,7 @@ class Table:
         earlier, self.count, self.buffers = self.buffers, to_tensor(self.start), []
         #: Whether a step appends an array that is older than the step.
         self.repeats_an_array = False
-        #: The containers from before the loop that a step appends, or may.
+        #: The `originals` of the containers that the steps append.
         self._appended: frozenset[Identity] = frozenset()
         if self._form is None:
             return
@@ -217,14 +217,32 @@ class Table:
             raise Retry(self.region)
         form.pack(item, packed := Packed())
         step = next(x for x in reversed(current_session().regions) if x.kind == "loop")
-        seal(containers := list(_containers_in(form, item)), step)
-        self._appended = self._appended.union(*(originals_of(x, self.region) for x in containers))
+        for container in _containers_in(form, item):
+            self._appended |= originals_of(container, self.region)
+            if step.is_sealed(container) or originals_of(container, step):
+                for table in current_session().tables.values():
+                    table.note_other_names()
+            seal([container], step)
         sources = iter(packed.arrays)
         for field, buffer, part in zip(_fields(form), self.buffers, packed.tensors, strict=True):
             store(_path(buffer, position), part.astype(part.dtype))
             if isinstance(field, Array) and (source := next(sources)):
                 self.repeats_an_array |= not _is_made_in(step, source[0])
+                self._link_to_other_tables(buffer, source[0])
                 link(buffer, source[0], None, step)
+
+    def _link_to_other_tables(self, buffer: Tensor, root: Tensor) -> None:
+        """An array that is appended twice is still one array after the loop."""
+        session = current_session()
+        assert self.region is not None
+        outside = session.regions[session.regions.index(self.region) - 1]
+        buffers = {id(x) for table in session.tables.values() for x in table.buffers}
+        for other in [x for x, _ in partners(root) if id(x) in buffers]:
+            link(buffer, other, None, outside)
+
+    def note_other_names(self) -> None:
+        """Hear that a container which a step appends may be held elsewhere too."""
+        self._appended |= COPIED
 
     def set(self, position: Int, item: Value) -> None:
         """Replace the item at a position that is in range."""
