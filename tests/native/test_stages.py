@@ -90,16 +90,15 @@ def test_a_loop_shows_what_is_hoisted_and_what_is_updated_in_place():
         planned(fill, np.ones(100), np.ones(20)),
         """
         plan(b0: float64[100], b1: float64[20]) -> (b2: float64[100]):
-          b2 = scan(b0, b1), 50 steps:
-            hoisted(b3: float64[20]) -> (b4: float64[1]):
-              for i0 in range(20), 4 lanes:
-                b4[0] = add(b4[0], exp(b3[i0])), from 0.0
-            keep b4 at stack
+          b3: float64[1] at scratch+0
+          for i0 in range(20), 4 lanes:
+            b3[0] = add(b3[0], exp(b1[i0])), from 0.0
+          b2 = scan(b0, b3), 50 steps:
             carry b0 in b2, in place
-            body(b5: float64[100], b3: float64[20], b4: float64[1]) -> (b5: float64[100]):
-              b6 takes over b5
-              b6[3] = b4[0]
-        scratch: 64 bytes
+            body(b4: float64[100], b5: float64[1]) -> (b4: float64[100]):
+              b6 takes over b4
+              b6[3] = b5[0]
+        scratch: 128 bytes
         """,
     )
 

@@ -16,6 +16,7 @@ from unified.core.kernels import bound_kernel, explained, quiet
 from unified.core.memory import LEAST_REUSED_BYTES, detached, may_overwrite
 from unified.core.opdef import Attrs, Kind, Update
 from unified.graph.ir import Graph, Node, Value
+from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
 
 #: Hears that the work of some nodes begins (True) or has ended (False).
@@ -93,7 +94,7 @@ class NumpyExecutable(Executable):
     """Runs the simplified graph. It frees each value after its last use, or writes over it."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph = simplify(graph)
+        self._graph = graph = hoist_invariants(simplify(graph))
         self._constants = {value: value.constant for value in graph.constants}
         changed = {x for node in graph.nodes for x in _may_change(node)}
         self._steps = [

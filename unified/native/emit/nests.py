@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 
 from attrs import frozen
 
@@ -213,15 +212,16 @@ class _NestWriter:
         return register
 
 
+def write_scalar(code: Code, pointers: Mapping[Buffer, str], formula: Expr) -> str:
+    """Evaluate a formula that has no loop indices, and give its register."""
+    return Evaluator(code, pointers).value(_expanded([formula])[0])
+
+
 def write_nest(code: Code, pointers: Mapping[Buffer, str], nest: Nest) -> None:
-    """Write the loops, given the pointer to each buffer. A shared nest does the task `%task`."""
-    here, condition = Evaluator(code, pointers), nest.kernel.condition
+    """Write the loops, given the pointer to each buffer. A shared nest does the task `%task`.
 
-    def value(formula: Expr) -> str:
-        return here.value(_expanded([formula])[0])
-
-    with code.when(value(condition)) if condition else nullcontext():
-        limits = {index: value(limit) for index, limit in nest.kernel.limits.items()}
-        _NestWriter(code, nest, limits).write(
-            here.across(nest.task, "%task") if nest.task else here
-        )
+    The caller tests the kernel's condition.
+    """
+    limits = {index: write_scalar(code, pointers, x) for index, x in nest.kernel.limits.items()}
+    here = Evaluator(code, pointers)
+    _NestWriter(code, nest, limits).write(here.across(nest.task, "%task") if nest.task else here)

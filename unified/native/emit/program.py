@@ -8,7 +8,7 @@ Python's error indicator has been set.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
 from attrs import frozen
@@ -18,9 +18,10 @@ from unified.core.process import lazy
 from unified.core.tensor.inputs import ALIGNMENT
 from unified.graph.ir import split
 from unified.native.emit.code import UNLIKELY, Code, Module
-from unified.native.emit.nests import write_nest
-from unified.native.ir.expr import Buffer
+from unified.native.emit.nests import write_nest, write_scalar
+from unified.native.ir.expr import Buffer, Expr
 from unified.native.ir.steps import Copy, HostCall, IndexCheck
+from unified.native.ir.traversal import loads
 from unified.native.plan import Plan
 from unified.native.plan.actions import (
     Allocate,
@@ -190,7 +191,14 @@ class ProgramWriter:
         def write(code: Code, pointers: Sequence[str]) -> None:
             write_nest(code, dict(zip(nest.buffers, pointers, strict=True)), nest)
 
-        self.call("kernel", nest.buffers, write, tasks=nest.tasks, inline=nest.inline)
+        with self._only_if(nest.kernel.condition):
+            self.call("kernel", nest.buffers, write, tasks=nest.tasks, inline=nest.inline)
+
+    def _only_if(self, condition: Expr | None) -> AbstractContextManager[None]:
+        if condition is None:
+            return nullcontext()
+        pointers = {load.buffer: self.pointer(load.buffer) for load in loads([condition])}
+        return self.code.when(write_scalar(self.code, pointers, condition))
 
     def _write_host_call(self, call: HostCall) -> None:
         buffers = [buffer for buffer in (*call.operands, *call.results) if buffer is not None]

@@ -60,3 +60,10 @@ class EachMatrix(Step):
     def writes(self) -> Collection[Buffer]:
         """What it updates or fills."""
         return [*self.updated, *self.written]
+
+
+@frozen(eq=False, repr=False)
+class LuFactorisation(EachMatrix):
+    """`getrf`, which is safe on any numbers, unlike routines that iterate."""
+
+    is_pure = True

@@ -16,6 +16,7 @@ from unified.formulas.sizes import FixedShape, fixed_shape
 from unified.graph.decompose import decompose
 from unified.graph.executor import raise_blamed
 from unified.graph.ir import Graph, Node, Value
+from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
 from unified.native.ir.expr import Buffer, Expr, Load, Wrap, const
 from unified.native.ir.indexing import indices, is_static, size_of, terms, view
@@ -89,8 +90,8 @@ def lower(graph: Graph, machine: Machine, *, in_loop: bool = False) -> Block:
             for module in _LOADED_LATER:
                 lazy.load(f"unified.native.{module}")
         primitives = {*RULES, *FORMULAS}
-    graph = merge_updates(simplify(decompose(graph, primitives)))
-    return Lowering(graph, machine, in_loop=in_loop).block
+    graph = hoist_invariants(simplify(decompose(graph, primitives)))
+    return Lowering(merge_updates(graph), machine, in_loop=in_loop).block
 
 
 def _is_picked_element(formula: Expr) -> bool:

@@ -18,7 +18,7 @@ from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import flat_offset, indices, view
-from unified.native.ir.lapack import EachMatrix, Memory, Routine
+from unified.native.ir.lapack import EachMatrix, LuFactorisation, Memory, Routine
 from unified.native.ir.steps import HostCall
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.math_rules import reduce
@@ -126,11 +126,15 @@ def _lu(lowering: Lowering, a: Value) -> _LU:
     count, n = stack_size(a), shape_of(a)[-1]
     lu: _LU | None = lowering.shared.get(("LU", a))
     if lu is None:
+        lowering.schedule.close_kernels()  # With a kernel of its own, it can leave a loop.
         lu = _LU(to_column_major(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
         lowering.shared["LU", a] = lu
+        lowering.schedule.close_kernels()
         if a.spec.size:
             routine = Routine("dgetrf", [n, n, lu.factors, n, lu.swaps, lu.status])
-            step = EachMatrix([routine], count, updated=[lu.factors], written=[lu.swaps, lu.status])
+            step = LuFactorisation(
+                [routine], count, updated=[lu.factors], written=[lu.swaps, lu.status]
+            )
             lowering.schedule.append(step)
     return lu
 

@@ -1,6 +1,5 @@
 """Analysing a block: updates in place, and work that a loop need not repeat."""
 
-import collections
 from collections.abc import Collection, Mapping, Sequence
 
 from unified.native.ir.expr import Buffer
@@ -26,27 +25,36 @@ def in_place_updates(
     return owners
 
 
+def _invariant_steps(
+    body: Block, fixed: Sequence[Buffer], pinned: Collection[Buffer]
+) -> list[Step]:
+    """The steps that need only `fixed` and each other, and write to nothing that is pinned."""
+    known, steps = set(fixed), []
+    for step in body.steps:
+        if (
+            step.is_pure
+            and all(x in known or x.constant is not None for x in step.reads())
+            and not any(x in pinned for x in step.writes())
+        ):
+            steps.append(step)
+            known.update(step.writes())
+    return steps
+
+
 def hoist(body: Block, fixed_count: int) -> tuple[Block, Block]:
     """The steps of a loop's body that depend on its last parameters alone, and the other steps.
 
     The first block takes those parameters; its outputs are more parameters of the second.
     """
     fixed: Sequence[Buffer] = body.parameters[len(body.parameters) - fixed_count :]
-    writers = collections.Counter(buffer for step in body.steps for buffer in step.writes())
-    invariant = set(fixed)
-    before: list[Step] = []
-    inside: list[Step] = []
-    for step in body.steps:
-        movable = (
-            step.is_pure
-            and all(x in invariant or x.constant is not None for x in step.reads())
-            and not any(x in body.outputs for x in step.writes())
-        )
-        (before if movable else inside).append(step)
-        if movable:
-            writers.subtract(list(step.writes()))
-            invariant.update(x for x in step.writes() if not writers[x])
-    made = list(dict.fromkeys(buffer for step in before for buffer in step.writes()))
-    if not invariant.issuperset(made):  # The loop writes to part of one of them too.
-        return Block(fixed, [], []), body
-    return Block(fixed, before, made), Block([*body.parameters, *made], inside, body.outputs)
+    pinned = set(body.outputs)
+    while True:
+        before = _invariant_steps(body, fixed, pinned)
+        made, moved = [*dict.fromkeys(x for step in before for x in step.writes())], set(before)
+        inside = [step for step in body.steps if step not in moved]
+        # A buffer is filled wholly ahead of the loop, or wholly inside it.
+        pinned.update(x for step in inside for x in step.writes())
+        if pinned.isdisjoint(made):
+            return Block(fixed, before, made), Block(
+                [*body.parameters, *made], inside, body.outputs
+            )
