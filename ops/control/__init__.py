@@ -4,6 +4,7 @@
 - `branching` and `loops` hold the functions, and `definitions` the ops that they record.
 - `pruning` cuts from those ops what nothing needs.
 - `counting` writes the reverse pass of a `While` as plain loops.
+- `chunking` runs loops in chunks, for `checkpoint`.
 
 Read `branching` first. A transform's rule for one of these ops calls `run_cond`, `run_while` or
 `run_scan` again, on transformed callbacks.

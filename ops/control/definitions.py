@@ -33,7 +33,7 @@ from unified.ops.control.counting import unwind_by_counting
 from unified.ops.control.loops import run_scan, run_unwind, run_while
 
 # Replaying changes a spec only where the gradient checker widens it.
-_AS_RECORDED = StrictReconciler("value", "{path} is {mine} here, but {other} elsewhere")
+AS_RECORDED = StrictReconciler("value", "{path} is {mine} here, but {other} elsewhere")
 _PREDICATE = TensorSpec((), bool_)
 
 
@@ -91,7 +91,7 @@ def _unroll_cond(
         predicate,
         lambda: call_graph(if_true, *operands),
         lambda: call_graph(if_false, *operands),
-        _AS_RECORDED,
+        AS_RECORDED,
     )
 
 
@@ -120,7 +120,7 @@ def _infer_while(*specs: TensorSpec, body: Graph) -> list[TensorSpec]:
 
 def _unroll_while(*operands: Tensor, body: Graph) -> Sequence[Tensor]:
     init, fixed = split(operands, len(body.outputs))
-    return run_while(lambda carry: call_graph(body, *carry, *fixed), init, _AS_RECORDED)
+    return run_while(lambda carry: call_graph(body, *carry, *fixed), init, AS_RECORDED)
 
 
 define_consuming("While", _while, _infer_while, "body", unroll=_unroll_while, prune=pruning.while_)
@@ -158,9 +158,10 @@ def _scan_accepts(*specs: TensorSpec, body: Graph, carried: int, scanned: int, *
     return carried + scanned <= len(specs) and carried <= len(body.outputs)
 
 
-def _unroll_scan(
+def unroll_scan(
     *operands: Tensor, body: Graph, carried: int, scanned: int, length: Size, reverse: bool
 ) -> Sequence[Tensor]:
+    """Run a recorded scan again, under the current context."""
     init, xs, fixed = split(operands, carried, scanned)
 
     def step(
@@ -169,7 +170,7 @@ def _unroll_scan(
         following, ys = split(call_graph(body, *carry, *x, *fixed), carried)
         return following, ys
 
-    last, ys = run_scan(step, init, xs, length, reverse, _AS_RECORDED)
+    last, ys = run_scan(step, init, xs, length, reverse, AS_RECORDED)
     return [*last, *ys]
 
 
@@ -185,7 +186,7 @@ define_consuming(
         "reverse": Attribute(check_flag),
     },
     accepts=_scan_accepts,
-    unroll=_unroll_scan,
+    unroll=unroll_scan,
     prune=pruning.scan,
 )
 
@@ -218,7 +219,7 @@ def _unroll_unwind(*operands: Tensor, body: Graph, step_back: Graph) -> Sequence
         init,
         lambda carry, so_far: call_graph(step_back, *carry, *so_far, *fixed),
         totals,
-        _AS_RECORDED,
+        AS_RECORDED,
     )
 
 
