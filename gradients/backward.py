@@ -204,8 +204,10 @@ class _BackwardPass:
             gradient_of=origin.gradient_of or shown_name(name)
         )
         with attributed_to(gradient_origin) if gradient_origin else nullcontext():
-            gradients = (instance.rule or self._registry._rule(name)).pull_back(op, cotangents)
-            for position, gradient in enumerate(gradients):
+            rule = instance.rule or self._registry._rule(name)
+            if rule.accumulates:
+                op.totals = [pending.pop(token, None) for token in tokens]
+            for position, gradient in enumerate(rule.pull_back(op, cotangents)):
                 if gradient is not None and op.needs[position]:
                     kept = gradient if op.needs_mask[position] else Masked(gradient.value)
                     self._accumulate(kept, record, position)

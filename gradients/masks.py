@@ -20,7 +20,7 @@ import numpy as np
 from unified.core import watchers
 from unified.core.context import current_frame
 from unified.core.dims import same
-from unified.core.dtypes import float32
+from unified.core.dtypes import bool_, float32
 from unified.core.handles import ArrayHandle
 from unified.core.shapes import reduced_shape
 from unified.core.spec import Shape
@@ -43,6 +43,11 @@ def add_masked(one: Masked, other: Masked) -> Masked:
     """The sum, which is live wherever either term is."""
     live = None if one.live is None or other.live is None else one.live | other.live
     return tuple.__new__(Masked, (apply("Add", one.value, other.value), live))  # Quicker.
+
+
+def add_derivatives(one: Masked | None, other: Masked | None) -> Masked | None:
+    """`add_masked`, where either may be missing."""
+    return add_masked(one, other) if one and other else one or other
 
 
 def zero_dead(value: Tensor, live: Tensor | None) -> Masked:
@@ -115,6 +120,11 @@ def any_live(derivatives: Sequence[Masked | None], *, elementwise: bool = False)
             return None
         lives.append(derivative.live if elementwise else reduce.any(derivative.live))
     return functools.reduce(operator.or_, lives) if lives else None
+
+
+def as_mask(masked: Masked) -> Tensor:
+    """The mask, even if it is true everywhere."""
+    return full(masked.value.shape, True, dtype=bool_) if masked.live is None else masked.live
 
 
 def as_weights(masked: Masked) -> Tensor:

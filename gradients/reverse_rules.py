@@ -44,6 +44,8 @@ class Op:
     needs_mask: Sequence[bool]
     #: The rules in use, for an op that holds a graph of other ops.
     registry: "RuleTable"
+    #: For a rule that `accumulates`: each input's gradient so far. Empty if none has any.
+    totals: Derivatives = ()
 
 
 #: Gives the elements of an input that reach an op's output; None for all.
@@ -70,6 +72,9 @@ class Rule:
 
     #: Whether it is one of ours, and so is known to be linear in the cotangents.
     built_in = False
+    #: Whether it adds its gradients to `op.totals` itself, and gives the sums. That way a read of
+    #: one element costs one element, and not a pass over the array.
+    accumulates = False
 
     def __init__(
         self, function: Callable[..., Any], inputs: slice = ALL_INPUTS, outputs: bool = True
@@ -246,6 +251,12 @@ class MaskedRule(Rule):
         return [
             None if g is None else g.value for g in self.pull_back(op, _without_masks(cotangents))
         ]
+
+
+class AccumulatingRule(MaskedRule):
+    """A `MaskedRule` that gives its gradients added to `op.totals`."""
+
+    accumulates = True
 
 
 #: The mark of an op through which derivatives are zero by definition.

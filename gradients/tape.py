@@ -331,9 +331,11 @@ class Tape:
         seeds: Derivatives,
         sources: Sequence[Sequence[Token]],
         masked_sources: Collection[Token] = (),
+        so_far: Derivatives = (),
     ) -> Derivatives:
+        """Each source's gradient, added to what it has `so_far`."""
         state = self._state
-        totals: dict[Token, Masked] = {}
+        totals = {tokens[0]: total for tokens, total in zip(sources, so_far, strict=False) if total}
         for target, seed in zip(targets, seeds, strict=True):
             if seed is not None and (token := target.token) is not None and state.tracks(target):
                 totals[token] = add_masked(totals[token], seed) if token in totals else seed

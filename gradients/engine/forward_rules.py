@@ -26,7 +26,8 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor
 from unified.gradients.backward import project
 from unified.gradients.engine.pullback import Pullback
-from unified.gradients.masks import Masked, add_masked, any_live, as_weights, zero_dead
+from unified.gradients.indexing_rules import IndexingRule
+from unified.gradients.masks import Masked, add_masked, any_live, as_mask, as_weights, zero_dead
 from unified.gradients.pinning import NothingPins
 from unified.gradients.registry import find_rule
 from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, zeros_for
@@ -166,7 +167,8 @@ def _apply_linear_op(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivat
     data_tangents = [t for t, keep in zip(tangents, is_index, strict=True) if not keep]
     if all(t is not None and t.live is None for t in data_tangents):
         return [Masked(value)]
-    return [Masked(value, run(as_weights) != 0)]
+    live = run(as_mask) if isinstance(reverse, IndexingRule) else run(as_weights) != 0
+    return [Masked(value, live)]
 
 
 def _transpose_reverse_rule(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:

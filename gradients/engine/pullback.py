@@ -48,12 +48,17 @@ class Pullback:
 
         return any(is_collective(op.definition, op.attrs) for op, *_ in self._tape._state.records)
 
-    def __call__(self, cotangents: Derivatives, needs_mask: Sequence[bool] = ()) -> Derivatives:
-        """A gradient or None for each input. Those in `needs_mask` keep their masks."""
+    def __call__(
+        self, cotangents: Derivatives, needs_mask: Sequence[bool] = (), totals: Derivatives = ()
+    ) -> Derivatives:
+        """A gradient or None for each input, added to its total if it has one.
+
+        Those in `needs_mask` keep their masks.
+        """
         masked = [
             token
             for tokens, wanted in zip(self._sources, needs_mask, strict=False)
             if wanted
             for token in tokens
         ]
-        return self._tape._pull_back(self._targets, cotangents, self._sources, masked)
+        return self._tape._pull_back(self._targets, cotangents, self._sources, masked, totals)

@@ -20,9 +20,12 @@ from unified.graph.replay import call_graph
 def pull_back_graph(
     graph: Graph, op: Op, inputs: Sequence[Tensor], cotangents: Derivatives
 ) -> Derivatives:
-    """The gradients of a graph's parameters, from running it again. `op` says which are needed."""
+    """The gradients of a graph's parameters, from running it again.
+
+    `op` says which are needed, and has the totals that they are added to.
+    """
     pullback = Pullback(functools.partial(run_again, graph), inputs, op.needs, registry=op.registry)
-    return pullback(cotangents, op.needs_mask)
+    return pullback(cotangents, op.needs_mask, op.totals)
 
 
 def push_forward_graph(

@@ -1,17 +1,20 @@
 """Rules for the ops that move, select or pass on elements."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 
 from unified.core import dims
-from unified.core.dtypes import int64
+from unified.core.dtypes import bool_, int64
 from unified.core.shapes import broadcast_shapes, indexed_axes, sliced_shape
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.formulas.sums import wider
 from unified.gradients.engine.forward_rules import forward
+from unified.gradients.indexing_rules import IndexingRule, ReadingRule
 from unified.gradients.masks import Masked
 from unified.gradients.registry import partials, register_not_differentiable, rule
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
@@ -19,9 +22,13 @@ from unified.ops.basic.creation import arange, zeros
 from unified.ops.basic.identity import astype, check_numerics
 from unified.ops.basic.shaping import inverse_order, reshape
 from unified.ops.math.logic import where
+from unified.ops.reductions import reduce
 
 # The gradients of more picks are added up in double precision, as they are added one by one.
 _MOST_NARROW_PICKS = 4096
+# The gradient of a larger part, or of any part of a smaller array, is padded and added whole, as
+# that fuses with its neighbours.
+_SMALL_PART_RATIO, _LEAST_UPDATED_IN_PLACE = 8, 32
 
 for op_type in (
     "StopGradient",
@@ -91,9 +98,18 @@ def _concat(op: Op, g: Tensor) -> list[Tensor | None]:
     return [g[part] if need else None for part, need in zip(parts, op.needs, strict=True)]
 
 
-@rule("Slice", NO_INPUTS)
-def _slice(op: Op, g: Tensor) -> Tensor:
-    return apply("Unslice", g, key=op.attrs["key"], shape=op.inputs[0].shape)
+def _is_small_part(part: Tensor, whole: Tensor) -> bool:
+    size = dims.guess(whole.size)
+    return size >= _LEAST_UPDATED_IN_PLACE and _SMALL_PART_RATIO * dims.guess(part.size) <= size
+
+
+@rule("Slice", NO_INPUTS, kind=ReadingRule)
+def _slice(op: Op, g: Tensor, total: Tensor | None = None) -> list[Tensor]:
+    if total is not None and _is_small_part(g, total):
+        part = apply("Add", apply("Slice", total, **op.attrs), g)
+        return [apply("SetSlice", total, part, **op.attrs)]
+    spread = apply("Unslice", g, key=op.attrs["key"], shape=op.inputs[0].shape)
+    return [spread if total is None else apply("Add", total, spread)]
 
 
 @rule("Unslice", NO_INPUTS)
@@ -101,7 +117,7 @@ def _unslice(op: Op, g: Tensor) -> Tensor:
     return apply("Slice", g, key=op.attrs["key"])
 
 
-@rule("SetSlice", NO_INPUTS)
+@rule("SetSlice", NO_INPUTS, kind=IndexingRule)
 def _set_slice(op: Op, g: Tensor) -> tuple[Tensor | None, Tensor | None]:
     blank = zeros(op.inputs[1].shape, dtype=g.dtype)
     # The read comes first, so that the write can be in place.
@@ -123,13 +139,27 @@ def _may_add_many(op: Op) -> bool:
     return dims.bounds(picks)[1] > max(_MOST_NARROW_PICKS, dims.bounds(rows)[0])
 
 
-@rule("Gather", slice(1, None))
-def _gather(op: Op, g: Tensor) -> list[Tensor | None]:
+@rule("Gather", slice(1, None), kind=ReadingRule)
+def _gather(op: Op, g: Tensor, total: Tensor | None = None) -> list[Tensor | None]:
     x, *indices = op.inputs
-    dtype = wider(g.dtype) if _may_add_many(op) else g.dtype
-    blank, terms = zeros(x.shape, dtype=dtype), astype(g, dtype, copy=False)
-    total = apply("Scatter", blank, terms, *indices, accumulate=True, **op.attrs)
+    dtype = wider(g.dtype) if g.dtype != bool_ and _may_add_many(op) else g.dtype
+    terms = astype(g, dtype, copy=False)
+    total = zeros(x.shape, dtype=dtype) if total is None else astype(total, dtype, copy=False)
+    total = apply("Scatter", total, terms, *indices, accumulate=True, **op.attrs)
     return [astype(total, g.dtype, copy=False), *[None] * len(indices)]
+
+
+def _last_writes(indices: Sequence[Tensor], write_order: Tensor, indexed: Shape) -> Tensor:
+    """For each write, the number of the last one to the same place."""
+    if dims.guess(write_order.size) ** 2 > dims.guess(dims.product(indexed)):
+        table = zeros(indexed, dtype=int64)
+        table = apply("Scatter", table, write_order, *indices, accumulate=False)
+        return apply("Gather", table, *indices)
+    # A few writes to a large array are compared with each other.
+    places = [apply("BroadcastTo", index, shape=write_order.shape) for index in indices]
+    is_same = functools.reduce(operator.and_, [x[..., None] == reshape(x, -1) for x in places])
+    numbers = where(is_same, reshape(write_order, -1), 0)
+    return reduce.max(numbers, -1, initial=0)
 
 
 def _is_last_write(op: Op) -> Tensor:
@@ -137,12 +167,12 @@ def _is_last_write(op: Op) -> Tensor:
     _, values, *indices = op.inputs
     indexed, picked = _indexed_sizes(op, indices)
     write_order = reshape(arange(math.prod(picked)), picked)
-    winners = apply("Scatter", zeros(indexed, dtype=int64), write_order, *indices, accumulate=False)
     later = values.ndim - len(picked) - indexed_axes(op.attrs["axes"], len(indices))[0]
-    return reshape(apply("Gather", winners, *indices) == write_order, picked + (1,) * later)
+    is_last = _last_writes(indices, write_order, indexed) == write_order
+    return reshape(is_last, picked + (1,) * later)
 
 
-@rule("Scatter", slice(2, None))
+@rule("Scatter", slice(2, None), kind=IndexingRule)
 def _scatter(op: Op, g: Tensor) -> list[Tensor | None]:
     _, values, *indices = op.inputs
     place = {"axes": op.attrs["axes"], "key": op.attrs["key"]}
@@ -151,5 +181,5 @@ def _scatter(op: Op, g: Tensor) -> list[Tensor | None]:
         if op.needs[0]:
             by_x = apply("Scatter", g, zeros(values.shape, dtype=g.dtype), *indices, **op.attrs)
         if by_values is not None and not op.attrs["unique"] and any(x.ndim for x in indices):
-            by_values = where(_is_last_write(op), by_values, 0)
+            by_values = where(_is_last_write(op), by_values, zeros((), dtype=g.dtype))
     return [by_x, by_values, *[None] * len(indices)]

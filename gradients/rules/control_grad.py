@@ -11,9 +11,9 @@ from unified.core.tensor import Tensor
 from unified.gradients.engine.forward_rules import Duals, forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.engine.subgraphs import pull_back_graph, push_forward_graph
-from unified.gradients.masks import Masked, add_masked
+from unified.gradients.masks import Masked, add_derivatives
 from unified.gradients.registry import is_not_differentiable, rule
-from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op, zeros_for
+from unified.gradients.reverse_rules import AccumulatingRule, Derivatives, MaskedRule, Op, zeros_for
 from unified.graph.ir import Graph, split
 from unified.graph.recompute import run_again
 from unified.ops.basic.creation import full
@@ -41,8 +41,13 @@ def _match_masks(mine: Masked | None, other: Masked | None) -> Masked | None:
     return mine
 
 
-def _add_derivatives(totals: Derivatives, terms: Derivatives) -> Derivatives:
-    return [add_masked(a, b) if a and b else a or b for a, b in zip(totals, terms, strict=True)]
+def _totals_of(op: Op) -> Derivatives:
+    return op.totals or [None] * len(op.inputs)
+
+
+def _add_to_totals(op: Op, gradients: Derivatives) -> Derivatives:
+    """The gradients of the first inputs, added to their totals."""
+    return list(map(add_derivatives, _totals_of(op), gradients))
 
 
 def _split_with_tangents(
@@ -51,10 +56,10 @@ def _split_with_tangents(
     return list(zip(split(values, *sizes), split(tangents, *sizes), strict=True))
 
 
-@rule("Cond", kind=MaskedRule)
+@rule("Cond", kind=AccumulatingRule)
 def _cond(op: Op, *cotangents: Masked | None) -> Derivatives:
     predicate, *operands = op.inputs
-    inner = evolve(op, needs=op.needs[1:], needs_mask=op.needs_mask[1:])
+    inner = evolve(op, needs=op.needs[1:], needs_mask=op.needs_mask[1:], totals=op.totals[1:])
     gradients = run_cond(
         predicate,
         lambda: pull_back_graph(op.attrs["if_true"], inner, operands, cotangents),
@@ -94,18 +99,21 @@ def _backward_step(
     ) -> tuple[_BackwardCarry, Derivatives]:
         cotangents, totals = state
         gradients = pull_back_graph(
-            op.attrs["body"], inner, [*inputs, *fixed], [*cotangents, *of_outputs]
+            op.attrs["body"],
+            evolve(inner, totals=[*[None] * len(inputs), *totals]),
+            [*inputs, *fixed],
+            [*cotangents, *of_outputs],
         )
         by_carry, by_rows, by_fixed = split(gradients, carried, scanned)
-        return (by_carry, _add_derivatives(totals, by_fixed)), by_rows
+        return (by_carry, by_fixed), by_rows
 
     return step
 
 
-@rule("Scan", outputs=True, kind=MaskedRule)
+@rule("Scan", outputs=True, kind=AccumulatingRule)
 def _scan(op: Op, *cotangents: Masked | None) -> Derivatives:
     body, carried, scanned = op.attrs["body"], op.attrs["carried"], op.attrs["scanned"]
-    (_, xs, fixed), carry = split(op.inputs, carried, scanned), body.parameters[:carried]
+    xs, carry = op.inputs[carried : carried + scanned], body.parameters[:carried]
     history = [op.outputs[body.outputs.index(value, carried)] for value in carry]
     (of_last, of_ys), step_back = split(cotangents, carried), _backward_step(op, carried, scanned)
 
@@ -116,13 +124,13 @@ def _scan(op: Op, *cotangents: Masked | None) -> Derivatives:
 
     (by_init, by_fixed), by_xs = run_scan(
         step,
-        (of_last, [None] * len(fixed)),
+        (of_last, _totals_of(op)[carried + scanned :]),
         (history, xs, of_ys),
         op.attrs["length"],
         not op.attrs["reverse"],
         _match_masks,
     )
-    return [*by_init, *by_xs, *by_fixed]
+    return [*_add_to_totals(op, [*by_init, *by_xs]), *by_fixed]
 
 
 @forward("Scan", joint=True)
@@ -144,13 +152,13 @@ def _scan_forward(op: Op, *tangents: Masked | None) -> Duals:
     return [*last, *ys], [*of_last, *of_ys]
 
 
-@rule("While", kind=MaskedRule)
+@rule("While", kind=AccumulatingRule)
 def _while(op: Op, *cotangents: Masked | None) -> Derivatives:
     (init, fixed), step_back = (
         split(op.inputs, len(cotangents)),
         _backward_step(op, len(cotangents)),
     )
-    last: _BackwardCarry = list(cotangents), [None] * len(fixed)
+    last: _BackwardCarry = list(cotangents), _totals_of(op)[len(init) :]
     by_init, by_fixed = run_unwind(
         lambda carry: run_again(op.attrs["body"], *carry, *fixed),
         init,
@@ -158,7 +166,7 @@ def _while(op: Op, *cotangents: Masked | None) -> Derivatives:
         last,
         _match_masks,
     )
-    return [*by_init, *by_fixed]
+    return [*_add_to_totals(op, by_init), *by_fixed]
 
 
 def _forward_step(graph: Graph, fixed: Duals) -> Callable[..., Duals]:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from unified.core.process import lazy
 from unified.graph.executor import Clock, Executable
 from unified.graph.ir import Graph
+from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.unguard import GuardsNeededError, unguard
 
 
@@ -34,7 +36,21 @@ class _Optimistic(Executable):
         return self._current.source()
 
 
+def ready_to_compile(graph: Graph) -> Graph:
+    """The graph after the passes that leave it fit only to be run."""
+    if not any(node.op.unroll for node in graph.nodes):
+        return graph
+    taped: Graph = lazy.load("unified.graph.passes.taping.pairs").tape_loops(graph)
+    return taped
+
+
 def optimistically(graph: Graph, compile: Callable[[Graph], Executable]) -> Executable:
     """`compile(graph)`, but costly guards are compiled only once a call needs them."""
+
+    graph = rely_on_checks(graph)
+
+    def careful() -> Executable:
+        return compile(ready_to_compile(graph))
+
     quick = unguard(graph)
-    return compile(graph) if quick is None else _Optimistic(compile(quick), lambda: compile(graph))
+    return careful() if quick is None else _Optimistic(compile(ready_to_compile(quick)), careful)

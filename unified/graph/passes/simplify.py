@@ -53,22 +53,23 @@ def remove_transparent_ops(graph: Graph) -> Graph:
     return rewrite(graph, bypass)
 
 
+def folded(node: Node) -> Replacement | None:
+    """The outputs of a node on constants, unless they take more memory or it raises."""
+    if any(x.constant is None for x in node.inputs) or node.stateful or not node.op.reusable:
+        return None
+    room = max(_SMALL_CONSTANT, sum(x.spec.size for x in node.inputs))
+    if any(x.spec.size > room for x in node.outputs):
+        return None
+    try:
+        results = run_kernel(node.op, node.attrs, [x.constant for x in node.inputs])
+    except Exception:
+        return None  # It raises when the function runs, if control gets there.
+    return (), [Value(x.spec, result) for x, result in zip(node.outputs, results, strict=True)]
+
+
 def fold_constants(graph: Graph) -> Graph:
-    """Compute now what depends on constants alone, unless that takes more memory or raises."""
-
-    def fold(node: Node) -> Replacement | None:
-        if any(x.constant is None for x in node.inputs) or node.stateful or not node.op.reusable:
-            return None
-        room = max(_SMALL_CONSTANT, sum(x.spec.size for x in node.inputs))
-        if any(x.spec.size > room for x in node.outputs):
-            return None
-        try:
-            results = run_kernel(node.op, node.attrs, [x.constant for x in node.inputs])
-        except Exception:
-            return None  # It raises when the function runs, if control gets there.
-        return (), [Value(x.spec, result) for x, result in zip(node.outputs, results, strict=True)]
-
-    return rewrite(graph, fold)
+    """Compute now what depends on constants alone."""
+    return rewrite(graph, folded)
 
 
 def merge_common_subexpressions(graph: Graph) -> Graph:

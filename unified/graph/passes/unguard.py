@@ -7,7 +7,8 @@ would show that, and to raise `GuardsNeededError` if one does.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import evolve
 
@@ -21,6 +22,13 @@ _PRODUCTS = ("MatMul", "Convolve")
 _CARRIERS = frozenset(
     {*_PRODUCTS, "Add", "AddN", "Sub", "Neg", "Mul", "Square", "Sqrt", "Sum", "Where", "Cast"}
 )
+#: By op type, the subgraphs that take and give doubtful values, so that no step has to check them.
+_SEEN_THROUGH = {
+    "Cond": ("if_true", "if_false"),
+    "While": ("body",),
+    "Scan": ("body",),
+    "Unwind": ("step_back",),
+}
 # A smaller product is quicker to check whole than by its edges.
 _SMALLEST_CHECKED_BY_EDGES = 4096
 
@@ -36,14 +44,19 @@ def _at_any_depth(graph: Graph) -> Iterator[Node]:
             yield from _at_any_depth(inner)
 
 
+def _has_guards(graph: Graph) -> bool:
+    return any(node.op_type == "Guard" for node in _at_any_depth(graph))
+
+
 def _has_costly_guards(graph: Graph) -> bool:
-    """Whether some guard adjoins a product, or asks if an operand pins one, which few do."""
-    nodes = list(_at_any_depth(graph))
-    guards = {x for n in nodes if n.op_type == "Guard" for x in (n.inputs[1], *n.outputs)}
+    """Whether some guard is in a loop or a branch, adjoins a product, or asks if one is pinned."""
+    if any(_has_guards(inner) for node in graph.nodes for inner in node.subgraphs()):
+        return True
+    guards = {x for n in graph.nodes if n.op_type == "Guard" for x in (n.inputs[1], *n.outputs)}
     return bool(guards) and any(
         node.op_type == "Pins"
         or (node.op_type in _PRODUCTS and not guards.isdisjoint(node.inputs + node.outputs))
-        for node in nodes
+        for node in _at_any_depth(graph)
     )
 
 
@@ -58,9 +71,9 @@ def _carries(node: Node, position: int) -> bool:
 class _Unguarding:
     """One walk over one graph."""
 
-    def __init__(self) -> None:
+    def __init__(self, doubtful: Iterable[Value] = ()) -> None:
         #: The values that may differ from what they would be with guards, if they are not finite.
-        self._doubtful: set[Value] = set()
+        self._doubtful = set(doubtful)
         self._made_by: dict[Value, Node] = {}
         self._new_nodes: list[Node] = []
         #: Scalars that tell whether values were finite, and that no node has looked at yet.
@@ -111,31 +124,70 @@ class _Unguarding:
                 (value,) = self._add("BroadcastTo", value, shape=result.spec.shape)
             self._doubtful.add(value)
             return self._take_new_nodes(), [value]
-        for position, value in enumerate(node.inputs):
-            if value in self._doubtful and _carries(node, position):
-                self._doubtful.update(node.outputs)
-            else:
-                self._check(value)
+        if node.op_type in _SEEN_THROUGH:
+            node = self._see_through(node)
+        else:
+            for position, value in enumerate(node.inputs):
+                if value in self._doubtful and _carries(node, position):
+                    self._doubtful.update(node.outputs)
+                else:
+                    self._check(value)
         if node.subgraphs():
-            inner = {name: _unguarded(graph) for name, graph in node.named_subgraphs().items()}
-            node = evolve(node, attrs={**node.attrs, **inner})
+            graphs = node.named_subgraphs()
+            others = graphs.keys() - _SEEN_THROUGH.get(node.op_type, ())
+            node = evolve(node, attrs={**node.attrs, **{k: _checked(graphs[k]) for k in others}})
         if node.op.unroll or node.has_effect:  # A wrong value could make it raise, or never end.
             self._require_verdicts()
         self._made_by.update(dict.fromkeys(node.outputs, node))
         return [*self._take_new_nodes(), node], node.outputs
 
-    def run(self, graph: Graph) -> Graph:
+    def _see_through(self, node: Node) -> Node:
+        """Unguard a branch or a loop, and note which of its outputs are doubtful."""
+        operands = node.inputs[1:] if node.op_type == "Cond" else node.inputs
+        carried = range(
+            0 if node.op_type == "Cond" else node.attrs.get("carried", len(node.outputs))
+        )
+        if node.op_type == "Unwind":  # Its first loop is not seen through.
+            first = len(node.attrs["body"].outputs)
+            carried = range(first, first + len(node.outputs))
+            for value in (*operands[: carried.start], *operands[carried.stop :]):
+                self._check(value)
+        doubts = [value in self._doubtful for value in operands]
+        graphs = {}
+        for name in _SEEN_THROUGH[node.op_type]:
+            graphs[name], outputs = _unguarded_steps(node.attrs[name], doubts, carried)
+            self._doubtful.update(itertools.compress(node.outputs, outputs))
+        return evolve(node, attrs={**node.attrs, **graphs})
+
+    def run(self, graph: Graph, *, checks_outputs: bool) -> tuple[Graph, list[bool]]:
+        """The graph without guards, and whether each of its outputs is doubtful."""
         graph = rewrite(graph, self._offer)
-        for value in graph.outputs:
+        for value in graph.outputs if checks_outputs else ():
             self._check(value)
         self._require_verdicts()
-        return evolve(graph, nodes=[*graph.nodes, *self._take_new_nodes()])
+        graph = evolve(graph, nodes=[*graph.nodes, *self._take_new_nodes()])
+        return graph, [value in self._doubtful for value in graph.outputs]
 
 
-def _unguarded(graph: Graph) -> Graph:
-    if not any(node.op_type == "Guard" for node in _at_any_depth(graph)):
+def _unguarded_steps(
+    graph: Graph, doubts: Sequence[bool], carried: range
+) -> tuple[Graph, list[bool]]:
+    """`_Unguarding.run` for a graph whose first outputs come back as the `carried` parameters."""
+    doubts = list(doubts)
+    while True:
+        walk = _Unguarding(itertools.compress(graph.parameters, doubts))
+        unguarded, outputs = walk.run(graph, checks_outputs=False)
+        grown = [doubts[i] or doubt for i, doubt in zip(carried, outputs, strict=False)]
+        if grown == doubts[carried.start : carried.stop]:
+            return unguarded, [*grown, *outputs[len(grown) :]]
+        doubts[carried.start : carried.stop] = grown
+
+
+def _checked(graph: Graph) -> Graph:
+    """The graph without guards, whose outputs are right if it does not raise."""
+    if not _has_guards(graph):
         return graph
-    return _Unguarding().run(simplify(graph))
+    return _Unguarding().run(simplify(graph), checks_outputs=True)[0]
 
 
 def unguard(graph: Graph) -> Graph | None:
@@ -143,4 +195,4 @@ def unguard(graph: Graph) -> Graph | None:
     if graph.stateful or not _has_costly_guards(graph):
         return None
     graph = simplify(graph)
-    return _unguarded(graph) if _has_costly_guards(graph) else None
+    return _checked(graph) if _has_costly_guards(graph) else None

@@ -7,7 +7,7 @@ the number of threads to use comes before them all. The result is 0, or 1 if
 Python's error indicator has been set.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
@@ -79,6 +79,8 @@ class ProgramWriter:
         self._growables: list[str] = []
         self._has_loops = False
         self._run, self._variables = code, list[str]()
+        #: For each stack: its `%Growable`, and the variable that counts the bytes in use.
+        self.stacks: dict[Hashable, tuple[str, str]] = {}
         self._pointers: dict[Buffer, str] = {}
         self._budget = self.function_variable("i64", str(tuning.WORK_BETWEEN_SIGNAL_CHECKS))
         count = len(plan.block.parameters) + len(plan.block.outputs)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from unified.graph.ir import Node, Value
+from unified.graph.passes.taping.stacks import POP, PUSH
 from unified.native.ir.control import Cond, Scan, Unwind, While
 from unified.native.ir.expr import Buffer, Const, Expr
 from unified.native.ir.indexing import view
+from unified.native.ir.stacks import StackStep
 from unified.native.lower.counters import Counters
 from unified.native.lower.lowering import Lowering, lower, lowers, shape_of
 
@@ -37,6 +39,20 @@ def _nested(lowering: Lowering, node: Node) -> Sequence[Expr]:
     results = [Buffer.to_hold(value) for value in node.outputs]
     lowering.schedule.append(_STEPS[node.op_type](operands, results, node.has_effect, **fields))
     return [view(x, shape_of(y)) for x, y in zip(results, node.outputs, strict=True)]
+
+
+@lowers(PUSH.name)
+def _push(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    buffers = [lowering.buffer(value) for value in node.inputs]
+    lowering.schedule.append(StackStep(node.attrs["stack"], buffers, pushes=True))
+    return ()
+
+
+@lowers(POP.name)
+def _pop(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    buffers = [Buffer.to_hold(value) for value in node.outputs]
+    lowering.schedule.append(StackStep(node.attrs["stack"], buffers, pushes=False))
+    return [view(x, shape_of(y)) for x, y in zip(buffers, node.outputs, strict=True)]
 
 
 @lowers("Barrier")

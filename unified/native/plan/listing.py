@@ -21,6 +21,7 @@ from unified.native.plan.control import Branch, Loop, ScanLoop, UnwindLoops, Whi
 from unified.native.plan.lapack import MatrixLoop
 from unified.native.plan.ordering import RowLoop
 from unified.native.plan.products import TiledProduct
+from unified.native.plan.stacks import StackAccess
 
 
 def listing(block: PlannedBlock, scratch_bytes: int) -> str:
@@ -104,6 +105,8 @@ class _Printer:
             case UnwindLoops(step, forward, backward):
                 head = f"{self._step('unwind', step)}:"
                 return [head, *self._loop("body", forward), *self._loop("step_back", backward)]
+            case StackAccess(step):
+                return [self._step("push" if step.pushes else "pop", step)]
             case TiledProduct(step):
                 depth = math.prod(axis.extent for axis in step.depth)
                 sizes = f"{step.rows.extent}x{depth} by {depth}x{step.columns}"

@@ -1,0 +1,141 @@
+"""From a graph to blocks, and back."""
+
+from collections.abc import Callable, Sequence
+
+from unified.core.opdef import find_op
+from unified.formulas.sizes import fixed_shape
+from unified.graph.ir import Graph, Node, Value, split
+from unified.graph.passes.taping.blocks import (
+    Block,
+    Branch,
+    Loop,
+    Plain,
+    Step,
+    changes_only_weakness,
+    recast,
+)
+
+
+def open_graph(graph: Graph, operands: Sequence[Value], block: Block) -> list[Value]:
+    """Append a graph's steps to a block, and give its outputs there."""
+    values = dict(zip(graph.parameters, operands, strict=True))
+    for node in graph.nodes:
+        opened = _OPENERS.get(node.op_type, _open_plain)
+        outputs = opened(node, [values.get(x, x) for x in node.inputs], block)
+        values.update(zip(node.outputs, outputs, strict=True))
+    return [values.get(x, x) for x in graph.outputs]
+
+
+def _open_plain(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
+    step = Plain(node.origin, node.op, node.attrs, inputs).giving([y.spec for y in node.outputs])
+    if changes_only_weakness(step):
+        return [recast(inputs[0], node.outputs[0].spec, block)]
+    return block.append(step).outputs
+
+
+def _open_cond(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
+    branch = block.append(Branch(node.origin, inputs[0]))
+    true = open_graph(node.attrs["if_true"], inputs[1:], branch.sides[0])
+    false = open_graph(node.attrs["if_false"], inputs[1:], branch.sides[1])
+    rows = zip(true, false, node.outputs, strict=True)
+    return [branch.result([one, other], y.spec) for one, other, y in rows]
+
+
+def _open_loop(
+    loop: Loop, body: Graph, init: Sequence[Value], before: Sequence[Value], after: Sequence[Value]
+) -> Sequence[Value]:
+    """The body takes `before`, then the carries, and then `after`."""
+    specs = [parameter.spec for parameter in body.parameters[len(before) :]]
+    carries = list(map(loop.carry, init, specs))
+    following, ys = split(open_graph(body, [*before, *carries, *after], loop.body), len(carries))
+    for carry, value in zip(carries, following, strict=True):
+        carry.following = value
+    return [*(carry.last for carry in carries), *map(loop.stack, ys)]
+
+
+def _open_while(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
+    init, fixed = split(inputs, len(node.outputs))
+    return _open_loop(block.append(Loop(node.origin, None)), node.attrs["body"], init, (), fixed)
+
+
+def _open_scan(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
+    (length,) = fixed_shape((node.attrs["length"],))
+    loop = block.append(Loop(node.origin, length, node.attrs["reverse"]))
+    init, xs, fixed = split(inputs, node.attrs["carried"], node.attrs["scanned"])
+    return _open_loop(loop, node.attrs["body"], init, (), [*map(loop.row_of, xs), *fixed])
+
+
+def _open_unwind(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
+    init, totals, fixed = split(inputs, len(node.attrs["body"].outputs), len(node.outputs))
+    forward = block.append(Loop(node.origin, None))
+    _open_loop(forward, node.attrs["body"], init, (), fixed)
+    backward = block.append(Loop(node.origin, None, unwinds=forward))
+    return _open_loop(backward, node.attrs["step_back"], totals, forward.carries, fixed)
+
+
+_OPENERS: dict[str, Callable[[Node, Sequence[Value], Block], Sequence[Value]]] = {
+    "Cond": _open_cond,
+    "While": _open_while,
+    "Scan": _open_scan,
+    "Unwind": _open_unwind,
+}
+
+
+def close_block(
+    name: str, parameters: Sequence[Value], block: Block, outputs: Sequence[Value]
+) -> Graph:
+    """A block as a graph. `parameters` has all that it reads from outside."""
+    values = {x: Value(x.spec) for x in parameters}
+    nodes = []
+    for step in block.in_order():
+        node = _as_node(step)
+        inputs = tuple(x if x.constant is not None else values[x] for x in node.inputs)
+        values.update({y: Value(y.spec) for y in node.outputs})
+        results = tuple(values[y] for y in node.outputs)
+        nodes.append(Node(node.op, node.attrs, inputs, results, node.origin))
+    results = tuple(x if x.constant is not None else values[x] for x in outputs)
+    return Graph(name, [values[x] for x in parameters], nodes, results)
+
+
+def _read_from_outside(owner: Step, outputs: Sequence[Value]) -> list[Value]:
+    steps = [inner for block in owner.blocks() for step in block.steps for inner in step.walk()]
+    read = dict.fromkeys([*(x for step in steps for x in step.operands()), *outputs])
+    return [x for x in read if x.constant is None and not owner.holds(x)]
+
+
+def _as_node(step: Step) -> Node:
+    if isinstance(step, Plain):
+        return Node(step.op, step.attrs, tuple(step.inputs), tuple(step.outputs), step.origin)
+    if isinstance(step, Branch):
+        return _branch_as_node(step)
+    assert isinstance(step, Loop)
+    return _loop_as_node(step)
+
+
+def _branch_as_node(branch: Branch) -> Node:
+    outputs = [[result.sides[i] for result in branch.results] for i in (0, 1)]
+    fixed = _read_from_outside(branch, [*outputs[0], *outputs[1]])
+    attrs = {
+        name: close_block(name, fixed, side, values)
+        for name, side, values in zip(("if_true", "if_false"), branch.sides, outputs, strict=True)
+    }
+    inputs = (branch.predicate, *fixed)
+    return Node(find_op("Cond"), attrs, inputs, tuple(branch.results), branch.origin)
+
+
+def _loop_as_node(loop: Loop) -> Node:
+    outputs = [*(x.following for x in loop.carries), *(x.value for x in loop.stacked)]
+    fixed = _read_from_outside(loop, outputs)
+    body = close_block("body", [*loop.carries, *loop.rows, *fixed], loop.body, outputs)
+    inputs = (*(x.first for x in loop.carries), *(x.array for x in loop.rows), *fixed)
+    results = (*(x.last for x in loop.carries), *loop.stacked)
+    if loop.length is None:
+        return Node(find_op("While"), {"body": body}, inputs, results, loop.origin)
+    attrs = {
+        "body": body,
+        "carried": len(loop.carries),
+        "scanned": len(loop.rows),
+        "length": loop.length,
+        "reverse": loop.reverse,
+    }
+    return Node(find_op("Scan"), attrs, inputs, results, loop.origin)

@@ -1,0 +1,84 @@
+"""Rough costs of storing values and of computing them again. Times are in processor cycles."""
+
+import math
+
+from unified.core.opdef import Kind
+from unified.formulas.sizes import fixed_shape
+from unified.graph.ir import Value
+from unified.graph.passes.taping.blocks import Block, Loop, Plain, Step
+
+#: A loop may store this much to save time. Beyond it, it stores about as little as it can.
+HISTORY_BUDGET = 64 << 20
+#: What a loop stores for each element that it reads or writes: the value, and perhaps the place.
+ELEMENT_BYTES = 16
+#: Writing a byte of a long history, and reading it again.
+CYCLES_PER_BYTE = 0.5
+
+# The steps of a loop whose count is not known. Most are inner loops over a few neighbours, or
+# iterations that converge.
+_ASSUMED_STEPS = 16
+_LANES = 4
+_PRODUCTS_PER_CYCLE = 8
+_FREE = frozenset({"Cast", "Reshape", "Transpose", "BroadcastTo", "Slice"})
+_QUICK = frozenset(
+    {"Mul", "Square", "Abs", "Sign", "Relu", "Maximum", "Minimum", "Floor", "Ceil", "CheckIndex"}
+)
+_DIVISIONS = frozenset({"Div", "Sqrt", "Reciprocal"})
+_DIVISION_CYCLES, _FUNCTION_CYCLES, _OTHER_CYCLES = 6, 25, 100
+
+
+def size_of(value: Value) -> int:
+    """How many elements a value has."""
+    return math.prod(fixed_shape(value.spec.shape))
+
+
+def bytes_of(value: Value) -> int:
+    """How much memory a value takes."""
+    return size_of(value) * value.spec.dtype.itemsize
+
+
+def steps_of(loop: Loop) -> int:
+    """How many steps a loop takes, or is taken to."""
+    return _ASSUMED_STEPS if loop.length is None else loop.length
+
+
+def has_fixed_counts(step: Step) -> bool:
+    """Whether every loop in a step is a scan."""
+    return all(each.length is not None for each in step.walk() if isinstance(each, Loop))
+
+
+def frequency(block: Block, outermost: Step) -> float:
+    """How often a block runs in one run of a loop around it."""
+    count, owner = 1.0, block.owner
+    while owner is not None:
+        count *= steps_of(owner) if isinstance(owner, Loop) else 1 / len(owner.blocks())
+        owner = None if owner is outermost else owner.block.owner
+    return count
+
+
+def bytes_read(loop: Loop) -> float:
+    """About how much one run of a loop picks out of arrays."""
+    return sum(
+        bytes_of(step.outputs[0]) * frequency(step.block, loop)
+        for step in loop.walk()
+        if isinstance(step, Plain) and step.op.name == "Gather"
+    )
+
+
+def cycles_to_compute(step: Plain) -> float:
+    """The time that an op takes."""
+    op, size = step.op, sum(map(size_of, step.outputs))
+    if op.name in _FREE:
+        return 0
+    if op.name == "MatMul":
+        return 1 + size * fixed_shape(step.inputs[0].spec.shape)[-1] / _PRODUCTS_PER_CYCLE
+    if op.kind is Kind.MOVEMENT:
+        return size
+    size = max([size, *map(size_of, step.inputs)])
+    if op.kind is Kind.OTHER or op.is_users:
+        return _OTHER_CYCLES * (1 + size)
+    if op.linear or op.name in _QUICK or step.outputs[0].spec.dtype.kind == "b":
+        each = 1
+    else:
+        each = _DIVISION_CYCLES if op.name in _DIVISIONS else _FUNCTION_CYCLES
+    return each * math.ceil(size / _LANES)
