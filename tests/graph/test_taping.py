@@ -10,6 +10,7 @@ from loop_programs import ALL, CUBIC, LINEAR
 
 import unified as un
 from unified.graph.optimistic import ready_to_compile
+from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.taping import costs, reversal
 from unified.graph.passes.taping.cuts import SINK, Network
 from unified.graph.passes.unguard import unguard
@@ -53,7 +54,8 @@ def test_so_they_do_with_no_memory_to_spare_and_every_write_undone(program, monk
 @pytest.mark.parametrize("program", ALL, **by_name)
 def test_second_derivatives_agree_with_differences_of_gradients(program):
     a, direction, gradient = matrix(19), matrix(19, seed=1), un.grad(un.convert(program))
-    expected = slope(lambda a, g=un.function(gradient): g(a).numpy(), a, direction, 1e-6)
+    compiled = un.function(gradient)
+    expected = slope(lambda a: compiled(a).numpy(), a, direction, 1e-6)
     forward = un.function(lambda a: un.jvp(gradient, (a,), (direction,))[1])
     reverse = un.function(un.grad(lambda a: un.sum(gradient(a) * direction)))
     assert_close([forward(a), reverse(a)], [expected] * 2, atol=1e-6 * np.abs(expected).max())
@@ -78,7 +80,7 @@ def test_work_grows_as_the_elements_touched_do(program, derivative, has_masks):
     def work(n):
         # Under the square, the gradient of the matrix has a mask.
         f = DERIVATIVES[derivative](lambda a: un.convert(program)(a * a - 1))
-        graph = un.function(f).trace(matrix(n)).graph
+        graph = rely_on_checks(un.function(f).trace(matrix(n)).graph)
         return plan(ready_to_compile(graph if has_masks else unguard(graph) or graph)).work
 
     assert work(400) < 1.2 * 100 * work(40)

@@ -46,12 +46,10 @@ def _before_update(value: Value) -> Value | None:
     if write := producer(value, *READ_OF_WRITE):
         array, part = write.inputs[:2]
         return array if _SMALL_PART_RATIO * costs.size_of(part) <= costs.size_of(array) else None
-    if isinstance(value, Last):
-        return (
-            value.carry.first
-            if states(value.carry.following, value.carry.block)[0] is value.carry
-            else None
-        )
+    # The second half of an `Unwind` has no steps of its own to count, until it is taped itself.
+    if isinstance(value, Last) and isinstance(value.step, Loop) and not value.step.unwinds:
+        carry = value.carry
+        return carry.first if states(carry.following, carry.block)[0] is carry else None
     if isinstance(value, Result):
         true, false = (
             states(*side)[0] for side in zip(value.sides, value.step.blocks(), strict=True)
