@@ -123,8 +123,17 @@ def from_a_copy(a):
     return np.sum(u**2)
 
 
+def follows_links(a):
+    """Where a step writes depends on the array that it writes to."""
+    x, links = a[0].copy(), np.arange(len(a))[::-1].copy()
+    for i in range(len(a)):
+        x[i] = np.sin(x[links] @ a[i] / len(a))
+        links[links[i]] = int(a[i, i] > 0)
+    return np.sum(x**2)
+
+
 #: Programs whose work is proportional to the size of the matrix, as their memory should be.
 LINEAR = [recurrence, sweeps, triangle, columns, substitution, reads_then_writes, sparse_updates]
 #: These read far more than they write, and should still store no more than they write.
 CUBIC = [factorise, eliminate, stale_row, writes_constants]
-ALL = [*LINEAR, *CUBIC, from_a_copy]
+ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links]

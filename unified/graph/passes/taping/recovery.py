@@ -62,7 +62,7 @@ class _Recovery:
         assert backward.owner is not None
         self._origin = backward.owner.origin
         self._steps = backward.take_steps()
-        #: The forward loops and branches whose backward ones are still to come.
+        #: The forward steps whose backward ones are still to come, or are being written.
         self._awaited = [taping.partners[x] for x in self._steps if x in taping.partners]
         self._at_hand: dict[Value, Value] = {}
         #: By each of its states.
@@ -103,12 +103,13 @@ class _Recovery:
         """Bring a value to hand, or give the values that have to come first."""
         assert isinstance(value, Local)
         step = value.step
-        if value not in self._taping.choice.recomputed:
+        sources = step.inputs if isinstance(step, Plain) else []
+        sources = [value.array] if isinstance(value, Row) else sources
+        is_recomputed = value in self._taping.choice.recomputed
+        if not (is_recomputed and all(map(self._is_within_reach, sources))):
             self._at_hand[value] = self._stored(value)
         elif not isinstance(step, Plain):
             self._at_hand[value] = self._from_step_number(value)
-        elif not all(map(self._is_within_reach, step.inputs)):
-            self._at_hand[value] = self._stored(value)
         else:
             own = [x for x in step.inputs if self._is_own(x) and x not in self._rewinding]
             if missing := [x for x in own if x not in self._at_hand]:
@@ -156,7 +157,9 @@ class _Recovery:
         while state not in self._at_hand:
             latest = array.states[array.reached]
             assert isinstance(latest, Local)
-            if isinstance(step := latest.step, Plain):
+            # Where an update wrote may depend on the array itself, and then has to be stored.
+            self._awaited.append(step := latest.step)
+            if isinstance(step, Plain):
                 self._step_back(latest, self._undo_write(step))
             elif isinstance(step, Loop):
                 self._rewrite_pair(
@@ -165,6 +168,7 @@ class _Recovery:
             else:
                 assert isinstance(step, Branch)
                 self._rewrite_pair(Branch(self._origin, step.predicate), step, [latest])
+            self._awaited.remove(step)
 
     def _step_back(self, state: Value, earlier: Value) -> None:
         array = self._rewinding[state]
