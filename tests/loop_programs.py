@@ -132,8 +132,22 @@ def follows_links(a):
     return np.sum(x**2)
 
 
+def through_views(a):
+    """Elements and rows of transposes, reshapes and diagonals, which lie in the matrix itself."""
+    u = a.copy()
+    turned, flat, inner = u.T, u.ravel(), u[1:, ::-1].T[:, None]
+    pairs, diagonal = u[:-1].reshape(len(a), -1), np.diagonal(u)
+    for i in range(1, len(a) - 1):
+        turned[i, i - 1] = np.sin(flat[3 * i + len(a) - 5] * diagonal[i])
+        flat[len(a) * i - 2 : len(a) * i + 2] *= np.cos(inner[i, 0, i - 1])
+        inner[i, :, :i] += np.tanh(turned[i + 1, 1 : i + 1]) * pairs[i, i - 1]
+        pairs[i] = np.sin(pairs[i - 1] + u.flat[i])
+    return np.sum(u**2)
+
+
 #: Programs whose work is proportional to the size of the matrix, as their memory should be.
 LINEAR = [recurrence, sweeps, triangle, columns, substitution, reads_then_writes, sparse_updates]
+LINEAR += [through_views]
 #: These read far more than they write, and should still store no more than they write.
 CUBIC = [factorise, eliminate, stale_row, writes_constants]
 ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links]

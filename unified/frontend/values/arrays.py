@@ -18,7 +18,7 @@ from unified.frontend.values import shadows
 from unified.frontend.values.rows import Row, has_rows, runs_in
 from unified.frontend.values.session import Link, Region, Retry, Session, current_session
 from unified.frontend.values.slots import Value
-from unified.frontend.values.windows import Path, path_of, value_at, view_at
+from unified.frontend.values.windows import Path, path_of, shortened, value_at, view_at
 from unified.ops.array.joining import concatenate
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import stack
@@ -165,7 +165,8 @@ def store(path: Path, part: Tensor) -> None:
     view = View(root, steps, current_frame().scope)
     view.check_writable()
     view.warn_of_memory_order()
-    root._store(view.put(part), Change(view.region_in_root(None)))
+    direct = View(*shortened(path), view.scope)
+    root._store(direct.put(part), Change(view.region_in_root(None)))
 
 
 def write(path: Path, part: Tensor) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
-from attrs import field, frozen, mutable
+from attrs import evolve, field, frozen, mutable
 
 from unified.core.context import current_frame
 from unified.core.dtypes import int64
@@ -16,8 +16,10 @@ from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.core.tensor.views import Step, View
+from unified.formulas.sizes import fixed_shape
 from unified.frontend.values import integers
 from unified.frontend.values.integers import Int
+from unified.frontend.values.strides import Strides
 
 _WHOLE_AXIS = (None, None, None)
 
@@ -73,6 +75,15 @@ def _key_entry(pick: Pick, size: object) -> int | tuple[int | None, int | None, 
     return part.start, part.stop, part.step
 
 
+def _positions(span: Span, size: object, later: int) -> TensorLike:
+    """A span along an axis of this size, as an index in front of so many `later` axes."""
+    offsets = np.arange(span.size, dtype=int64) * span.step
+    positions: TensorLike = span.start + offsets.reshape(-1, *[1] * later)
+    if span.may_overrun:
+        return apply("Mod", positions, int(size))  # type: ignore[call-overload]
+    return positions
+
+
 def _place(picks: Picks, shape: Sequence[object]) -> tuple[list[TensorLike], dict[str, object]]:
     """The indices and the attributes with which a Gather or a Scatter reaches the elements."""
     moving = [axis for axis, pick in enumerate(picks) if not _is_fixed(pick)]
@@ -87,11 +98,7 @@ def _place(picks: Picks, shape: Sequence[object]) -> tuple[list[TensorLike], dic
             indices.append(apply("Cast", pick, dtype=int64))
             continue
         later -= 1
-        offsets = np.arange(pick.size, dtype=int64) * pick.step
-        positions: TensorLike = pick.start + offsets.reshape(-1, *[1] * later)
-        if pick.may_overrun:
-            positions = apply("Mod", positions, int(shape[axis]))  # type: ignore[call-overload]
-        indices.append(positions)
+        indices.append(_positions(pick, shape[axis], later))
     key = tuple(
         _WHOLE_AXIS if axis in axes else _key_entry(pick, size)
         for axis, (pick, size) in enumerate(zip(picks, shape, strict=True))
@@ -195,9 +202,31 @@ def extended(path: Path, picks: Picks) -> Path:
     return root, (*steps, Window.of(picks))
 
 
+def shortened(path: Path) -> Path:
+    """The same path in one step, if it ends in traced positions of a view that has strides."""
+    root, steps = path
+    if len(steps) < 2 or not isinstance(last := steps[-1], Window) or last.cover is None:
+        return path
+    if (strides := Strides.of(root, steps[:-1])) is None:
+        return path
+    shape, positions = shape_of(last.picks), []
+    for axis, (pick, size) in enumerate(zip(last.picks, strides.shape, strict=True)):
+        later = len(shape_of(last.picks[axis + 1 :]))
+        along = _positions(pick, size, later) if isinstance(pick, Span) else pick
+        positions.append(apply("Cast", along, dtype=int64))
+    indices = strides.in_root(positions)
+    if np.broadcast_shapes(*[fixed_shape(index.shape) for index in indices]) != shape:
+        indices[0] = apply("BroadcastTo", indices[0], shape=shape)
+
+    def put(parent: Tensor, part: Tensor) -> Tensor:
+        return apply("Scatter", parent, part, *indices, accumulate=False, unique=True)
+
+    return root, [evolve(last, take=lambda parent: apply("Gather", parent, *indices), put=put)]
+
+
 def value_at(path: Path) -> Tensor:
     """The values that an array has now. Without steps, that is the root itself."""
-    value, steps = path
+    value, steps = shortened(path)
     for step in steps:
         value = step.take(value)
     return value

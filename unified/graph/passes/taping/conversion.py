@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from unified.core.opdef import find_op
-from unified.formulas.sizes import fixed_shape
 from unified.graph.ir import Graph, Node, Value, split
 from unified.graph.passes.taping.blocks import (
     Block,
@@ -59,8 +58,7 @@ def _open_while(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[V
 
 
 def _open_scan(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
-    (length,) = fixed_shape((node.attrs["length"],))
-    loop = block.append(Loop(node.origin, length, node.attrs["reverse"]))
+    loop = block.append(Loop(node.origin, node.attrs["length"], node.attrs["reverse"]))
     init, xs, fixed = split(inputs, node.attrs["carried"], node.attrs["scanned"])
     return _open_loop(loop, node.attrs["body"], init, (), [*map(loop.row_of, xs), *fixed])
 

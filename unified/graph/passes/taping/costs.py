@@ -3,7 +3,6 @@
 import math
 
 from unified.core.opdef import Kind
-from unified.formulas.sizes import fixed_shape
 from unified.graph.ir import Value
 from unified.graph.passes.taping.blocks import Block, Loop, Plain, Step
 
@@ -29,7 +28,7 @@ _DIVISION_CYCLES, _FUNCTION_CYCLES, _OTHER_CYCLES = 6, 25, 100
 
 def size_of(value: Value) -> int:
     """How many elements a value has."""
-    return math.prod(fixed_shape(value.spec.shape))
+    return int(value.spec.size)
 
 
 def bytes_of(value: Value) -> int:
@@ -71,7 +70,7 @@ def cycles_to_compute(step: Plain) -> float:
     if op.name in _FREE:
         return 0
     if op.name == "MatMul":
-        return 1 + size * fixed_shape(step.inputs[0].spec.shape)[-1] / _PRODUCTS_PER_CYCLE
+        return 1 + size * int(step.inputs[0].spec.shape[-1]) / _PRODUCTS_PER_CYCLE
     if op.kind is Kind.MOVEMENT:
         return size
     size = max([size, *map(size_of, step.inputs)])

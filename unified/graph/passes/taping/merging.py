@@ -26,14 +26,8 @@ from unified.graph.passes.taping.blocks import (
     recast,
 )
 
-# Larger constants are told apart by identity.
-_SMALL_CONSTANT = 64
-
-
-def _identity(value: Value) -> Hashable:
-    if value.constant is None:
-        return value
-    return exact_key(value.constant) if value.spec.size <= _SMALL_CONSTANT else id(value.constant)
+# Constants that are folded in both loops are equal but not the same. Larger ones are not compared.
+_LARGEST_COMPARED_CONSTANT = 2**22
 
 
 def _settings(step: Plain) -> Hashable:
@@ -99,6 +93,7 @@ class Merger:
         self.renamed: dict[Value, Value] = {}
         #: For each loop that was copied, the one that it became a part of.
         self.hosts: dict[Loop, Loop] = {}
+        self._contents: dict[Value, Hashable] = {}
         self._known: dict[Block, dict[Hashable, Plain]] = {}
         #: The latest of the copied steps that can raise. What may fail or never end stays after it.
         self._last_check: dict[Block, Rank] = {}
@@ -106,6 +101,14 @@ class Merger:
     def name(self, value: Value) -> Value:
         """What stands for a value."""
         return self.renamed.get(value, value)
+
+    def _identity(self, value: Value) -> Hashable:
+        if value.constant is None:
+            return value
+        if value not in self._contents:
+            is_compared = value.spec.size <= _LARGEST_COMPARED_CONSTANT
+            self._contents[value] = exact_key(value.constant) if is_compared else id(value.constant)
+        return self._contents[value]
 
     def copy(self, step: Step, block: Block) -> None:
         """Compute a step's outputs in a block that sees all that it reads."""
@@ -124,8 +127,8 @@ class Merger:
         """A step that gives what this new one would, as early as it can run."""
         if block not in self._known:
             plain = (x for x in block.steps if isinstance(x, Plain) and not x.op.stateful)
-            self._known[block] = {(_settings(x), *map(_identity, x.inputs)): x for x in plain}
-        key = (_settings(step), *map(_identity, step.inputs))
+            self._known[block] = {(_settings(x), *map(self._identity, x.inputs)): x for x in plain}
+        key = (_settings(step), *map(self._identity, step.inputs))
         if key not in self._known[block]:
             after = self._rank_after(step.inputs, block, checked=_has_effect(step))
             self._known[block][key] = block.insert(step, after)
@@ -223,7 +226,7 @@ class Merger:
         while pending:
             mine, theirs = pending.pop()
             if not carry.step.holds(mine):
-                if _identity(self.name(mine)) != _identity(theirs):
+                if self._identity(self.name(mine)) != self._identity(theirs):
                     return False
                 continue
             if type(mine) is not type(theirs) or mine.spec != theirs.spec:
