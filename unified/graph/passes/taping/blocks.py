@@ -1,7 +1,7 @@
 """A graph in a form that is easy to change: mutable, and with outer values in scope inside."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeAlias, TypeVar
 
 from attrs import field, mutable
@@ -78,6 +78,8 @@ class Block:
     steps: list[Step] = field(factory=list)
     #: For each of its values that `recast` has been asked for, the cast.
     casts: dict[Value, Value] = field(factory=dict)
+    #: The ops that its graph had, by their signatures. Those that were alike are now one.
+    opened: dict[Hashable, "Plain"] = field(factory=dict)
 
     @property
     def depth(self) -> int:

@@ -13,6 +13,7 @@ from unified.graph.passes.taping.blocks import (
     changes_only_weakness,
     recast,
 )
+from unified.graph.passes.taping.equality import signature
 
 
 def open_graph(graph: Graph, operands: Sequence[Value], block: Block) -> list[Value]:
@@ -29,7 +30,9 @@ def _open_plain(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[V
     step = Plain(node.origin, node.op, node.attrs, inputs).giving([y.spec for y in node.outputs])
     if changes_only_weakness(step):
         return [recast(inputs[0], node.outputs[0].spec, block)]
-    return block.append(step).outputs
+    if (first := block.opened.setdefault(signature(step), step)) is step:
+        block.append(step)
+    return first.outputs
 
 
 def _open_cond(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:

@@ -6,32 +6,20 @@ that both update is updated once, and in place.
 
 from collections.abc import Hashable, Sequence
 
-from unified.core.tree import exact_key
 from unified.graph.ir import Value
 from unified.graph.passes.taping.blocks import (
     START,
     Block,
     Branch,
     Carry,
-    Last,
-    Local,
     Loop,
     Plain,
     Rank,
-    Result,
-    Row,
-    Stacked,
     Step,
     changes_only_weakness,
     recast,
 )
-
-# Constants that are folded in both loops are equal but not the same. Larger ones are not compared.
-_LARGEST_COMPARED_CONSTANT = 2**22
-
-
-def _settings(step: Plain) -> Hashable:
-    return step.op, exact_key(tuple(step.attrs.items()))
+from unified.graph.passes.taping.equality import are_equal, signature
 
 
 def _has_effect(step: Step) -> bool:
@@ -54,37 +42,6 @@ def can_move(step: Step) -> bool:
     return True
 
 
-def _course(loop: Step) -> tuple[Hashable, list[Value]]:
-    """What decides which steps a loop takes."""
-    assert isinstance(loop, Loop)
-    if loop.unwinds:
-        return loop, []
-    condition = loop.carries[:1] if loop.length is None else []
-    return (loop.block.depth, loop.length, loop.reverse), [*condition]
-
-
-def _definition(value: Value) -> tuple[Hashable, Sequence[Value]]:
-    """How a value is made, and from what."""
-    assert isinstance(value, Local)
-    step = value.step
-    match value:
-        case Carry():
-            course, condition = _course(step)
-            return course, [value.first, value.following, *condition]
-        case Last():
-            return None, [value.carry]
-        case Row():
-            return _course(step)[0], [value.array]
-        case Stacked():
-            return _course(step)[0], [value.value]
-        case Result():
-            assert isinstance(step, Branch)
-            return None, [step.predicate, *value.sides]
-    assert isinstance(step, Plain)
-    how = step if step.op.stateful else _settings(step)
-    return (how, step.outputs.index(value)), step.inputs
-
-
 class Merger:
     """Copies steps into blocks, and remembers what became of them."""
 
@@ -93,7 +50,6 @@ class Merger:
         self.renamed: dict[Value, Value] = {}
         #: For each loop that was copied, the one that it became a part of.
         self.hosts: dict[Loop, Loop] = {}
-        self._contents: dict[Value, Hashable] = {}
         self._known: dict[Block, dict[Hashable, Plain]] = {}
         #: The latest of the copied steps that can raise. What may fail or never end stays after it.
         self._last_check: dict[Block, Rank] = {}
@@ -101,14 +57,6 @@ class Merger:
     def name(self, value: Value) -> Value:
         """What stands for a value."""
         return self.renamed.get(value, value)
-
-    def _identity(self, value: Value) -> Hashable:
-        if value.constant is None:
-            return value
-        if value not in self._contents:
-            is_compared = value.spec.size <= _LARGEST_COMPARED_CONSTANT
-            self._contents[value] = exact_key(value.constant) if is_compared else id(value.constant)
-        return self._contents[value]
 
     def copy(self, step: Step, block: Block) -> None:
         """Compute a step's outputs in a block that sees all that it reads."""
@@ -126,9 +74,8 @@ class Merger:
     def add(self, step: Plain, block: Block) -> Plain:
         """A step that gives what this new one would, as early as it can run."""
         if block not in self._known:
-            plain = (x for x in block.steps if isinstance(x, Plain) and not x.op.stateful)
-            self._known[block] = {(_settings(x), *map(self._identity, x.inputs)): x for x in plain}
-        key = (_settings(step), *map(self._identity, step.inputs))
+            self._known[block] = {signature(x): x for x in block.steps if isinstance(x, Plain)}
+        key = signature(step)
         if key not in self._known[block]:
             after = self._rank_after(step.inputs, block, checked=_has_effect(step))
             self._known[block][key] = block.insert(step, after)
@@ -196,7 +143,7 @@ class Merger:
         return best
 
     def _twin_carry(self, carry: Carry, host: Loop) -> Carry | None:
-        return next((other for other in host.carries if self._are_equal(carry, other)), None)
+        return next((other for other in host.carries if are_equal(carry, other, self.name)), None)
 
     def merge_loop(self, loop: Loop, host: Loop) -> None:
         """Make a loop that takes the same steps compute this one's outputs too."""
@@ -215,26 +162,3 @@ class Merger:
             twin.following = self.name(carry.following)
         for stacked in loop.stacked:
             self.renamed[stacked] = host.stack(self.name(stacked.value))
-
-    def _are_equal(self, carry: Carry, other: Carry) -> bool:
-        """Whether two loops' carries are the same in every step.
-
-        By induction: a pair that comes up again while it is being compared counts as equal.
-        """
-        pending: list[tuple[Value, Value]] = [(carry, other)]
-        assumed = set(pending)
-        while pending:
-            mine, theirs = pending.pop()
-            if not carry.step.holds(mine):
-                if self._identity(self.name(mine)) != self._identity(theirs):
-                    return False
-                continue
-            if type(mine) is not type(theirs) or mine.spec != theirs.spec:
-                return False
-            (how, sources), (other_how, other_sources) = _definition(mine), _definition(theirs)
-            if how != other_how or len(sources) != len(other_sources):
-                return False
-            new = [x for x in zip(sources, other_sources, strict=True) if x not in assumed]
-            assumed.update(new)
-            pending += reversed(new)  # First values differ most often, so they come first.
-        return True
