@@ -187,6 +187,7 @@ def _folding(function: _Function, of_vector: _Function | None) -> _Function:
             of_vector
             and isinstance(values, Tensor | Ragged)
             and values.ndim
+            and (values.dtype.kind not in "iu" or values.dtype == np.int64)  # NumPy widens others.
             and not (args or options)
         ):
             return call(of_vector, values, axis=0)

@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import functools
 import inspect
+import logging
 from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 
@@ -13,7 +14,12 @@ from unified.core import tree
 from unified.core.tensor import Tensor
 from unified.frontend.control.errors import NOT_CAUGHT, Catching
 from unified.frontend.control.messages import print_when_run
-from unified.frontend.python import builtin_functions, math_functions, numpy_functions
+from unified.frontend.python import (
+    builtin_functions,
+    math_functions,
+    numpy_functions,
+    standard_functions,
+)
 from unified.frontend.python.attributes import ArrayMethod, store_attribute
 from unified.frontend.python.entering import original_of
 from unified.frontend.python.items import will_modify
@@ -25,15 +31,20 @@ from unified.frontend.source.building import converted
 from unified.frontend.source.finding import NoSourceError
 from unified.frontend.values.arrays import operand, resolved
 from unified.frontend.values.known import constant, if_constant
-from unified.frontend.values.session import made_by, new, refuse_side_effect
+from unified.frontend.values.reach import reaches_tensors
+from unified.frontend.values.session import current_session, made_by, new, refuse_side_effect
 from unified.frontend.values.slots import CONTAINERS, Value
 from unified.function.api import Function
 
-_TABLES = (builtin_functions.FUNCTIONS, math_functions.FUNCTIONS, numpy_functions.FUNCTIONS)
+_TABLES = [
+    module.FUNCTIONS
+    for module in (builtin_functions, math_functions, numpy_functions, standard_functions)
+]
 # By id, as what is called need not be hashable.
 _REPLACED = {id(function): ours for table in _TABLES for function, ours in table.items()}
 _READING_METHODS = {"get", "keys", "values", "items", "copy", "index", "count", "most_common"}
 _READING_METHODS |= {"union", "intersection", "difference", "issubset", "issuperset", "isdisjoint"}
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO}
 _WITH_KEYS = {"get", "pop", "setdefault", "insert", "add", "discard", "rotate"}
 
 
@@ -90,12 +101,34 @@ def _make_instance(kind: type, args: Sequence[Value], options: dict[str, Value])
     return instance
 
 
+def _is_context_manager(function: Value) -> bool:
+    """Whether `contextlib.contextmanager` has made this of a generator of the user's."""
+    is_wrapper = type(function) is FunctionType and function.__globals__ is vars(contextlib)
+    return is_wrapper and is_users(getattr(function, "__wrapped__", None))
+
+
+def _call_cached(function: Value, args: Sequence[Value], options: dict[str, Value]) -> Value:
+    """Call what `functools.cache` has made. What is worth caching has no effects."""
+    args, options = [*map(if_constant, args)], {x: if_constant(y) for x, y in options.items()}
+    if any(isinstance(operand(x), Tensor) for x in (*args, *options.values())):
+        return call(function.__wrapped__, *args, **options)
+    if not reaches_tensors(function.__wrapped__, args, options):
+        return function(*args, **options)
+    # Its own cache would keep tensors beyond the trace that they belong to.
+    regions, key = current_session().regions, (function, *args, frozenset(options.items()))
+    for region in regions:
+        if key in region.cached:
+            return region.cached[key]
+    regions[-1].cached[key] = result = call(function.__wrapped__, *args, **options)
+    return result
+
+
 def _wrapped_by(function: Value, args: Sequence[Value]) -> Value | None:
     """The user's function in a wrapper that changes only how fast it runs, or that picks one."""
     if isinstance(function, Function):
         return function._python
-    if hasattr(function, "cache_info") and any(isinstance(operand(x), Tensor) for x in args):
-        return function.__wrapped__
+    if _is_context_manager(function):
+        return contextlib.contextmanager(functools.partial(call, function.__wrapped__))
     if type(function) is FunctionType and hasattr(function, "dispatch") and args:
         return function.dispatch(type(builtin_functions.example_of(args[0])))
     if package_of(type(function).__module__) == "numba":
@@ -116,8 +149,16 @@ def _call_users(function: FunctionType, args: Sequence[Value], options: dict[str
 
 def _call_method(method: Value, args: Sequence[Value], options: dict[str, Value]) -> Value:
     owner, name, function = method.__self__, method.__name__, getattr(method, "__func__", None)
-    if is_users(function) or (function and _wrapped_by(function, args)):
+    if is_users(function) or hasattr(function, "cache_info") or _wrapped_by(function, args):
         return call(function, owner, *args, **options)
+    if isinstance(owner, type) and method in standard_functions.FUNCTIONS:
+        return standard_functions.FUNCTIONS[method](*args, **options)  # It is bound anew each time.
+    if (
+        isinstance(owner, logging.Logger)
+        and name in _LEVELS
+        and not owner.isEnabledFor(_LEVELS[name])
+    ):
+        return None
     if name == "__setattr__":
         return store_attribute(owner, *args)
     if isinstance(owner, BaseException):
@@ -150,8 +191,8 @@ def call(function: Value, /, *args: Value, **options: Value) -> Value:
             return _make_instance(function, args, options)
         case np.vectorize():
             return numpy_functions.call_vectorized(function, *args, **options)
-    if hasattr(function, "cache_info"):  # What is worth caching has no effects.
-        return function(*map(if_constant, args), **options)
+    if hasattr(function, "cache_info"):
+        return _call_cached(function, args, options)
     if method := special_method(function, "__call__"):
         return method(*args, **options)
     return call_library(function, args, options)

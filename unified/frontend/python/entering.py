@@ -115,6 +115,7 @@ def enter(wrapper: Value, run: Callable[[], Value], arguments: Sequence[Value], 
         computing_known_values(),
     ):
         result = _handed_out(run())
+        region.cached.clear()  # It would keep arrays in use.
         for leaf in tree.leaves(arguments):
             if isinstance(leaf, Tensor) and leaf._is_stale(frame.scope):
                 leaf._catch_up()

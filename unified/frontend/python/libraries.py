@@ -1,5 +1,6 @@
 """Calls into libraries: NumPy's and SciPy's go to ours if an operand is traced."""
 
+import collections
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,7 +8,8 @@ from types import MethodType
 
 import numpy as np
 
-from unified.core.errors import ConversionError
+from unified.core import tree
+from unified.core.errors import ConversionError, DroppedGradientError, TracingError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor
 from unified.frontend.control.messages import printable
@@ -20,6 +22,7 @@ from unified.frontend.values import ragged, ragged_functions
 from unified.frontend.values.arrays import can_write_directly, locate, operand, resolved, write
 from unified.frontend.values.known import as_python, example_of, is_constant, is_plain
 from unified.frontend.values.ragged import Ragged, unsupported
+from unified.frontend.values.reach import reaches_stale_memory, reaches_tensors
 from unified.frontend.values.rows import has_rows
 from unified.frontend.values.session import current_session, made_by
 from unified.frontend.values.shadows import as_view_of_shadow, shadow_of
@@ -32,6 +35,9 @@ Options = Mapping[str, Value]
 
 #: The functions and methods that write to their first argument.
 _WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis", "at"}
+_TAKE_CALLBACKS = (np.apply_along_axis, np.piecewise)
+#: The modules whose functions only move the items of a list around.
+_REARRANGING = {"heapq", "_heapq", "bisect", "_bisect", "random"}
 _WRITING_METHODS = {"fill", "sort", "put", "partition", "resize", "itemset", "byteswap"}
 
 
@@ -67,6 +73,25 @@ def _replacing(value: Value, replace: Callable[[Value], Value]) -> Value:
     return replace(value) if isinstance(value, Tensor) else value
 
 
+def _call_unconverted(function: Value, args: Arguments, options: Options) -> Value:
+    """Call a library that knows nothing of tensors, or of shadows."""
+    if reaches_stale_memory(function, args, options):
+        raise ConversionError(
+            f"{name_of(function)} could read an array inside an object, but that array has been "
+            "given values which only converted code can see. Pass the array itself, or a .copy()"
+        )
+    try:
+        return _call_as_it_is(function, args, options)
+    except (DroppedGradientError, TracingError) as error:
+        # Those tell the user to convert the caller, which is converted.
+        if isinstance(error, ConversionError) or "un.convert" not in str(error):
+            raise
+        raise ConversionError(
+            f"{name_of(function)} cannot take traced or differentiated values, as it is not "
+            "converted. Write this with NumPy's functions, or wrap it with un.define_op"
+        ) from error
+
+
 def _call_with_values(function: Value, args: Arguments, options: Options) -> Value:
     """Call a library with the values of some constants. What it writes to those is passed on."""
     given: list[tuple[Tensor, Value]] = []
@@ -75,9 +100,7 @@ def _call_with_values(function: Value, args: Arguments, options: Options) -> Val
         given.append((x, as_python(x)))
         return given[-1][1]
 
-    args, options = _replacing((tuple(args), dict(options)), value_of)
-    check_purity(function, (*args, *options.values()))
-    result = made_by(function, *args, **options)
+    result = _call_unconverted(function, *_replacing((tuple(args), dict(options)), value_of))
     for tensor, array in given:
         if isinstance(array, np.ndarray) and array.tobytes() != tensor.numpy().tobytes():
             write(locate(tensor), as_tensor(array))
@@ -146,12 +169,21 @@ def _call_as_it_is(function: Value, args: Arguments, options: Options) -> Value:
     return made_by(function, *args, **options)
 
 
+def _callbacks_in(value: Value) -> list[Value]:
+    return [original_of(x) or x for x in (value if type(value) is list else [value]) if callable(x)]
+
+
 def _call_numerical(function: Value, args: Arguments, options: Options) -> Value:
     """A function of NumPy's or SciPy's."""
     arrays = list(_arrays_in((*args, *options.values())))
     # A callback may close over traced values.
-    solves = any(map(original_of, args)) and scipy_calls.counterpart(function)
-    if all(map(_is_known_number, arrays)) and not solves:
+    if package_of(module_of(function)) == "numpy":
+        needs_ours = any(function is x for x in _TAKE_CALLBACKS) and reaches_tensors(
+            [*map(_callbacks_in, args)]
+        )
+    else:
+        needs_ours = any(map(original_of, args)) and scipy_calls.counterpart(function) is not None
+    if all(map(_is_known_number, arrays)) and not needs_ours:
         return _call_with_values(function, args, options)
     try:
         return _call_ours(function, args, options)
@@ -164,7 +196,7 @@ def _call_numerical(function: Value, args: Arguments, options: Options) -> Value
 def _call_foreign(function: Value, args: Arguments, options: Options) -> Value:
     """A function of any other library. It gets arrays where it can, and otherwise tensors."""
     if not _are_constants(list(_arrays_in((*args, *options.values())))):
-        return _call_as_it_is(function, args, options)
+        return _call_unconverted(function, args, options)
     # If it wrote to an array that has a shadow, the shadow would miss that.
     args = [as_view_of_shadow(x) if isinstance(x, np.ndarray) and shadow_of(x) else x for x in args]
     return _call_with_values(function, args, options)
@@ -173,21 +205,23 @@ def _call_foreign(function: Value, args: Arguments, options: Options) -> Value:
 def _call_reader(function: Value, args: Arguments, options: Options) -> Value:
     """A call that writes to none of its arguments, as far as we know."""
     package = package_of(module_of(function))
-    if package in STRUCTURAL:  # It may keep an argument, which then has to be the user's own.
+    if package in STRUCTURAL or package in _REARRANGING:
+        # It may keep or change an argument, which then has to be the user's own.
         return _call_as_it_is(function, [*map(operand, args)], options)
     is_numerical = package in ("numpy", "scipy")
     had_rows = is_numerical and bool(args) and has_rows(args[0])
 
     def prepared(value: Value) -> Value:
+        if is_numerical and type(value) is collections.deque:
+            value = list(value)
         value = resolved(value, stacks_rows=is_numerical)
+        if package == "unified" and tree.is_container(type(value)) and reaches_stale_memory(value):
+            value = tree.map(operand, value)
         return value if isinstance(function, type) else _passed(value)
 
     args, options = [*map(prepared, args)], {name: prepared(x) for name, x in options.items()}
-    if (
-        had_rows
-        and isinstance(args[0], Tensor)
-        and (joined := _joining_rows(function, args, options)) is not None
-    ):
+    is_stacked = had_rows and isinstance(args[0], Tensor)
+    if is_stacked and (joined := _joining_rows(function, args, options)) is not None:
         return joined
     if any(isinstance(x, Ragged) for x in _arrays_in((*args, *options.values()))):
         theirs = getattr(np, function.__name__, function) if package == "unified" else function
@@ -205,9 +239,10 @@ def _place_of_out(function: Value) -> int | None:
     if isinstance(function, np.ufunc):
         return function.nin
     try:
-        names = list(inspect.signature(function).parameters)
+        parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return 2 if function is np.dot else None
+    names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
     return names.index("out") if "out" in names else None
 
 
@@ -232,12 +267,10 @@ def _call_writer(
     """Let a call write to a copy of its target, and then write that under all its names."""
     given = options[where] if isinstance(where, str) else args[where]
     target = given[0] if type(given) is tuple and len(given) == 1 else given
-    if isinstance(target, Ragged) or type(target) is tuple:
-        raise (
-            unsupported("out=")
-            if isinstance(target, Ragged)
-            else ConversionError("out= takes one array here")
-        )
+    if isinstance(target, Ragged):
+        raise unsupported("out=")
+    if type(target) is tuple:
+        raise ConversionError("out= takes one array here")
     others = resolved([x for x in (*args, *options.values()) if x is not given])
     is_known = all(isinstance(x, Tensor) and is_plain(x) for x in _arrays_in(others))
     if not isinstance(target, Tensor | np.ndarray) or (
@@ -275,13 +308,9 @@ def _as_python_numbers(x: Tensor, name: str, position: Arguments) -> Value:
     """`x.tolist()` or `x.item(*position)`."""
     if name == "tolist":
         return _to_list(x)
-    return _to_list(
-        x[tuple(position)]
-        if len(position) > 1
-        else x.reshape(-1)[position[0]]
-        if position
-        else x.reshape(())
-    )
+    if len(position) > 1:
+        return _to_list(x[tuple(position)])
+    return _to_list(x.reshape(-1)[position[0]] if position else x.reshape(()))
 
 
 def _call_method_of_tensor(name: str, x: Tensor, args: Arguments, options: Options) -> Value:
@@ -301,9 +330,8 @@ def _call_method(name: str, args: Arguments, options: Options) -> Value:
         if not hasattr(np, name) or name in _WRITING_METHODS:
             raise unsupported(f".{name}()")
         return _call_on_ragged(getattr(np, name), args, options)
-    theirs = getattr(np.ndarray if array.shape else type(example_of(array)), name, None) or getattr(
-        np.generic, name
-    )
+    kind = np.ndarray if array.shape else type(example_of(array))
+    theirs = getattr(kind if hasattr(kind, name) else np.generic, name)
     if isinstance(array, np.ndarray) and all(map(_is_known_number, arrays)):
         return _call_with_values(theirs, args, options)
     try:

@@ -1,6 +1,7 @@
 """The functions of NumPy's that need more in converted code than a counterpart for tensors."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,12 +12,14 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor, holds_tensors, mark_scalars
 from unified.frontend.python import indexing
 from unified.frontend.python.builtin_functions import example_of
+from unified.frontend.python.iteration import iterate
 from unified.frontend.python.libraries import as_callback, call_library
 from unified.frontend.python.users import call
 from unified.frontend.values import integers
 from unified.frontend.values.arrays import operand, resolved
 from unified.frontend.values.known import has_value, if_constant
 from unified.frontend.values.ragged import Extent, Ragged
+from unified.frontend.values.reach import reaches_tensors
 from unified.frontend.values.slots import Value
 from unified.ops.basic.creation import range_in_parts, to_tensor
 from unified.ops.batching.api import vmap
@@ -55,6 +58,13 @@ def _scalar_type(kind: type[np.generic]) -> _Function:
         return mark_scalars([result], [not result.shape])[0]
 
     return convert
+
+
+def _from_iterator(items: Value, dtype: Value, count: int = -1) -> Value:
+    listed = list(itertools.islice(iterate(items), None if count < 0 else count))
+    if len(listed) < count or not reaches_tensors(listed):
+        return call_library(np.fromiter, (listed, dtype, count), {})
+    return call(np.array, listed, dtype)
 
 
 def _is_traced(value: Value) -> bool:
@@ -122,6 +132,7 @@ FUNCTIONS: dict[_Function, _Function] = {
     np.empty_like: _like(np.zeros_like),
     np.ndarray: _uninitialised,
     np.arange: _arange,
+    np.fromiter: _from_iterator,
     np.nonzero: _positions(np.nonzero, indexing.nonzero),
     np.where: _positions(np.where, indexing.nonzero),
     np.flatnonzero: _positions(np.flatnonzero, lambda x: indexing.nonzero(x.reshape(-1))[0]),

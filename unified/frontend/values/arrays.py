@@ -71,13 +71,16 @@ def resolved(value: Value, *, stacks_rows: bool = False) -> Value:
     value = operand(value)
     if stacks_rows and has_rows(value) and len(value) > _LONGEST_UNSTACKED:
         return stacked(value)
-    if type(value) not in (list, tuple, dict):
+    is_named = isinstance(value, tuple) and hasattr(value, "_make")
+    if type(value) not in (list, tuple, dict) and not is_named:
         return value
     old = list(value.values()) if type(value) is dict else value
     items = [x if type(x) in SCALAR_DTYPES else resolved(x, stacks_rows=stacks_rows) for x in old]
     if all(map(operator.is_, items, old)):
         return value
-    return dict(zip(value, items, strict=True)) if type(value) is dict else type(value)(items)
+    if type(value) is dict:
+        return dict(zip(value, items, strict=True))
+    return value._make(items) if is_named else type(value)(items)
 
 
 def stacked(items: Sequence[Value]) -> Tensor:

@@ -54,6 +54,8 @@ class Region:
     sealed: dict[int, object] = field(factory=dict)
     #: By the id of such a copy, the containers that it may stand for.
     originals: dict[int, frozenset[Identity]] = field(factory=dict)
+    #: By the function and its arguments: what functions with a cache have given in it.
+    cached: dict[Hashable, object] = field(factory=dict)
     #: About how many steps the loops in it take, all told.
     steps: int = 0
 
