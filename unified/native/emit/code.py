@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from unified.core.dtypes import DType, bool_, float32, float64
+from unified.native.target import tuning
 
 #: For a branch whose first target is seldom taken.
 UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
@@ -84,8 +85,11 @@ class Module:
 class Code:
     """The body of one function."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, *, unrolls: bool = False) -> None:
+        """If it `unrolls` its short loops, the small buffers that they use can be in registers."""
+        self.module, self._unrolls = module, unrolls
+        #: How many more lines it has once those loops are unrolled.
+        self._repeated_lines = 0
         self._allocations: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
@@ -237,12 +241,18 @@ class Code:
         self.start(body)
         phi = len(self._lines)
         self._lines.append("")
+        repeated_before = self._repeated_lines
         yield index
         following = self.let(f"add nuw nsw i64 {index}, {step}")
         self._lines[phi] = f"  {index} = phi i64 [{start}, %{before}], [{following}, %{self.label}]"
-        self.do(
-            f"br i1 {self.let(f'icmp slt i64 {following}, {stop}')}, label %{body}, label %{end}"
-        )
+        goes_on, hint = self.let(f"icmp slt i64 {following}, {stop}"), ""
+        if self._unrolls and isinstance(start, int) and isinstance(stop, int):
+            lines = len(self._lines) - phi + self._repeated_lines - repeated_before
+            if (total := lines * len(range(start, stop, step))) <= tuning.MOST_UNROLLED_LINES:
+                self._repeated_lines += total - lines
+                self.module.declare('!0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}')
+                hint = ", !llvm.loop !0"
+        self.do(f"br i1 {goes_on}, label %{body}, label %{end}{hint}")
         self.start(end)
 
     @contextmanager

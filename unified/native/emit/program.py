@@ -249,7 +249,7 @@ class ProgramWriter:
         With several `tasks`, threads call it once for each value of `%task`. With a `workspace`,
         the last pointer is to the task's own part of that.
         """
-        body, given = Code(self.module), self.pointers(buffers)
+        body, given = Code(self.module, unrolls=inline), self.pointers(buffers)
         if workspace is not None:
             given.append(self.address(workspace))
         names = [f"%buffer{i}" for i in range(len(given))]

@@ -105,6 +105,8 @@ LONGEST_FLOAT32_SUM = 32
 LARGEST_UNROLLED_BODY = 120
 #: Inside a loop, calling a kernel over this few elements would cost more than the kernel does.
 LARGEST_INLINED_DOMAIN = 64
+#: The loops of such a kernel are unrolled, if that gives no more lines of IR than this.
+MOST_UNROLLED_LINES = 300
 
 # Bands of columns
 
