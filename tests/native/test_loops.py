@@ -1,12 +1,17 @@
 """What the plans of loops and branches copy and check, and that their results are eager mode's."""
 
+import concurrent.futures
+import operator
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import unified as un
 from unified.native.plan import plan
+from unified.native.runtime import host, jit
+from unified.native.target import tuning
 
 X = np.linspace(-1.0, 2.0, 100)
 
@@ -174,3 +179,190 @@ def test_what_is_still_needed_is_not_overwritten(f):
 @pytest.mark.parametrize("f", [while_in_scan, written_anew_by_inner_loop, swapped_in_one_branch])
 def test_gradients_through_loops_that_work_in_place(f):
     assert_same_as_eager(un.grad(lambda x: un.sum(f(x) ** 2)), X)
+
+
+def compiled(program):
+    return un.function(un.convert(program), implementation="native")
+
+
+@pytest.mark.parametrize("interval", [1, 40, tuning.WORK_BETWEEN_SIGNAL_CHECKS])
+@pytest.mark.parametrize(
+    ("goes_on", "step"),
+    [
+        (operator.lt, 1),
+        (operator.le, 1),
+        (operator.gt, -1),
+        (operator.ge, -1),
+        (lambda i, n: ~(i > n), 1),
+        (lambda i, n: ~(n >= i), -1),
+    ],
+)
+def test_a_loop_that_only_counts_takes_as_many_steps(goes_on, step, interval, monkeypatch):
+    monkeypatch.setattr(tuning, "WORK_BETWEEN_SIGNAL_CHECKS", interval)
+
+    def f(i, n):
+        return un.while_loop(
+            lambda s: goes_on(s[0], n),
+            lambda s: (s[0] + step, s[1] - 3, s[2] + s[0] * s[1]),
+            (i, i, i),
+        )
+
+    native = un.function(f, implementation="native")
+    assert " steps:" in listing(f, np.int64(0), np.int64(0))
+    for i, n in np.array([[0, 0], [2, 3], [3, 2], [-20, 17], [17, -20]]):
+        assert [*map(int, native(i, n))] == [*map(int, f(un.asarray(i), un.asarray(n)))]
+
+
+@pytest.mark.parametrize(
+    ("goes_on", "step"),
+    [
+        (lambda i, n: i < n, lambda i, n: (i + 2, n)),
+        (lambda i, n: i < n, lambda i, n: (i + 1, n - 1)),
+        (lambda i, n: i + 3 < n, lambda i, n: (i + 1, n)),
+        (lambda i, n: i < n + 0.5, lambda i, n: (i + 1, n)),
+    ],
+)
+def test_a_loop_that_nearly_only_counts(goes_on, step):
+    def f(i, n):
+        return un.stack(un.while_loop(lambda s: goes_on(*s), lambda s: step(*s), (i, n)))
+
+    assert_same_as_eager(f, np.int64(1), np.int64(12))
+
+
+def eliminated(a):
+    a = a.copy()
+    for k in range(len(a)):
+        for i in range(k + 1, len(a)):
+            a[i, k] /= a[k, k]
+            for j in range(k + 1, len(a)):
+                a[i, j] -= a[i, k] * a[k, j]
+    return a
+
+
+def smoothed(a):
+    b = np.zeros_like(a)
+    for i in range(1, len(a)):
+        for j in range(1, len(a) - 1):
+            b[i, j] = 0.3 * a[i, j - 1] + a[i - 1, j + 1] / 7
+    return b
+
+
+@pytest.mark.parametrize("program", [eliminated, smoothed])
+def test_independent_steps_work_on_vectors_and_round_as_numpy_does(program, monkeypatch):
+    texts, optimise = [], jit._with_loops_optimised
+    monkeypatch.setattr(jit.disk_cache, "cached", lambda _, make: make())
+    monkeypatch.setattr(
+        jit, "_with_loops_optimised", lambda *x: texts.append(optimise(*x)) or texts[-1]
+    )
+    a = np.random.default_rng(0).random((37, 37)) + 9 * np.eye(37)
+    np.testing.assert_array_equal(compiled(program)(a), program(a))
+    assert re.search(r"fmul <\d+ x double>", texts[-1])
+
+
+def shifted(x, start, stop, gap):
+    x = x.copy()
+    for i in range(start, stop):
+        x[i] = 0.3 * x[i - gap] + 1
+    return x
+
+
+def test_steps_that_depend_on_each_other_keep_their_order():
+    native = compiled(shifted)
+    for bounds in np.array([[0, 100, 1], [3, 100, 3], [0, 90, -2], [-100, 100, 0], [5, 5, 999]]):
+        np.testing.assert_array_equal(native(X, *bounds), shifted(X, *bounds))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "index"), [([0, 150, 0], 100), ([0, 99, -7], 100), ([-3, 50, 99], -102)]
+)
+def test_the_first_index_out_of_range_raises_and_nothing_is_written(bounds, index):
+    state = un.asarray(X.copy())
+
+    def update(*bounds):
+        state[:] = un.convert(shifted)(state, *bounds)
+
+    with pytest.raises(IndexError, match=f"index {index} "):
+        un.function(update, implementation="native")(*np.array(bounds))
+    np.testing.assert_array_equal(state, X)
+
+
+def counted(x, n):
+    for _ in range(n):
+        x = 3.9 * x * (1 - x)
+    return x
+
+
+def short_inside_long(x, n):
+    for _ in range(10**15):
+        for _ in range(20):
+            x = 3.9 * x * (1 - x)
+    return x
+
+
+def empty_inside_long(x, n):
+    for i in range(n):
+        x = counted(x, -i)
+    return x
+
+
+def short_inside_short(x, n):
+    for _ in range(300):
+        for _ in range(300):
+            x = counted(x, n // 10**13)
+    return x
+
+
+@pytest.mark.parametrize(
+    "program", [counted, short_inside_long, empty_inside_long, short_inside_short]
+)
+def test_every_long_loop_lets_python_stop_it(program, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    native = compiled(program).trace(np.float64(0.3), np.int64(0))
+    monkeypatch.setattr(host, "check_cancelled", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        native(np.float64(0.3), np.int64(10**15))
+
+
+def test_short_inner_loops_do_not_call_python_often(monkeypatch):
+    def program(x, n):
+        for _ in range(10_000):
+            x = counted(x, n)
+        return x
+
+    calls = []
+    monkeypatch.setattr(host, "check_cancelled", lambda: calls.append(None))
+    assert compiled(program)(np.float64(0.3), np.int64(3)) == program(0.3, 3)
+    assert not calls
+
+
+def decay(x, n):
+    """Its slope is the product of `1 - 2e-6 * x` over the steps."""
+    return un.while_loop(lambda s: s[0] < n, lambda s: (s[0] + 1, s[1] - 1e-6 * s[1] ** 2), (0, x))[
+        1
+    ]
+
+
+def test_a_history_keeps_its_memory_for_the_next_call():
+    slope = un.function(un.grad(decay), implementation="native")
+    arguments = np.float64(1), np.int64(500_000)
+    first = float(slope(*arguments))
+    tracemalloc.start()
+    try:
+        assert float(slope(*arguments)) == first == pytest.approx(1 / 1.5**2, rel=1e-5)
+        assert tracemalloc.get_traced_memory()[1] < 500_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_threads_never_share_a_history():
+    slope = un.function(un.grad(decay), implementation="native")
+    counts = np.random.default_rng(0).integers(50_000, size=60)
+
+    def call(n):
+        return float(slope(np.float64(1), n))
+
+    expected = list(map(call, counts))
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(call, counts)) == expected

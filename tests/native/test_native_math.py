@@ -49,8 +49,8 @@ def whole_range(dtype):
     return np.concatenate([*sizes, *map(np.negative, sizes)]).astype(dtype)
 
 
-def assert_within_ulps(limit, name, *operands):
-    found = native(getattr(un, name))(*operands).numpy()
+def assert_within_ulps(limit, name, *operands, function=None):
+    found = native(function or getattr(un, name))(*operands).numpy()
     with np.errstate(all="ignore"):
         rough = getattr(np, name)(*operands)
     plain = np.isfinite([rough, *operands]).all(0) & np.all(operands, 0)
@@ -90,6 +90,13 @@ def test_powers_are_accurate_up_to_overflow(dtype):
     x = x[(x != 1) & (x != 0)]
     logs = np.random.default_rng(1).uniform(-1.2, 1, x.size) * np.log(float(np.finfo(dtype).max))
     assert_within_ulps(1.5, "pow", x, (logs / np.log(x)).astype(dtype))
+
+
+@each_float
+@pytest.mark.parametrize("exponent", [-32, -12, -7, -6, 5, 6, 31])
+def test_a_constant_whole_power_is_within_2_ulp(exponent, dtype):
+    x = np.concatenate([whole_range(dtype)[::4], edges(dtype)])
+    assert_within_ulps(2, "pow", x, np.full_like(x, exponent), function=lambda x, _: x**exponent)
 
 
 @each_float

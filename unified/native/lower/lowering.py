@@ -7,19 +7,22 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from attrs import evolve
 
 from unified.core.dtypes import DType
 from unified.core.errors import ShapeError
 from unified.core.kernels import quiet
+from unified.core.opdef import find_op
 from unified.core.process import lazy
+from unified.core.shapes import indexed_axes, sliced_shape
 from unified.formulas.sizes import FixedShape, fixed_shape
 from unified.graph.decompose import decompose
 from unified.graph.executor import raise_blamed
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
-from unified.native.ir.expr import Buffer, Expr, Load, Wrap, const
-from unified.native.ir.indexing import indices, is_static, size_of, terms, view
+from unified.native.ir.expr import Buffer, Const, Expr, Load, Wrap, const
+from unified.native.ir.indexing import indices, is_static, size_of, terms, view, within
 from unified.native.ir.ramps import as_ramp, formula_of_ramp
 from unified.native.ir.steps import Block, HostCall
 from unified.native.ir.traversal import loads, substitute
@@ -146,7 +149,8 @@ class Lowering:
             for value in updated_by(node):
                 self._read_before_update(node, value, position)
             self.schedule.sources = self._sources(node)
-            for value, formula in zip(node.outputs, self._lower(node), strict=True):
+            formulas = self._lower(self._with_checked_place(node) if in_loop else node)
+            for value, formula in zip(node.outputs, formulas, strict=True):
                 self._fused[value] = self.schedule.sources
                 self._define(value, formula)
         taken, outputs = set(parameters), []
@@ -182,6 +186,30 @@ class Lowering:
                 self.schedule.sources = self._fused[value]
                 self.stored(value)
                 self._unexamined.append(value)
+
+    def _with_checked_place(self, node: Node) -> Node:
+        """The node, with checks of its positions if it reads or writes one element.
+
+        Else they would be clamped, and LLVM vectorises a loop with exits but not one with clamps.
+        """
+        if node.op_type not in ("Gather", "Scatter"):
+            return node
+        first = 1 if node.op_type == "Gather" else 2
+        picked, inputs = node.outputs[0] if first == 1 else node.inputs[1], [*node.inputs]
+        if picked.spec.size != 1:
+            return node
+        shape, key = shape_of(inputs[0]), node.attrs["key"]
+        region = shape if key is None else fixed_shape(sliced_shape(key, shape))
+        for i, axis in enumerate(indexed_axes(node.attrs["axes"], len(inputs) - first), first):
+            position, size = inputs[i], region[axis]
+            if isinstance(within(self.formula(position), size), Const):
+                continue
+            inputs[i] = self.shared.setdefault(("checked", position, size), Value(position.spec))
+            if inputs[i] not in self._formulas:
+                attrs = {"size": size, "axis": axis}
+                check = Node(find_op("CheckIndex"), attrs, (position,), (inputs[i],), node.origin)
+                (self._formulas[inputs[i]],) = self._lower(check)
+        return evolve(node, inputs=tuple(inputs))
 
     def _sources(self, node: Node) -> Sequence[Node]:
         unstored = [

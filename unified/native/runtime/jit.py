@@ -101,7 +101,7 @@ class _Pipeline(llvm.ModulePassManager):  # type: ignore[misc]
 @contextlib.contextmanager
 def _pass_builder(target: llvm.TargetMachine) -> Iterator[llvm.PassBuilder]:
     with llvm.create_pipeline_tuning_options(3) as options:
-        # These would take longer than all else, for little gain. A loop can still ask to be unrolled.
+        # These take longer than all else, for little gain. A loop can still ask to be unrolled.
         options.slp_vectorization = options.loop_unrolling = False
         with llvm.create_pass_builder(target, options) as builder:
             yield builder
