@@ -156,8 +156,8 @@ class ProgramWriter:
         self._fail_unless_zero(self.code.let(f"call i32 {function}({arguments})"))
 
     def _visible(self, buffer: Buffer) -> str:
-        """Where a buffer lies. A small constant goes into the module, where LLVM can read it."""
-        if buffer.constant is None or buffer.nbytes > tuning.LARGEST_LOCAL_BYTES:
+        """Where a buffer lies. A constant number goes into the module, where LLVM can read it."""
+        if buffer.constant is None or buffer.size != 1:
             return self.pointer(buffer)
         return self.module.constant(buffer.constant.tobytes())
 
