@@ -23,10 +23,17 @@ class Library:
     convolve: Callable[..., Any]
     #: None if the library has no compiled loop.
     scan: Callable[..., Any] | None = None
+    #: For such a loop: `updated(x, index, value)` is `x` with `x[index] = value`.
+    updated: Callable[..., Any] | None = None
 
 
 def _unified() -> Library:
     import unified as un
+
+    def updated(x: Any, index: Any, value: Any) -> Any:
+        x = x.copy()
+        x[index] = value
+        return x
 
     return Library(
         un,
@@ -38,6 +45,7 @@ def _unified() -> Library:
         un.nn.log_softmax,
         lambda x, w: un.nn.conv2d(x, w, padding="same"),
         un.scan,
+        updated,
     )
 
 
@@ -66,7 +74,8 @@ def _jax(*, tuned: bool) -> Library:
 
     nn = jax.nn
     layers = nn.logsumexp, nn.relu, nn.softmax, nn.log_softmax, convolve
-    return Library(jax.numpy, differentiate, jax.numpy.asarray, *layers, jax.lax.scan)
+    loops = jax.lax.scan, lambda x, index, value: x.at[index].set(value)
+    return Library(jax.numpy, differentiate, jax.numpy.asarray, *layers, *loops)
 
 
 def _torch(*, compiled: bool) -> Library:

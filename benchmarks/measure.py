@@ -51,6 +51,34 @@ def compiled(library: str, *names: str) -> dict[str, Any]:
     return results
 
 
+def plain(name: str) -> dict[str, Any]:
+    """The times of a plain program: its value by Numba and by us, and ours with the gradient."""
+    from plain_programs import PROGRAMS
+
+    import unified as un
+
+    program, arguments = PROGRAMS[name]
+    tensors, converted = list(map(un.asarray, arguments)), un.convert(program)
+    value = functools.partial(un.function(converted), *tensors)
+    both = functools.partial(un.function(un.value_and_grad(converted)), *tensors)
+    results = {"first": _seconds(both), "both": _steady_seconds(both)}
+    results["value"] = _steady_seconds(value)
+    results["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+    import numba
+
+    # Like ours, it raises for an index that is out of range.
+    peer, (x, *others) = numba.njit(program, boundscheck=True), arguments
+    results["numba"] = _steady_seconds(lambda: peer(x, *others))
+    step, (found, gradient) = 1e-8 * np.cos(np.arange(x.size)).reshape(x.shape), both()
+    change = (peer(x + step, *others) - peer(x - step, *others)) / 2
+    results["agrees"] = bool(
+        np.isclose(found, peer(x, *others), rtol=1e-9, atol=0)
+        and abs(np.sum(gradient * step) - change) <= 1e-11 * np.linalg.norm(gradient)
+    )
+    return results
+
+
 def _chain(xp: Any, x: Any, steps: int) -> Any:
     for _ in range(steps):
         x = xp.sin(x) * x + 0.5

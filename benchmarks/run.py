@@ -1,4 +1,4 @@
-"""Time value and gradient beside JAX, PyTorch and autograd, and print the tables of the manual.
+"""Time value and gradient beside JAX, PyTorch, autograd and Numba, and print the manual's tables.
 
 Each library runs in its own process, in alternating rounds, with an empty cache of compiled code.
 The exit status is 1 if results differ or a target is missed.
@@ -7,6 +7,7 @@ The exit status is 1 if results differ or a target is missed.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from libraries import LIBRARIES
+from plain_programs import PROGRAMS
 from workloads import WORKLOADS
 
 _MEMORY_WORKLOADS = ("rosenbrock-1m", "attention", "convnet")
@@ -86,6 +88,26 @@ def compare(names: Sequence[str], libraries: Sequence[str], rounds: int) -> dict
     return ratios
 
 
+def plain_programs(names: Sequence[str], rounds: int) -> None:
+    """Print the costs of converted programs, in units of Numba's time for the value alone."""
+    rows, value_costs, costs = [], [], []
+    for name in names:
+        runs = [_measure("plain", name) for _ in range(rounds)]
+        best = {key: min(run[key] for run in runs) for key in runs[0]}
+        value_costs.append(best["value"] / best["numba"])
+        costs.append(best["both"] / best["numba"])
+        _expect(best["agrees"], f"{name}: results differ")
+        _expect(costs[-1] <= 10, f"{name}: the gradient costs over 10x")
+        _expect(best["first"] < 2 and best["peak"] < 600e6, f"{name}: first call or memory")
+        ratios = f"{value_costs[-1]:.2f}x", f"{costs[-1]:.2f}x"
+        others = _time(best["first"]), f"{best['peak'] / 1e6:.0f} MB"
+        rows.append([name, _time(best["numba"]), *ratios, *others])
+    value_cost, cost = map(statistics.geometric_mean, (value_costs, costs))
+    _expect(value_cost <= 1.25 and cost <= 3, "plain programs: the mean is too high")
+    rows.append(["geometric mean", "", f"{value_cost:.2f}x", f"{cost:.2f}x", "", ""])
+    _table(["Program", "Numba", "Value", "With gradient", "First call", "Peak memory"], rows)
+
+
 def _import_seconds(module: str) -> float:
     source = (
         f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
@@ -131,8 +153,10 @@ def draw(ratios: dict[str, float], path: str) -> None:
     axes = figure.subplots()
     bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1)
     axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios.values()], padding=3)
-    axes.set(xscale="log", xlabel="speed-up over the fastest of JAX and PyTorch", xlim=(0.25, 20))
-    axes.set_xticks([0.25, 0.5, 1, 2, 4, 8, 16], ["0.25x", "0.5x", "1x", "2x", "4x", "8x", "16x"])
+    limits = 0.25, 2 * max(ratios.values())
+    axes.set(xscale="log", xlabel="speed-up over the fastest of JAX and PyTorch", xlim=limits)
+    ticks = [x for x in (0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500) if x < limits[1]]
+    axes.set_xticks(ticks, [f"{x}x" for x in ticks])
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
@@ -142,14 +166,18 @@ def draw(ratios: dict[str, float], path: str) -> None:
 def main() -> None:
     """Run what the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, help="just these workloads")
+    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, *PROGRAMS], help="just these")
     parser.add_argument("--peers", nargs="*", choices=[*LIBRARIES][1:], default=[*LIBRARIES][1:])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", help="where to save a chart, such as docs/speed.png")
     options = parser.parse_args()
-    ratios = compare(options.only or [*WORKLOADS], ["unified", *options.peers], options.rounds)
-    if options.chart:
-        draw(ratios, options.chart)
+    chosen = options.only or [*WORKLOADS, *PROGRAMS]
+    if workloads := [name for name in chosen if name in WORKLOADS]:
+        ratios = compare(workloads, ["unified", *options.peers], options.rounds)
+        if options.chart:
+            draw(ratios, options.chart)
+    if programs := [name for name in chosen if name in PROGRAMS]:
+        plain_programs(programs, options.rounds)
     if not options.only:
         other_costs(options.rounds)
         guards(options.rounds)

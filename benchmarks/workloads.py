@@ -5,6 +5,7 @@
 from functools import partial
 
 import numpy as np
+from loop_workloads import LOOP_WORKLOADS
 
 
 def _normal(*shapes, dtype=np.float64):
@@ -227,6 +228,10 @@ def eigenvalues(lib):
     return lambda a: lib.xp.sum(lib.xp.linalg.eigvalsh(a + a.T) ** 3), *_normal((100, 100))
 
 
+def _if_it_has_loops(make, lib):
+    return lib.scan and make(lib)
+
+
 #: Each workload, and the speed-up over the fastest peer that it is meant to reach.
 WORKLOADS = {
     "rosenbrock-10": (partial(rosenbrock, size=10), 2),
@@ -245,5 +250,9 @@ WORKLOADS = {
             *(odd_layers, big_product, gaussian_process, transposed, random_walks),
             *(spectrum, eigenvalues),
         )
+    },
+    **{
+        f"loop-{make.__name__.replace('_', '-')}": (partial(_if_it_has_loops, make), 1.2)
+        for make in LOOP_WORKLOADS
     },
 }
