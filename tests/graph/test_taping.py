@@ -9,7 +9,7 @@ from helpers import IMPLEMENTATIONS, assert_close, peak_megabytes
 from loop_programs import ALL, CUBIC, LINEAR
 
 import unified as un
-from unified.graph.optimistic import ready_to_compile
+from unified.graph.optimistic import with_taped_loops
 from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.taping import costs, reversal
 from unified.graph.passes.taping.cuts import SINK, Network
@@ -81,7 +81,7 @@ def test_work_grows_as_the_elements_touched_do(program, derivative, has_masks):
         # Under the square, the gradient of the matrix has a mask.
         f = DERIVATIVES[derivative](lambda a: un.convert(program)(a * a - 1))
         graph = rely_on_checks(un.function(f).trace(matrix(n)).graph)
-        return plan(ready_to_compile(graph if has_masks else unguard(graph) or graph)).work
+        return plan(with_taped_loops(graph if has_masks else unguard(graph) or graph)).work
 
     assert work(400) < 1.2 * 100 * work(40)
 

@@ -36,8 +36,8 @@ class _Optimistic(Executable):
         return self._current.source()
 
 
-def ready_to_compile(graph: Graph) -> Graph:
-    """The graph after the passes that leave it fit only to be run."""
+def with_taped_loops(graph: Graph) -> Graph:
+    """The graph with its loops taped. That pass is loaded only for a graph that has some."""
     if not any(node.op.unroll for node in graph.nodes):
         return graph
     taped: Graph = lazy.load("unified.graph.passes.taping.pairs").tape_loops(graph)
@@ -50,7 +50,7 @@ def optimistically(graph: Graph, compile: Callable[[Graph], Executable]) -> Exec
     graph = rely_on_checks(graph)
 
     def careful() -> Executable:
-        return compile(ready_to_compile(graph))
+        return compile(with_taped_loops(graph))
 
     quick = unguard(graph)
-    return careful() if quick is None else _Optimistic(compile(ready_to_compile(quick)), careful)
+    return careful() if quick is None else _Optimistic(compile(with_taped_loops(quick)), careful)
