@@ -56,7 +56,7 @@ def check_form(slot: Slot, form: Form, where: str, *, may_be_undefined: bool) ->
     """The form that a place has after a branch or a step, or an error if it cannot have that."""
     if isinstance(form, Clash) and isinstance(slot, Contents):
         raise ConversionError(f"{slot.path} has no one form {where}: {form.reason}. {FIXED_LENGTH}")
-    if isinstance(form, Clash):
+    if isinstance(form, Clash) and "has no one shape and type" not in form.reason:
         form = Clash(
             f"{slot.path} has no one shape and type {where}: {form.reason}. Give it one on every "
             "path, as by starting from np.zeros(shape) in place of 0 or None"

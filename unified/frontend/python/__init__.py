@@ -3,7 +3,7 @@
 - `operators`, `items`, `attributes`, `iteration` and `calls` have the hooks, by kind of syntax.
   `numbers` has Python's own arithmetic, and `indexing` NumPy's indexing.
 - `calls` converts the functions that `users` says are the user's. For others it asks the tables in
-  `builtin_functions`, `math_functions`, `standard_functions` and `numpy_functions`, and then
-  `libraries`.
+  `builtin_functions`, `math_functions`, `ordering`, `standard_functions` and `numpy_functions`, and
+  then `libraries`. `tabular` lets a loop index a series.
 - `entering` opens a session when plain code calls converted code, and settles it afterwards.
 """

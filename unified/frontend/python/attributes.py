@@ -10,11 +10,12 @@ from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ConversionError
 from unified.core.tensor import Tensor
-from unified.frontend.python.items import set_item, will_modify_unseen
+from unified.frontend.python.items import for_each_option, set_item, will_modify_unseen
 from unified.frontend.python.users import call, class_attribute, is_users, special_method
 from unified.frontend.values import ragged_functions
 from unified.frontend.values.arrays import as_array, link, locate, operand, partners
 from unified.frontend.values.known import constant
+from unified.frontend.values.labels import Label
 from unified.frontend.values.ragged import Ragged, unsupported
 from unified.frontend.values.session import made_by, will_change
 from unified.frontend.values.slots import Value
@@ -72,6 +73,8 @@ def get_attribute(x: Value, name: str) -> Value:
         return getattr(x, name)
     if isinstance(x, Tensor | Ragged) or type(x) is np.ndarray:
         return _of_array(x, name)
+    if isinstance(x, Label):
+        return for_each_option(x, lambda option: get_attribute(option, name))
     member = class_attribute(type(x), name)
     if isinstance(member, property) and is_users(member.fget):
         return call(member.fget, x)

@@ -24,6 +24,7 @@ from unified.frontend.python.users import call, special_method
 from unified.frontend.values import known
 from unified.frontend.values.arrays import operand, stacked
 from unified.frontend.values.known import if_plain
+from unified.frontend.values.labels import Label
 from unified.frontend.values.ragged import Ragged
 from unified.frontend.values.rows import has_rows
 from unified.frontend.values.session import new
@@ -38,6 +39,8 @@ def example_of(value: Value) -> Value:
     """A value of the type that this one would have in plain Python."""
     if isinstance(value, Steps):
         return range(0)
+    if isinstance(value, Label):
+        return value.options[0]
     return known.example_of(value.padded if isinstance(value, Ragged) else value)
 
 
@@ -178,24 +181,12 @@ def _folding(function: _Function, of_vector: _Function | None) -> _Function:
             return _FOLDS[function](
                 lambda start, add: functools.reduce(add, (items, *args), start), **options
             )
-        values = (
-            stacked(items)
-            if has_rows(items) and not isinstance(items[0], list | tuple)
-            else operand(items)
-        )
-        if (
-            of_vector
-            and isinstance(values, Tensor | Ragged)
-            and values.ndim
-            and (values.dtype.kind not in "iu" or values.dtype == np.int64)  # NumPy widens others.
-            and not (args or options)
-        ):
+        is_table = has_rows(items) and not isinstance(items[0], list | tuple)
+        values = stacked(items) if is_table else operand(items)
+        if of_vector and _adds_like_numpy(values) and not (args or options):
             return call(of_vector, values, axis=0)
-        if (
-            isinstance(values, Tensor | Ragged | Steps)
-            or _has_tensors(values)
-            or options.get("key")
-        ):
+        is_traced = isinstance(values, Tensor | Ragged | Steps) or _has_tensors(values)
+        if is_traced or options.get("key"):
             return _FOLDS[function](fold_over(values), *args, **options)
         if isinstance(values, Iterator) and function in (any, all):
             return function(known_truth(truth(x)) for x in iterate(values))
@@ -205,6 +196,13 @@ def _folding(function: _Function, of_vector: _Function | None) -> _Function:
         return function(listed, *args, **options)
 
     return run
+
+
+def _adds_like_numpy(items: Value) -> bool:
+    """Whether Python's sum of these is NumPy's, which widens narrow integers."""
+    if not isinstance(items, Tensor | Ragged) or not items.ndim:
+        return False
+    return items.dtype.kind not in "iu" or items.dtype == np.int64
 
 
 def _has_tensors(items: Value) -> bool:
@@ -221,8 +219,6 @@ def _over_items(function: _Function, first: int = 0, count: int | None = None) -
         given, last = list(args), len(args) if count is None else first + count
         given[:first] = [x and functools.partial(call, x) for x in args[:first]]
         given[first:last] = map(iterate, args[first:last])
-        if options.get("key"):
-            options["key"] = functools.partial(call, options["key"])
         return new(function(*given, **options))
 
     return run
@@ -263,7 +259,7 @@ FUNCTIONS: dict[_Function, _Function] = {
     divmod: lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)),
     abs: functools.partial(unary, "abs"),
     **{f: _folding(f, {sum: np.sum, math.prod: np.prod}.get(f)) for f in _FOLDS},  # type: ignore[arg-type]
-    **{f: _over_items(f, count=1) for f in (list, tuple, set, frozenset, sorted, enumerate)},
+    **{f: _over_items(f, count=1) for f in (list, tuple, set, frozenset, enumerate)},
     **{f: _over_items(f, first=1) for f in (map, filter)},
     zip: _over_items(zip),
     iter: lambda *args: (

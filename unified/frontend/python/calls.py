@@ -18,6 +18,7 @@ from unified.frontend.python import (
     builtin_functions,
     math_functions,
     numpy_functions,
+    ordering,
     standard_functions,
 )
 from unified.frontend.python.attributes import ArrayMethod, store_attribute
@@ -31,6 +32,7 @@ from unified.frontend.source.building import converted
 from unified.frontend.source.finding import NoSourceError
 from unified.frontend.values.arrays import operand, resolved
 from unified.frontend.values.known import constant, if_constant
+from unified.frontend.values.labels import Label
 from unified.frontend.values.reach import reaches_tensors
 from unified.frontend.values.session import current_session, made_by, new, refuse_side_effect
 from unified.frontend.values.slots import CONTAINERS, Value
@@ -38,7 +40,7 @@ from unified.function.api import Function
 
 _TABLES = [
     module.FUNCTIONS
-    for module in (builtin_functions, math_functions, numpy_functions, standard_functions)
+    for module in (builtin_functions, math_functions, numpy_functions, ordering, standard_functions)
 ]
 # By id, as what is called need not be hashable.
 _REPLACED = {id(function): ours for table in _TABLES for function, ours in table.items()}
@@ -63,8 +65,9 @@ def _call_container_method(
         will_modify(container)
     if name in _WITH_KEYS and args:
         args = [constant(args[0], f"the key or position for .{name}()"), *args[1:]]
-    if options.get("key") and name == "sort":
-        options["key"] = functools.partial(call, options["key"])
+    if name == "sort" and not args:
+        container[:] = ordering.sort(container, **options)
+        return None
     return made_by(method, *args, **options)
 
 
@@ -80,7 +83,9 @@ def _is_plain_class(kind: type) -> bool:
 def _make_instance(kind: type, args: Sequence[Value], options: dict[str, Value]) -> Value:
     """Call a class. The user's `__init__`, or a dataclass's `__post_init__`, runs converted."""
     if not _is_plain_class(kind):
-        return (in_text if issubclass(kind, BaseException) else call_library)(kind, args, options)
+        if not issubclass(kind, BaseException):
+            return call_library(kind, args, options)
+        return in_text(kind, [x.described if isinstance(x, Label) else x for x in args], options)
     maker: Value = kind.__new__
     start, after = (class_attribute(kind, name) for name in ("__init__", "__post_init__"))
     if maker is object.__new__:
@@ -243,4 +248,6 @@ def manager(value: Value) -> Value:
 
 def match_subject(value: Value) -> Value:
     """What a `match` looks at."""
+    if isinstance(value, Label):
+        value.refuse()
     return constant(operand(value), "the subject of a `match`")

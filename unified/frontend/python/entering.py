@@ -100,6 +100,17 @@ def _settle(session: Session, behind: list[Shadow], wrapper: Value, roots: Seque
         )
 
 
+def _refuse_labels(session: Session) -> None:
+    """Raise if plain code is about to get one, as a result or in an object."""
+    if session.labels:
+        gc.collect()
+    for label in session.labels.values():
+        raise ConversionError(
+            f"traced data decides whether a value is {label.described}, and it outlives the "
+            "converted call, as a result or in an object. Keep a number or a boolean in its place"
+        )
+
+
 def enter(wrapper: Value, run: Callable[[], Value], arguments: Sequence[Value], home: str) -> Value:
     """Run converted code for a caller that is not converted."""
     outer, frame = active.get(), current_frame()
@@ -123,7 +134,9 @@ def enter(wrapper: Value, run: Callable[[], Value], arguments: Sequence[Value], 
             session.raised.clear()
             behind = [x for x in session.shadows.values() if x.is_ahead and x not in before]
             _settle(session, behind, wrapper, [result, *arguments])
-    if outer is not None:
+    if outer is None:
+        _refuse_labels(session)
+    else:
         session.regions[-1].arrays.update(region.arrays)
         session.regions[-1].objects.update(region.objects)
     return result

@@ -2,6 +2,7 @@
 
 import collections
 import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor
 from unified.frontend.control.branches import choose
 from unified.frontend.control.conditions import truth_of_tensor
-from unified.frontend.python import indexing
+from unified.frontend.python import indexing, tabular
 from unified.frontend.python.users import special_method
 from unified.frontend.values import integers
 from unified.frontend.values.arrays import can_write_directly, need_whole_list, operand, resolved
 from unified.frontend.values.known import constant, if_constant, if_plain
+from unified.frontend.values.labels import MOST_OPTIONS, Label, chosen
 from unified.frontend.values.ragged import Ragged
 from unified.frontend.values.session import (
     current_session,
@@ -27,6 +29,17 @@ from unified.frontend.values.tables import Table, table_of
 from unified.ops.interop.numpy_dispatch import call_function
 
 _MOST_CHOICES_IN_A_STEP = 64
+
+
+def for_each_option(label: Label, function: Callable[[Value], Value], first: int = 0) -> Value:
+    """A function of a label, by a branch for each value that this may have."""
+    if first == len(label.options) - 1:
+        return function(label.options[first])
+    return choose(
+        truth_of_tensor(label.position == first),
+        lambda: function(label.options[first]),
+        lambda: for_each_option(label, function, first + 1),
+    )
 
 
 def will_modify(container: Value) -> None:
@@ -101,7 +114,14 @@ def get_item(x: Value, key: Value) -> Value:
         return method(key)
     if x is np.r_ or x is np.c_:
         return _joined(x, key)
+    if isinstance(key, Label):
+        return for_each_option(key, lambda option: get_item(x, option))
     key = if_constant(key)
+    if isinstance(key, Tensor) and integers.is_integer(key):
+        if type(x) is str and len(letters := sorted(set(x))) <= MOST_OPTIONS:
+            return chosen(letters, get_item(np.array([*map(letters.index, x)]), key))
+        if (values := tabular.by_position(x)) is not None:
+            return get_item(values, key)
     if isinstance(x, list | tuple | range) and (table := _table_for(x, key, to_change=False)):
         return table.get(indexing.position_in(key, table.length, 0))
     key = _known_key(key, x)

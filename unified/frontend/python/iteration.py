@@ -16,6 +16,7 @@ from unified.frontend.control.conditions import Truth
 from unified.frontend.control.errors import check
 from unified.frontend.control.loops import run_loop, run_over_iterator
 from unified.frontend.control.variables import Variables
+from unified.frontend.python import tabular
 from unified.frontend.python.items import get_item, length, will_modify
 from unified.frontend.python.users import call, special_method
 from unified.frontend.values import integers
@@ -83,6 +84,8 @@ def as_steps(items: Value) -> Steps | None:
         return items
     if isinstance(items, range):
         return _progression(items.start, items.stop, items.step)
+    if tabular.is_numeric_series(items):
+        items = items.tolist()
     is_array = (
         isinstance(items, Tensor | Ragged | np.ndarray)
         and items.ndim

@@ -87,7 +87,7 @@ def _integer_power(a: Int, b: Int) -> Value:
         return _power(_as_float(a), _as_float(b))
     check(_is(operator.ge, b, 0), ValueError("a traced integer has a negative power; use a float"))
     if isinstance(b, int) and b <= 2:
-        return [1, a, _of_integers("mul", a, a)][b] if b == 2 else [1, a][b]
+        return _of_integers("mul", a, a) if b == 2 else [1, a][b]
     check(abs(_as_float(a)) ** _as_float(b) < _SAFE_SIZE, _overflow())
     return a**b
 
@@ -139,11 +139,8 @@ def arithmetic(name: str, a: Value, b: Value) -> Value:
             OPERATORS[name], *(as_python(x) if isinstance(x, Tensor) else x for x in (a, b))
         )
     kinds = {_kind(a), _kind(b)}
-    if (
-        kinds <= {"b", "i"}
-        and name != "truediv"
-        and (kinds != {"b"} or name not in ("and", "or", "xor"))
-    ):
+    is_logical = kinds == {"b"} and name in ("and", "or", "xor")
+    if kinds <= {"b", "i"} and name != "truediv" and not is_logical:
         a, b = to_int(a), to_int(b)
         return _is(OPERATORS[name], a, b) if name in COMPARISONS else _of_integers(name, a, b)
     a, b = (float(x) if type(x) is int and not LEAST <= x <= GREATEST else x for x in (a, b))

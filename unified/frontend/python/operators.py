@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +18,10 @@ from unified.frontend.control.conditions import Truth, any_flag, negation
 from unified.frontend.control.messages import percent_format
 from unified.frontend.control.variables import Variables
 from unified.frontend.python import indexing, numbers
-from unified.frontend.python.items import will_modify, will_modify_unseen
+from unified.frontend.python.items import for_each_option, will_modify, will_modify_unseen
 from unified.frontend.python.iteration import append, iterate
 from unified.frontend.python.numbers import COMPARISONS, OPERATORS, in_python, is_python_number
+from unified.frontend.python.ordering import has_traced_items
 from unified.frontend.python.users import special_method
 from unified.frontend.values import integers, ragged, ragged_functions
 from unified.frontend.values.arrays import (
@@ -32,6 +33,7 @@ from unified.frontend.values.arrays import (
     resolved,
 )
 from unified.frontend.values.known import constant, if_plain
+from unified.frontend.values.labels import Label
 from unified.frontend.values.ragged import Ragged
 from unified.frontend.values.session import made_by
 from unified.frontend.values.shadows import shadow_of
@@ -52,6 +54,8 @@ def truth(value: Value) -> Truth:
         return truth(table.length)
     if isinstance(value := operand(value), Tensor):
         return conditions.truth_of_tensor(value)
+    if isinstance(value, Label):
+        return truth(for_each_option(value, truth))
     if method := special_method(value, "__bool__") or special_method(value, "__len__"):
         return truth(method())
     return bool(value)
@@ -111,6 +115,15 @@ def _of_tensors(name: str, a: Value, b: Value) -> Value:
     return result
 
 
+def _compare_sequences(name: str, a: Sequence[Value], b: Sequence[Value]) -> Value:
+    """The first items that differ decide, or else the lengths."""
+    result = OPERATORS[name](len(a), len(b))
+    for x, y in reversed([*zip(a, b, strict=False)]):
+        are_equal = x is y or truth(compare("eq", x, y))
+        result = choose(are_equal, lambda: result, lambda: truth(compare(name, x, y)))  # noqa: B023
+    return result
+
+
 def binary(name: str, a: Value, b: Value) -> Value:
     """`a + b`, and so on."""
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
@@ -126,13 +139,14 @@ def binary(name: str, a: Value, b: Value) -> Value:
             as_tensor(x) if isinstance(x, list | tuple) and holds_tensors(x) else x for x in (a, b)
         )
     if isinstance(a, Ragged) or isinstance(b, Ragged):
-        return (
-            ragged_functions.matmul(a, b)
-            if name == "matmul"
-            else ragged.elementwise(OPERATORS[name], a, b)
-        )
+        if name == "matmul":
+            return ragged_functions.matmul(a, b)
+        return ragged.elementwise(OPERATORS[name], a, b)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return _of_tensors(name, a, b)
+    are_sequences = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
+    if are_sequences and name in COMPARISONS and has_traced_items([a, b]):
+        return _compare_sequences(name, a, b)
     try:
         return made_by(OPERATORS[name], a, b)
     except TracingError:
@@ -184,7 +198,11 @@ def _is_same(a: Value, b: Value) -> Truth:
 
 def compare(name: str, a: Value, b: Value, *rest: tuple[str, Callable[[], Value]]) -> Value:
     """`a < b`, or a chain such as `a < b <= c`."""
-    if name in COMPARISONS:
+    if isinstance(a, Label):
+        result = for_each_option(a, lambda option: compare(name, option, b))
+    elif isinstance(b, Label):
+        result = for_each_option(b, lambda option: compare(name, a, option))
+    elif name in COMPARISONS:
         result = binary(name, a, b)
     else:
         result = _is_same(a, b) if name.startswith("is") else _contains(b, a)
@@ -201,9 +219,8 @@ def compare(name: str, a: Value, b: Value, *rest: tuple[str, Callable[[], Value]
 def _update_array(name: str, x: Tensor | Ragged | np.ndarray, value: Value) -> None:
     value, update = resolved(value, stacks_rows=True), getattr(operator, f"__i{name}__")
     if isinstance(x, np.ndarray):
-        is_known = not isinstance(value := if_plain(value), Tensor | Ragged) and not holds_tensors(
-            value
-        )
+        value = if_plain(value)
+        is_known = not (isinstance(value, Tensor | Ragged) or holds_tensors(value))
         if (is_known and can_write_directly(x)) or not x.flags.writeable or x.dtype.hasobject:
             update(x, value)
             return
@@ -229,9 +246,8 @@ def in_place(name: str, x: Value, value: Value) -> Value:
     if _is_array(x):
         _update_array(name, x, value)
         return x
-    if (method := special_method(x, f"__i{name}__")) and (
-        result := method(value)
-    ) is not NotImplemented:
+    method = special_method(x, f"__i{name}__")
+    if method and (result := method(value)) is not NotImplemented:
         return result
     if isinstance(x, Tensor) or not hasattr(x, f"__i{name}__"):
         return binary(name, x, value)

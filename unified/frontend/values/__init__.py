@@ -7,6 +7,7 @@ A value that is known stays what it is in Python, and one that is traced is a `T
   `slots`, so that they can be undone.
 - `arrays` reads and writes arrays. A NumPy array that is given a traced value gets a tensor as its
   shadow, from `shadows`. `windows` are the views that indexing makes, with traced positions.
+- `labels` has the strings and members of enums that traced data chooses.
 - `reach` finds the arrays that a library could read, although they are behind their shadows.
 - `integers` keeps bounds on traced integers, and `known` gives Python the values that it can have.
 - `ragged` has the arrays whose length is traced, and `ragged_functions` what NumPy does with them.

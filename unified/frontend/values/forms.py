@@ -7,6 +7,7 @@ variable, or those that it has before and after a step. Where they differ, it ha
 import collections
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from types import MemberDescriptorType, SimpleNamespace
 
 import numpy as np
 from attrs import evolve, field, frozen, mutable
@@ -21,6 +22,8 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor, mark_scalars
 from unified.frontend.values import integers, shadows
 from unified.frontend.values.arrays import as_array, locate, operand
+from unified.frontend.values.labels import MOST_OPTIONS, Label, can_be_a_label, chosen
+from unified.frontend.values.ragged import Extent, Ragged
 from unified.frontend.values.rows import Row
 from unified.frontend.values.session import Region, current_session, new
 from unified.frontend.values.slots import UNBOUND, MaybeBound, Undefined, Value
@@ -165,6 +168,52 @@ _INDEX = Number(TensorSpec((), SCALAR_DTYPES[int], weak=True))
 
 
 @frozen
+class OneOf(Form):
+    """One of a few strings, or of the members of an enum."""
+
+    options: tuple[Value, ...]
+
+    def __str__(self) -> str:
+        return " or ".join(map(repr, self.options))
+
+    def pack(self, value: Value, into: Packed) -> None:  # noqa: D102
+        if not isinstance(value, Label):
+            _INDEX.pack(0 if value is UNBOUND else self.options.index(value), into)
+        elif value.options == self.options[: len(value.options)]:
+            _INDEX.pack(value.position, into)
+        else:
+            _INDEX.pack(as_tensor([*map(self.options.index, value.options)])[value.position], into)
+
+    def unpack(self, tensors: Iterator[Tensor], arrays: list[Tensor]) -> Value:  # noqa: D102
+        return chosen(self.options, _INDEX.unpack(tensors, arrays))
+
+
+@frozen
+class Masked(Form):
+    """An array with traced lengths that masks give, such as `x[mask]`."""
+
+    padded: Array
+    #: For each axis, the form of its mask, if it has one.
+    masks: tuple[Array | None, ...]
+
+    def __str__(self) -> str:
+        return f"a selection from {self.padded}"
+
+    def pack(self, value: Value, into: Packed) -> None:  # noqa: D102
+        self.padded.pack(value if value is UNBOUND else value.padded, into)
+        for axis, form in enumerate(self.masks):
+            if form:
+                form.pack(
+                    value if value is UNBOUND else Tensor(value.extents[axis].mask.handle), into
+                )
+
+    def unpack(self, tensors: Iterator[Tensor], arrays: list[Tensor]) -> Value:  # noqa: D102
+        padded = self.padded.unpack(tensors, arrays)
+        extents = [Extent.of_mask(x.unpack(tensors, arrays)) if x else None for x in self.masks]
+        return Ragged(padded, tuple(extents))
+
+
+@frozen
 class Part(Form):
     """A view of an older array. Only where it starts may differ."""
 
@@ -204,13 +253,32 @@ def _split(value: Value) -> tuple[Hashable, list[Value]] | None:
         children, extra = tree.container_of(kind).split(value)
         return extra, list(children)
     maker: object = kind.__new__
-    has_other_state = maker is not object.__new__ or any(
-        getattr(x, "__slots__", ()) for x in kind.__mro__
-    )
-    own = instance_dict(value)
-    if own is None or has_other_state or kind is np.ufunc or is_our_module(kind.__module__):
+    has_other_state = maker is not object.__new__ and kind is not SimpleNamespace
+    own, slots = instance_dict(value), _slots_of(kind)
+    if (
+        (own is None and not slots)
+        or has_other_state
+        or kind is np.ufunc
+        or is_our_module(kind.__module__)
+    ):
         return None
+    own = {name: getattr(value, name) for name in slots if hasattr(value, name)} | (own or {})
     return tuple(own), list(own.values())
+
+
+def _slots_of(kind: type) -> dict[str, MemberDescriptorType]:
+    bases = [vars(base) for base in reversed(kind.__mro__) if "__slots__" in vars(base)]
+    return {
+        name: x for base in bases for name, x in base.items() if type(x) is MemberDescriptorType
+    }
+
+
+def _put_attribute(owner: Value, name: str, value: Value) -> None:
+    """Set an attribute, and run none of the class's own code."""
+    if slot := _slots_of(type(owner)).get(name):
+        slot.__set__(owner, value)
+    else:
+        owner.__dict__[name] = value
 
 
 def children_of(value: Value) -> list[Value]:
@@ -281,8 +349,9 @@ class Nested(Form):
         elif tree.is_container(self.kind):
             value = tree.container_of(self.kind).join(self.extra, children)
         else:
-            value = object.__new__(self.kind)
-            value.__dict__.update(zip(self.extra, children, strict=True))
+            value = self.kind() if self.kind is SimpleNamespace else object.__new__(self.kind)
+            for name, child in zip(self.extra, children, strict=True):
+                _put_attribute(value, name, child)
         if self.originals:
             seal([value])
             current_session().regions[-1].originals[id(value)] = self.originals
@@ -322,6 +391,14 @@ def _form_of_array(value: Value) -> Form:
     return Array(value.shape, value.dtype)
 
 
+def _form_of_ragged(value: Ragged) -> Form:
+    if any(extent and extent.mask is None for extent in value.extents):
+        return Clash("it is a slice whose length is traced; carry its bounds, and slice it later")
+    pairs = zip(value.extents, value.padded.shape, strict=True)
+    masks = tuple(Array((size,), bool_) if extent else None for extent, size in pairs)
+    return Masked(Array(value.padded.shape, value.dtype), masks)
+
+
 def _is_older(value: Value) -> bool:
     """Whether the memory of an array is older than the current region."""
     if isinstance(value, Tensor):
@@ -335,6 +412,10 @@ def _taken_apart(value: Value, form_of_child: "_FormOf") -> Form:
         return Maybe(form_of_child(value.value))
     if isinstance(value, Undefined):
         return Clash(value.reason)
+    if isinstance(value, Label) or can_be_a_label(value):
+        return OneOf(value.options if isinstance(value, Label) else (value,))
+    if isinstance(value, Ragged):
+        return _form_of_ragged(value)
     if type(value) in (Tensor, Row):
         return Number(spec_of(value._handle)) if value._is_scalar else _form_of_array(value)
     if type(value) is np.ndarray and value.dtype in SUPPORTED:
@@ -357,13 +438,18 @@ class _FormOf:
         self._depth = 0
 
     def __call__(self, value: Value) -> Form:
-        if isinstance(value, Tensor):
+        if isinstance(value, Ragged):
+            parts = [value.padded, *(x.length for x in value.extents if x)]
+            is_new = any(isinstance(x, Tensor) and current_frame().scope.owns(x) for x in parts)
+        elif isinstance(value, Tensor):
             is_new = current_frame().scope.owns(value)
         elif isinstance(value, np.ndarray):
             is_new = self._region.is_new(value) or not _is_older(value)
         else:
             is_new = isinstance(value, tuple | MaybeBound | Undefined) or self._region.is_new(value)
-        if not is_new:
+        if isinstance(value, Label):
+            return OneOf(value.options)
+        if not is_new or can_be_a_label(value):
             return Same(value)
         if self._depth > _DEEPEST_NESTING:
             return Clash("it contains itself")
@@ -400,11 +486,7 @@ def opened(form: Form) -> Form:
 
 def _common_spec(one: TensorSpec, other: TensorSpec) -> TensorSpec | None:
     kinds = {one.dtype.kind, other.dtype.kind}
-    if (
-        "b" in kinds
-        and len(kinds) > 1
-        and any(x.dtype == bool_ and not x.weak for x in (one, other))
-    ):
+    if len(kinds) > 1 and any(x.dtype == bool_ and not x.weak for x in (one, other)):
         return None  # NumPy adds booleans in a way of its own.
     dtype = promote(one, other)
     if one.dtype != other.dtype and are_worked_alike(one.dtype, other.dtype):
@@ -433,6 +515,12 @@ def join(one: Form, other: Form) -> Form:
             return inner if isinstance(inner, Clash) else Maybe(inner)
         case Number(), Number() if spec := _common_spec(one.spec, other.spec):
             return Number(spec)
+        case OneOf(), OneOf() if type(one.options[0]) is type(other.options[0]):
+            options = tuple(dict.fromkeys(one.options + other.options))
+            if len(options) <= MOST_OPTIONS:
+                return OneOf(options)
+        case Masked(), Masked() if one == other:
+            return one
         case Part(), Part() if (one.root, one.spans) == (other.root, other.spans):
             pairs = zip(one.starts, other.starts, strict=True)
             return evolve(one, starts=tuple(a if a == b else None for a, b in pairs))
@@ -458,8 +546,5 @@ def narrowed(form: Form, like: Form) -> Form:
 
 
 def _have_one_layout(one: Nested, other: Nested) -> bool:
-    return (one.kind, one.extra, len(one.children)) == (
-        other.kind,
-        other.extra,
-        len(other.children),
-    )
+    is_one_kind = (one.kind, one.extra) == (other.kind, other.extra)
+    return is_one_kind and len(one.children) == len(other.children)

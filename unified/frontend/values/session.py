@@ -107,6 +107,8 @@ class Session:
     tables: dict[int, Any] = field(factory=dict)
     #: By id, the copies that may have missed a write to the array which they stand for.
     spoiled: "Weak" = field(factory=weakref.WeakValueDictionary)
+    #: By id, the labels that are in use.
+    labels: "Weak" = field(factory=weakref.WeakValueDictionary)
     #: The product of the counts of the short loops around this code.
     unrolled: int = 1
     #: The loops that have been warned of.

@@ -43,6 +43,8 @@ _MOST_FIELDS = 64
 
 def _by_value(form: Form) -> Form:
     """The form with a tensor for every number and array in it."""
+    if isinstance(form, Same) and type(form.value) is str:
+        return form
     form = opened(form)
     if isinstance(form, Nested) and len(form.children) <= _MOST_FIELDS:
         form = evolve(form, children=tuple(map(_by_value, form.children)))
