@@ -58,6 +58,61 @@ def test_a_fused_kernel_names_its_ops_and_large_steps_of_a_loop_are_seen():
     assert rows(profile, "Sin")[0].calls == 3
 
 
+@un.convert
+def filtered(x, repeats):
+    y, state = np.zeros(len(x)), 0.0
+    for _ in range(repeats):
+        for i in range(len(x)):
+            mixed = 0.5 * state + x[i]
+            state = np.sin(np.exp(np.cos(np.exp(np.sin(mixed)))))
+            if x[i] > 1:
+                y[i] = y[i] * y[i] * 0.1 + state
+    return y.sum()
+
+
+def rows_of_line(profile, text):
+    return [row for row in profile.rows if row.lines and text in row.lines[-1]]
+
+
+@pytest.mark.parametrize("implementation", ["graph", "native"])
+def test_each_line_in_a_compiled_loop_has_rows(implementation):
+    f, x = un.function(filtered, implementation=implementation), X[0]
+    with un.profile() as profile:
+        found = f(x, 5)
+    assert_close(found, f(x, 5).item(), rtol=0)
+    for text in ("mixed = 0.5", "state = np.sin"):
+        assert min(row.calls for row in rows_of_line(profile, text)) == 5 * len(x)
+    assert max(row.calls for row in rows_of_line(profile, "y[i] = y[i]")) >= 5 * (x > 1).sum()
+    assert all(len(row.lines) == 1 for row in rows_of_line(profile, "state = np.sin"))
+
+
+@pytest.mark.slow
+def test_samples_find_the_costly_line():
+    f = un.function(filtered, implementation="native")
+    with un.profile() as profile:
+        f(X.ravel(), 300)
+    assert profile.rows[0] in rows_of_line(profile, "state = np.sin")
+    assert profile.rows == profile.rows  # Sharing the time out again changes nothing.
+
+
+def test_a_loop_of_one_line_is_sampled_as_a_whole():
+    def total(xs):
+        return un.scan(lambda so_far, x: (so_far + un.sin(x), None), 0.0, xs)[0]
+
+    with un.profile() as profile:
+        assert_close(un.function(total, implementation="native")(X[0]), np.sin(X[0]).sum())
+    assert [row.calls for row in rows(profile, "Sin")] == [1]
+
+
+def test_the_lines_of_a_gradient_are_told_apart(implementation):
+    gradient = un.function(un.grad(lambda x: filtered(x, 5)))
+    with un.profile() as profile:
+        found = gradient(X[0, :10])
+    assert_close(found, gradient(X[0, :10]).numpy(), rtol=1e-12)
+    lines = [row.lines[-1] for row in rows_of_line(profile, "state = np.sin")]
+    assert implementation == "mlir" or any("gradient of" in line for line in lines)
+
+
 def test_gradients_and_errors_pass_through(implementation):
     f = un.function(lambda x, i: un.sin(x)[i])
     with un.profile() as profile:

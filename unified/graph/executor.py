@@ -6,9 +6,10 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Sequence
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
+from attrs import evolve
 
 from unified.core.errors import UnifiedError
 from unified.core.handles import Array
@@ -19,8 +20,33 @@ from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
 
-#: Hears that the work of some nodes begins (True) or has ended (False).
-Clock: TypeAlias = Callable[[Sequence[Node], bool], None]
+
+class SampledStep(NamedTuple):
+    """A step inside a compiled loop that takes less time than reading a clock would."""
+
+    nodes: Sequence[Node]
+    #: The nodes of the timed loop that it is a part of.
+    loop: Sequence[Node]
+
+
+class Progress(NamedTuple):
+    """Memory in which a running program shows another thread where it is."""
+
+    steps: Sequence[SampledStep]
+    #: One element: the position of the step that is running, or -1.
+    current: Array
+    #: How often each step has begun.
+    calls: Array
+
+
+class Clock(Protocol):
+    """What a program tells a profile."""
+
+    def read(self, nodes: Sequence[Node], begins: bool) -> None:
+        """Hear that the work of some nodes begins, or has ended."""
+
+    def sample(self, progress: Progress) -> None:
+        """Hear of a program's steps that are too short to be timed."""
 
 
 class Executable(ABC):
@@ -90,17 +116,18 @@ def _step(node: Node, dying: Sequence[Value], changed: Container[Value]) -> _Ste
     return _Step(node, kernel, None, dying)
 
 
+def _steps(graph: Graph) -> list[_Step]:
+    changed = {x for node in graph.nodes for x in _may_change(node)}
+    return [_step(*pair, changed) for pair in zip(graph.nodes, graph.last_uses, strict=True)]
+
+
 class NumpyExecutable(Executable):
     """Runs the simplified graph. It frees each value after its last use, or writes over it."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph = hoist_invariants(simplify(graph))
         self._constants = {value: value.constant for value in graph.constants}
-        changed = {x for node in graph.nodes for x in _may_change(node)}
-        self._steps = [
-            _step(node, dying, changed)
-            for node, dying in zip(graph.nodes, graph.last_uses, strict=True)
-        ]
+        self._steps = _steps(graph)
         self.host_ops = frozenset(node.op_type for node in graph.nodes)
 
     def run(self, *arguments: Any) -> Sequence[Any]:
@@ -111,17 +138,25 @@ class NumpyExecutable(Executable):
         """`run`, but it empties the list, and may overwrite the arrays that nothing else holds."""
         return quiet().run(self._interpret, arguments)
 
-    def clocked(self, clock: Clock) -> Executable:
-        """The same program, but it tells `clock` of each node."""
+    def clocked(self, clock: Clock) -> "NumpyExecutable":
+        """The same program, but it tells `clock` of each node, also of those in subgraphs."""
+
+        def with_clocks_inside(node: Node) -> Node:
+            twins = {}
+            for name, graph in node.named_subgraphs().items():
+                twins[name] = twin = evolve(graph)
+                _of_subgraphs[twin] = _of_subgraph(graph).clocked(clock)
+            return evolve(node, attrs={**node.attrs, **twins}) if twins else node
 
         def timed(nodes: Sequence[Node], kernel: Callable[..., Any], *operands: Any) -> Any:
-            clock(nodes, True)
+            clock.read(nodes, True)
             results = kernel(*operands)
-            clock(nodes, False)
+            clock.read(nodes, False)
             return results
 
         twin = copy.copy(self)
-        twin._steps = [x._replace(kernel=partial(timed, [x.node], x.kernel)) for x in self._steps]
+        steps = _steps(evolve(self._graph, nodes=map(with_clocks_inside, self._graph.nodes)))
+        twin._steps = [x._replace(kernel=partial(timed, [x.node], x.kernel)) for x in steps]
         return twin
 
     def _interpret(self, arguments: list[Any]) -> Sequence[Any]:

@@ -63,6 +63,12 @@ class Node:
         """The op's name."""
         return self.op.name
 
+    @property
+    def line(self) -> tuple[str, int, bool] | None:
+        """The user's file and line, and whether it is of that line's gradient."""
+        origin = self.origin
+        return origin and (origin.filename, origin.line, origin.gradient_of is not None)
+
     def named_subgraphs(self) -> dict[str, "Graph"]:
         """The graphs that running this node runs, by attribute."""
         return {name: value for name, value in self.attrs.items() if isinstance(value, Graph)}

@@ -26,6 +26,8 @@ class NativeExecutable(Executable):
         self._graph = graph
         planned = plan(graph, host_machine(), clocked=clock is not None)
         program = write_program(planned)
+        if clock is not None and program.progress is not None:
+            clock.sample(program.progress)
         self._text, self.host_ops = program.text, planned.host_ops
         outputs, threaded = [value.spec for value in graph.outputs], planned.is_threaded
         # Large outputs are passed in, after the parameters; the entry point makes the others.

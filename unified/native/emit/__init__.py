@@ -4,5 +4,5 @@ Read `code`, whose `Code` and `Module` collect the text, and then `program`, whi
 action. For a kernel, `nests` writes the loops, with `bands`, and `evaluator` their body.
 
 `control`, `products` (with `tiles`), `ordering` and `lapack` each write one family of actions, and
-load when a plan has one.
+load when a plan has one. `progress` writes what lets a profile sample a loop.
 """

@@ -16,9 +16,11 @@ from attrs import frozen
 from unified.core.handles import Array
 from unified.core.process import lazy
 from unified.core.tensor.inputs import ALIGNMENT
+from unified.graph.executor import Progress
 from unified.graph.ir import split
 from unified.native.emit.code import UNLIKELY, Code, Module
 from unified.native.emit.nests import write_nest, write_scalar
+from unified.native.emit.progress import ProgressWriter
 from unified.native.ir.expr import Buffer, Expr
 from unified.native.ir.steps import Copy, HostCall, IndexCheck
 from unified.native.ir.traversal import loads
@@ -30,6 +32,7 @@ from unified.native.plan.actions import (
     Nest,
     Place,
     PlannedBlock,
+    Sampled,
     TakeOver,
 )
 from unified.native.target import tuning
@@ -58,6 +61,8 @@ class Program:
     callbacks: Sequence[tuple[Callback, int]]
     #: Whether `run` has loops of its own, which need more of LLVM than kernels do.
     has_loops: bool
+    #: For a profile, if it has steps to sample.
+    progress: Progress | None
 
 
 def write_program(plan: Plan) -> Program:
@@ -78,6 +83,9 @@ class ProgramWriter:
         self._callbacks: list[tuple[Callback, int]] = []
         self._growables: list[str] = []
         self._has_loops = False
+        self._progress = ProgressWriter()
+        #: The place of that one's board among the constants, once it has any.
+        self._board: int | None = None
         self._run, self._variables = code, list[str]()
         #: For each stack: its `%Growable`, and the variable that counts the bytes in use.
         self.stacks: dict[Hashable, tuple[str, str]] = {}
@@ -110,7 +118,11 @@ class ProgramWriter:
             f"{self.module.text()}\ndefine i32 @run(ptr %buffers, ptr %constants, ptr %callback) "
             f"#0 {{\n{body}\n}}\n"
         )
-        return Program(text, self._constants, self._callbacks, self._has_loops)
+        board, progress = self._progress.finish()
+        if self._board is not None:
+            self._constants[self._board] = board
+        sampled = progress if progress.steps else None
+        return Program(text, self._constants, self._callbacks, self._has_loops, sampled)
 
     def pointer(self, buffer: Buffer) -> str:
         """Where a buffer lies."""
@@ -185,9 +197,25 @@ class ProgramWriter:
             case IndexCheck():
                 self._write_index_check(action)
             case ClockReading():
+                self._progress.read_clock(self.code, self._board_pointer(), action)
                 self._call_host(action)
+            case Sampled():
+                self._write_sampled(action)
             case _:
                 lazy.load(f"{__package__}.{action.family}").write_action(self, action)
+
+    def _board_pointer(self) -> str:
+        if self._board is None:
+            self._board = len(self._constants)
+            self._constants.append(self._progress.finish()[0])  # Until its size is known.
+        return _load_pointer(self.code, "%constants", self._board)
+
+    def _write_sampled(self, step: Sampled) -> None:
+        self._progress.begin(self.code, board := self._board_pointer(), step)
+        for action in step.actions:
+            self._write_action(action)
+        for result in step.results:
+            self._progress.settle(self.code, board, result, self.pointer(result))
 
     def _write_nest(self, nest: Nest) -> None:
         def write(code: Code, pointers: Sequence[str]) -> None:

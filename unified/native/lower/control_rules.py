@@ -29,7 +29,7 @@ def _nested(lowering: Lowering, node: Node) -> Sequence[Expr]:
     fields = dict(node.attrs)
     in_loop = lowering.schedule.in_loop or node.op_type != "Cond"
     for name, graph in node.named_subgraphs().items():
-        fields[name] = lower(graph, lowering.machine, in_loop=in_loop)
+        fields[name] = lower(graph, lowering.machine, in_loop=in_loop, by_line=lowering.by_line)
     if node.op_type in ("While", "Scan"):
         counters = Counters(node.attrs["body"], node.attrs.get("carried", len(node.outputs)))
         fields["increments"] = counters.increments

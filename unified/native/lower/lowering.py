@@ -82,8 +82,11 @@ def element_count(value: Value) -> int:
     return math.prod(shape_of(value))
 
 
-def lower(graph: Graph, machine: Machine, *, in_loop: bool = False) -> Block:
-    """The steps that compute a graph."""
+def lower(graph: Graph, machine: Machine, *, in_loop: bool = False, by_line: bool = False) -> Block:
+    """The steps that compute a graph.
+
+    `by_line` keeps apart the scalar work of each of the user's lines in a loop, for a profile.
+    """
     for node in graph.nodes:
         for value in node.outputs:
             _check_size(node, value)
@@ -94,7 +97,7 @@ def lower(graph: Graph, machine: Machine, *, in_loop: bool = False) -> Block:
                 lazy.load(f"unified.native.{module}")
         primitives = {*RULES, *FORMULAS}
     graph = hoist_invariants(simplify(decompose(graph, primitives)))
-    return Lowering(merge_updates(graph), machine, in_loop=in_loop).block
+    return Lowering(merge_updates(graph), machine, in_loop=in_loop, by_line=by_line).block
 
 
 def _is_picked_element(formula: Expr) -> bool:
@@ -123,8 +126,9 @@ def _is_window(formula: Expr) -> bool:
 class Lowering:
     """Walks a graph, giving each value a formula, and scheduling stores where they are needed."""
 
-    def __init__(self, graph: Graph, machine: Machine, *, in_loop: bool) -> None:
+    def __init__(self, graph: Graph, machine: Machine, *, in_loop: bool, by_line: bool) -> None:
         self.machine, self.schedule = machine, Schedule(in_loop=in_loop)
+        self.by_line = by_line
         parameters = [Buffer.to_hold(value) for value in graph.parameters]
         self._formulas: dict[Value, Expr] = {
             x: view(b, shape_of(x)) for x, b in zip(graph.parameters, parameters, strict=True)
@@ -153,6 +157,8 @@ class Lowering:
             for value, formula in zip(node.outputs, formulas, strict=True):
                 self._fused[value] = self.schedule.sources
                 self._define(value, formula)
+            if by_line and in_loop:
+                self._end_line(node, nodes[position + 1 : position + 2])
         taken, outputs = set(parameters), []
         for value in graph.outputs:
             buffer = self.buffer(value)
@@ -210,6 +216,16 @@ class Lowering:
                 check = Node(find_op("CheckIndex"), attrs, (position,), (inputs[i],), node.origin)
                 (self._formulas[inputs[i]],) = self._lower(check)
         return evolve(node, inputs=tuple(inputs))
+
+    def _end_line(self, node: Node, following: Sequence[Node]) -> None:
+        """Let no scalar formula or kernel reach from this node into another of the user's lines."""
+        for value in node.outputs:
+            formula = self._formulas[value]
+            is_float = formula.dtype.kind == "f" and not (formula.vars or isinstance(formula, Load))
+            if is_float and any(user.line != node.line for user in self.users[value]):
+                self.stored(value)
+        if any(each.line != node.line for each in following):
+            self.schedule.close_scalar_kernel()
 
     def _sources(self, node: Node) -> Sequence[Node]:
         unstored = [

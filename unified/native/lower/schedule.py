@@ -45,7 +45,11 @@ class Schedule:
         self._steps.append(step)
         if self.in_loop and not step.is_pure:
             # Scalars gain nothing from sharing a kernel here. After a check, LLVM can rely on it.
-            self._open.pop((), None)
+            self.close_scalar_kernel()
+
+    def close_scalar_kernel(self) -> None:
+        """Let no later store of a scalar join the earlier ones."""
+        self._open.pop((), None)
 
     def close_kernels(self) -> None:
         """Let no later store join a kernel that has been begun."""

@@ -6,7 +6,7 @@ then `planner`. That asks `blocks` about updates and hoisting, `memory` for plac
 loops.
 
 `control`, `products`, `ordering` and `lapack` each plan one family of steps, and load when a graph
-has one. `listing` prints a plan.
+has one. `clocking` adds what a profile needs, and `listing` prints a plan.
 """
 
 from collections.abc import Sequence
@@ -52,10 +52,10 @@ class Plan:
 def plan(graph: Graph, machine: Machine | None = None, *, clocked: bool = False) -> Plan:
     """How a graph of fixed sizes will run, by default on this machine.
 
-    If it is `clocked`, it reads a profile's clock around each step.
+    If it is `clocked`, it reads a profile's clock around each step, or lets the profile sample it.
     """
     machine = machine or host_machine()
-    block = lower(graph, machine)
+    block = lower(graph, machine, by_line=clocked)
     large = [i for i, y in enumerate(block.outputs) if y.nbytes >= tuning.LEAST_RECYCLED_BYTES]
     small = [i for i, y in enumerate(block.outputs) if y.nbytes < tuning.LEAST_RECYCLED_BYTES]
     block = evolve(block, outputs=[block.outputs[i] for i in (*large, *small)])

@@ -79,6 +79,15 @@ class ClockReading(Action):
 
 
 @frozen(eq=False, repr=False)
+class Sampled(Action):
+    """The work of these nodes, which is too short to be timed. A profile samples it instead."""
+
+    nodes: Sequence[Node]
+    actions: Sequence[AnyAction]
+    results: Sequence[Buffer]
+
+
+@frozen(eq=False, repr=False)
 class PlannedBlock:
     """The actions of one graph. Whoever runs it says where its parameters and outputs lie."""
 

@@ -15,6 +15,7 @@ from unified.native.plan.actions import (
     Nest,
     Place,
     PlannedBlock,
+    Sampled,
     TakeOver,
 )
 from unified.native.plan.control import Branch, Loop, ScanLoop, UnwindLoops, WhileLoop
@@ -91,6 +92,12 @@ class _Printer:
             case ClockReading(nodes, is_start):
                 op_types = ", ".join(node.op_type for node in nodes)
                 return [f"clock {'starts' if is_start else 'stops'}: {op_types}"]
+            case Sampled(nodes, actions):
+                op_types = ", ".join(node.op_type for node in nodes)
+                return [
+                    f"sampled: {op_types}",
+                    *(x for each in actions for x in self._action(each)),
+                ]
             case Branch(step, if_true, if_false):
                 blocks = [*self.block("if_true", if_true), *self.block("if_false", if_false)]
                 return [f"{self._step('cond', step)}:", *_indented(blocks)]

@@ -11,11 +11,11 @@ from unified.native.ir.steps import Block, Copy, HostCall, IndexCheck, Kernel, S
 from unified.native.plan.actions import (
     Allocate,
     AnyAction,
-    ClockReading,
     Place,
     PlannedBlock,
     TakeOver,
 )
+from unified.native.plan.clocking import one_line_in, with_clock
 from unified.native.plan.memory import Arena, aligned
 from unified.native.plan.nests import arrange
 from unified.native.target import tuning
@@ -92,8 +92,8 @@ class Planner:
             self.taken_over.update(target for _, target in reused)
             planned: list[AnyAction] = [TakeOver(*pair) for pair in reused]
             if not (reused and isinstance(step, Copy)):
-                planned += self._plan_step(step)
-            actions += self._with_clock_readings(step, planned) if self._clocked else planned
+                planned += self._plan_clocked(step) if self._clocked else self._plan_step(step)
+            actions += planned
             self.free([places.pop(x) for x in uses[i] if last_use[x] == i and x in places])
         return PlannedBlock(block.parameters, actions, outputs)
 
@@ -131,9 +131,7 @@ class Planner:
         self.free(places)
         return actions
 
-    def _with_clock_readings(self, step: Step, actions: Sequence[AnyAction]) -> Sequence[AnyAction]:
-        nodes = [*dict.fromkeys(node for buffer in step.writes() for node in buffer.sources)]
-        is_small = all(x.size < tuning.LEAST_CLOCKED_SIZE for x in (*step.reads(), *step.writes()))
-        if not nodes or (self._loop_depth and is_small):
-            return actions
-        return [ClockReading(nodes, is_start=True), *actions, ClockReading(nodes, is_start=False)]
+    def _plan_clocked(self, step: Step) -> Sequence[AnyAction]:
+        work_before, self._clocked = self.work, not one_line_in(step)
+        actions, self._clocked = self._plan_step(step), True
+        return with_clock(step, actions, self.work - work_before, in_loop=self._loop_depth > 0)

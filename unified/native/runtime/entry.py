@@ -125,7 +125,7 @@ def callable_for(
             len(outputs),
             *(array.ctypes.data for array in (rows, idle_scratch, constants)),
             id(callback),
-            plan.work >= tuning.LEAST_WORK_UNLOCKED,
+            plan.work >= tuning.LEAST_WORK_UNLOCKED or program.progress is not None,
         ]
     ).view(_Table)
     table.owned = (

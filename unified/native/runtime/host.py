@@ -54,6 +54,6 @@ def host_function(callback: Callback, clock: Clock | None) -> Callable[[Sequence
             return functools.partial(_run_kernel, node)
         case ClockReading(nodes, is_start):
             assert clock is not None
-            return lambda _: clock(nodes, is_start)
+            return lambda _: clock.read(nodes, is_start)
         case SignalCheck():
             return lambda _: check_cancelled()  # Running any Python handles signals.

@@ -172,5 +172,5 @@ LEAST_WORK_UNLOCKED = 100_000
 WORK_BETWEEN_SIGNAL_CHECKS = 4_000_000
 #: A loop of unknown length counts as a long one.
 ASSUMED_LOOP_LENGTH = 100_000
-#: Inside a loop, a profile's clock would take longer to read than a smaller step takes to run.
-LEAST_CLOCKED_SIZE = 10_000
+#: Inside a loop, a profile's clock would take longer to read than less work takes to do.
+LEAST_CLOCKED_WORK = 20_000
