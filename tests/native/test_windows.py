@@ -9,6 +9,8 @@ from converting import collect, name_of
 from helpers import assert_close, assert_equal
 
 import unified as un
+from unified.graph.optimistic import ready_to_compile
+from unified.graph.passes.unguard import unguard
 from unified.native.plan import plan
 from unified.native.target import tuning
 
@@ -73,6 +75,19 @@ def reductions(a):
     return result
 
 
+ENDS = np.array([0, 3, 3, 16, 17, 21])
+COLUMNS = np.random.default_rng(1).integers(-N, N, size=N)
+
+
+@triangular
+def sparse_rows(a, columns=COLUMNS):
+    result = np.zeros(N)
+    for i in range(N):
+        start, stop = ENDS[i % 5], ENDS[i % 5 + 1]
+        result[i] = np.sum(np.tanh(a[0, start:stop] * a[i, i]) / (9 + a[1][columns[start:stop]]))
+    return result
+
+
 def native(f):
     return un.function(f, implementation="native")
 
@@ -83,6 +98,7 @@ def listing(f, *args):
 
 def loops_in_the_body(text):
     """What each loop of a kernel runs to, inside the first compiled loop."""
+    text = re.sub(r"if f\(\w+\):\n.*\n.*\n.*host CheckIndex", "", text)  # Only for an error.
     return re.findall(r"^ {6,}for i\d+ in range\((.*?)\)[,:]", text, re.MULTILINE)
 
 
@@ -106,6 +122,23 @@ def test_slopes_through_slices_with_traced_bounds(f, is_shared, monkeypatch):
     value, gradient = native(un.value_and_grad(lambda a: np.sin(converted(a)).sum()))(A.copy())
     middle, left, right = (np.sin(f(A + h * direction)).sum() for h in (0, -1e-6, 1e-6))
     assert_close([value, (gradient * direction).sum()], [middle, (right - left) / 2e-6], rtol=1e-6)
+
+
+@pytest.mark.parametrize("f", [dot_products, suffixes, row_updates], ids=name_of)
+def test_the_sums_in_a_gradient_run_to_the_real_length(f):
+    converted = un.convert(f)
+    gradient = un.function(un.grad(lambda a: (converted(a) ** 2).sum()), implementation="graph")
+    graph = gradient.trace(A.copy()).graph
+    text = str(plan(ready_to_compile(unguard(graph) or graph)))
+    stops = re.findall(r" {6}for i\d+ in range\((.*?)\)[,:].*\n(?: +t\d.*\n)*.* = add", text)
+    assert stops
+    assert [stop for stop in stops if " of " not in stop] == []
+
+
+def test_positions_in_a_padded_slice_are_checked():
+    columns = np.where(np.arange(N) == 19, N, COLUMNS)
+    with pytest.raises(IndexError, match=f"index {N} is out of range"):
+        native(un.convert(sparse_rows))(A.copy(), columns)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])

@@ -100,7 +100,8 @@ def _span(part: slice, length: Int, size: int) -> tuple[Span, Extent | None]:
         ).bounds
         room = min(room, -(-most // abs(step))) if least >= 0 else room
     ends = [x + offset for x in integers.bounds(start) for offset in (0, (room - 1) * step)]
-    span = Span(start, step, room, may_overrun=room > 0 and not 0 <= min(ends) <= max(ends) < size)
+    may_overrun = room > 0 and not 0 <= min(ends) <= max(ends) < size
+    span = Span(start, step, room, may_overrun, is_padded=room > 0)
     return span, Extent(count) if room else None
 
 

@@ -13,6 +13,7 @@ from attrs import frozen
 
 from unified.core.dtypes import DType
 from unified.core.errors import ConversionError, ShapeError
+from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.frontend.values import integers, windows
@@ -24,6 +25,8 @@ from unified.ops.array.indexing import take
 from unified.ops.basic.creation import range_in_parts, zeros
 from unified.ops.effects.checks import require
 from unified.ops.math.logic import where
+
+_SUMS = (operator.add, operator.sub, operator.neg)
 
 
 @frozen(eq=False)
@@ -60,6 +63,15 @@ class Extent:
                 operator.eq, self.length, other.length
             )
         return self is other or are_computed_alike(self.mask, other.mask)
+
+
+def _is_used(extents: Sequence[Extent | None], shape: Shape) -> Tensor:
+    used = [
+        extent.is_used(int(size)).reshape(size, *[1] * (len(shape) - axis - 1))
+        for axis, (size, extent) in enumerate(zip(shape, extents, strict=True))
+        if extent
+    ]
+    return functools.reduce(operator.and_, used)
 
 
 def unsupported(action: str) -> ConversionError:
@@ -101,12 +113,7 @@ class Ragged:
 
     def is_used(self) -> Tensor:
         """Which places hold elements, in a shape that broadcasts to that of `padded`."""
-        used = [
-            extent.is_used(int(size)).reshape(size, *[1] * (self.ndim - axis - 1))
-            for axis, (size, extent) in enumerate(zip(self.padded.shape, self.extents, strict=True))
-            if extent
-        ]
-        return functools.reduce(operator.and_, used)
+        return _is_used(self.extents, self.padded.shape)
 
     def filled(self, fill: TensorLike) -> Tensor:
         """The values, with this in the padding."""
@@ -195,9 +202,19 @@ def _align_axis(arrays: list[Value], axes: dict[int, int], *, broadcasts: bool) 
     return None if fixed else first
 
 
+def _may_have_slope(x: Value) -> bool:
+    return isinstance(x, Tensor) and x.dtype.kind == "f" and not x._handle.weak
+
+
 def elementwise(function: Callable[..., Value], *operands: Value) -> "Tensor | Ragged":
     """An elementwise function of operands of which some are ragged."""
     padded, extents = align(operands)
+    if function not in _SUMS and any(extents) and all(x is None or x.mask is None for x in extents):
+        # With a mask of its own, each operand's gradient is plainly zero in the padding, and so
+        # need not be computed there. At 1, hardly any function or slope is NaN.
+        sizes = np.broadcast_shapes(*[getattr(x, "shape", ()) for x in padded])
+        is_used = _is_used(extents, sizes)
+        padded = [where(is_used, x, x.dtype.type(1)) if _may_have_slope(x) else x for x in padded]
     return make(function(*padded), extents)
 
 

@@ -34,6 +34,8 @@ class Span:
     #: Whether the last of them may lie beyond the axis. Those are padding, and wrap around, so
     #: that no place is named twice.
     may_overrun: bool = False
+    #: Whether it is traced how many of them count.
+    is_padded: bool = False
 
     def at(self, position: Int) -> Int:
         """One of the positions."""
@@ -57,6 +59,10 @@ def shape_of(picks: Picks) -> tuple[int, ...]:
 
 def _is_fixed(pick: Pick) -> bool:
     return isinstance(start_of(pick), int) and not (isinstance(pick, Span) and pick.may_overrun)
+
+
+def _is_slice(picks: Picks) -> bool:
+    return all(_is_fixed(x) and not (isinstance(x, Span) and x.is_padded) for x in picks)
 
 
 def _is_whole(pick: Pick, size: object) -> bool:
@@ -87,6 +93,10 @@ def _positions(span: Span, size: object, later: int) -> TensorLike:
 def _place(picks: Picks, shape: Sequence[object]) -> tuple[list[TensorLike], dict[str, object]]:
     """The indices and the attributes with which a Gather or a Scatter reaches the elements."""
     moving = [axis for axis, pick in enumerate(picks) if not _is_fixed(pick)]
+    if not moving:
+        # The derivative of a Gather is added in place, and so skips the padding. That of a Slice
+        # is padded to the whole array.
+        return [np.int64(0)], {"key": (None, *map(_key_entry, picks, shape))}
     spans = [axis for axis in moving if isinstance(picks[axis], Span)]
     # The axes that indices make stand together, so the spans in front of them need indices too.
     between = range(moving[0], spans[-1]) if spans else ()
@@ -113,7 +123,7 @@ def _place(picks: Picks, shape: Sequence[object]) -> tuple[list[TensorLike], dic
 
 def take(parent: Tensor, picks: Picks) -> Tensor:
     """The elements that the picks name."""
-    if all(map(_is_fixed, picks)):
+    if _is_slice(picks):
         return apply("Slice", parent, key=tuple(map(_key_entry, picks, parent.shape)))
     if 0 in parent.shape:  # A position has failed its check by now, and a span is all padding.
         return apply("BroadcastTo", np.zeros((), parent.dtype), shape=shape_of(picks))
@@ -123,7 +133,7 @@ def take(parent: Tensor, picks: Picks) -> Tensor:
 
 def put(parent: Tensor, picks: Picks, part: Tensor) -> Tensor:
     """The parent, with `part` in the place of those elements."""
-    if all(map(_is_fixed, picks)):
+    if _is_slice(picks):
         return apply("SetSlice", parent, part, key=tuple(map(_key_entry, picks, parent.shape)))
     if 0 in parent.shape:
         return parent
@@ -179,7 +189,8 @@ def _compose(outer: Picks, inner: Picks) -> Picks:
         if not isinstance(pick, Span):
             return span.at(pick)
         may_overrun = span.may_overrun or pick.may_overrun
-        return Span(span.at(pick.start), span.step * pick.step, pick.size, may_overrun)
+        start, step = span.at(pick.start), span.step * pick.step
+        return Span(start, step, pick.size, may_overrun, pick.is_padded)
 
     return tuple([within(x, next(remaining)) if isinstance(x, Span) else x for x in outer])
 

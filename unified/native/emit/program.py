@@ -8,7 +8,7 @@ Python's error indicator has been set.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import TypeAlias
 
 from attrs import frozen
@@ -221,14 +221,16 @@ class ProgramWriter:
         def write(code: Code, pointers: Sequence[str]) -> None:
             write_nest(code, dict(zip(nest.buffers, pointers, strict=True)), nest)
 
-        with self._only_if(nest.kernel.condition):
-            self.call("kernel", nest.buffers, write, tasks=nest.tasks, inline=nest.inline)
+        condition = nest.kernel.condition
+        with self.code.when(self._scalar(condition)) if condition else nullcontext():
+            shares = self._scalar(nest.is_worth_sharing) if nest.is_worth_sharing else None
+            self.call(
+                "kernel", nest.buffers, write, tasks=nest.tasks, inline=nest.inline, shares=shares
+            )
 
-    def _only_if(self, condition: Expr | None) -> AbstractContextManager[None]:
-        if condition is None:
-            return nullcontext()
-        pointers = {load.buffer: self.pointer(load.buffer) for load in loads([condition])}
-        return self.code.when(write_scalar(self.code, pointers, condition))
+    def _scalar(self, formula: Expr) -> str:
+        pointers = {load.buffer: self.pointer(load.buffer) for load in loads([formula])}
+        return write_scalar(self.code, pointers, formula)
 
     def _write_host_call(self, call: HostCall) -> None:
         buffers = [buffer for buffer in (*call.operands, *call.results) if buffer is not None]
@@ -271,11 +273,13 @@ class ProgramWriter:
         tasks: int = 1,
         inline: bool = False,
         workspace: Place | None = None,
+        shares: str | None = None,
     ) -> None:
         """Call a new function of these buffers. `write(code, pointers)` writes its body.
 
         With several `tasks`, threads call it once for each value of `%task`. With a `workspace`,
-        the last pointer is to the task's own part of that.
+        the last pointer is to the task's own part of that. If the i1 `shares` is false, this thread
+        does every task.
         """
         body, given = Code(self.module, unrolls=inline), self.pointers(buffers)
         if workspace is not None:
@@ -289,16 +293,19 @@ class ProgramWriter:
         write(body, names)
         name = self.module.define(role, parameters, body, inline=inline or tasks > 1)
         if tasks > 1:
-            self._share(name, given, tasks)
+            self._share(name, given, tasks, shares)
         else:
             self.code.do(f"call void {name}({', '.join(f'ptr {x}' for x in given)})")
 
-    def _share(self, function: str, pointers: Sequence[str], tasks: int) -> None:
+    def _share(
+        self, function: str, pointers: Sequence[str], tasks: int, shares: str | None
+    ) -> None:
         code, task = self.code, Code(self.module)
         loaded = [f"ptr {_load_pointer(task, '%table', i)}, " for i in range(len(pointers))]
         task.do(f"call void {function}({''.join(loaded)}i64 %task)")
         entry = self.module.define("task", ["ptr %table", "i64 %task"], task)
         threads = code.let(f"load i64, ptr {_load_pointer(code, '%buffers', 0)}")
+        threads = code.let(f"select i1 {shares}, i64 {threads}, i64 1") if shares else threads
         self.module.declare("declare void @unified_share(ptr, ptr, i64, i64)")
         code.do(
             f"call void @unified_share(ptr {entry}, ptr {self._table(pointers)}, i64 {tasks}, "

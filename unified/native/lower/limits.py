@@ -4,6 +4,7 @@ A store may stop at a length if beyond that it changes nothing, or if all that r
 """
 
 import collections
+import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -27,6 +28,7 @@ from unified.native.ir.traversal import Numbering, loads, postorder, transform
 from unified.native.target import tuning
 
 _ZERO_FOR_ZEROS = {"fadd", "fsub", "fmul", "fneg", "add", "sub", "mul", "fcmp une", "icmp ne"}
+_COMPARISONS = {"icmp slt": operator.lt, "icmp sle": operator.le}
 
 
 @frozen
@@ -81,6 +83,9 @@ def _folded(formula: Expr, known: Mapping[Expr, Expr]) -> Expr:
     def fold(node: Expr, args: tuple[Expr, ...]) -> Expr | None:
         if node in known or not isinstance(node, Instruction | Conversion):
             return known.get(node)
+        numbers = [x.value for x in args if isinstance(x, Const)]
+        if node.name in _COMPARISONS and len(numbers) == 2:
+            return const(_COMPARISONS[node.name](*numbers), bool_)
         others = [x for x in args if not x.is_const(0)]
         if isinstance(node, Conversion):
             return None if others or node.name == "bitcast" else const(0, node.dtype)
@@ -189,7 +194,7 @@ class _Analysis:
 
 def is_mask(formula: Expr) -> bool:
     """Whether it says that a loop index is below a bound that is known only when the code runs."""
-    if not isinstance(formula, Instruction) or formula.name not in ("icmp slt", "icmp sle"):
+    if not isinstance(formula, Instruction) or formula.name not in _COMPARISONS:
         return False
     index, bound = formula.args
     if bound.vars or isinstance(bound, Const) or bound.dtype != int64 or len(index.vars) != 1:

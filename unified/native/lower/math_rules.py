@@ -10,10 +10,11 @@ from unified.core.shapes import normalize_axes
 from unified.formulas import edge_cases
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node
-from unified.native.ir.expr import Buffer, Builder, Const, Expr, Wrap, const
+from unified.native.ir.expr import Buffer, Builder, Const, Expr, Select, Wrap, const
 from unified.native.ir.indexing import flat_offset, indices, view
 from unified.native.ir.ramps import Ramp, as_ramp
 from unified.native.ir.steps import HostCall, IndexCheck, Store
+from unified.native.lower.limits import is_mask
 from unified.native.lower.lowering import Lowering, lowers, shape_of
 from unified.native.math.exact import cast, is_finite
 from unified.native.math.powers import power
@@ -69,19 +70,34 @@ def _reduction(lowering: Lowering, node: Node) -> Expr:
     return view(buffer, shape_of(node.outputs[0]))
 
 
+def _any(lowering: Lowering, flags: Expr, shape: FixedShape) -> Buffer:
+    return reduce(lowering, flags, shape, range(len(shape)), operator.or_, const(False, bool_))
+
+
 def raise_where(lowering: Lowering, node: Node, faulty: Expr, shape: FixedShape) -> None:
     """If any element is faulty, run the node's NumPy kernel, to raise the error."""
     operands = lowering.host_operands(node)
-    fault = reduce(lowering, faulty, shape, range(len(shape)), operator.or_, const(False, bool_))
+    fault = _any(lowering, faulty, shape)
     lowering.schedule.append(HostCall(node, operands, [], only_if=fault, raises=True))
+
+
+def _raise_if(lowering: Lowering, node: Node, fault: Buffer) -> None:
+    """If the flag is set, run the node's kernel. Only then is its one operand stored."""
+    (x,), schedule = node.inputs, lowering.schedule
+    operand = schedule.fill_if(fault.at(const(0)), lowering.formula(x), shape_of(x))
+    schedule.append(HostCall(node, [operand], [], only_if=fault, raises=True))
 
 
 def _check(lowering: Lowering, node: Node, is_faulty: Callable[[Expr], Expr]) -> Expr:
     """The node's input, of which no element is faulty."""
-    (x,) = node.inputs
+    (x,), shape = node.inputs, shape_of(node.inputs[0])
+    if isinstance(formula := lowering.formula(x), Select) and is_mask(formula.args[0]):
+        # Stored, it would take all of its padded length.
+        _raise_if(lowering, node, _any(lowering, is_faulty(formula), shape))
+        return formula
     lowering.host_operands(node)  # Stored first, so that it is computed only once.
     formula = lowering.formula(x)
-    raise_where(lowering, node, is_faulty(formula), shape_of(x))
+    raise_where(lowering, node, is_faulty(formula), shape)
     return formula
 
 
@@ -92,12 +108,11 @@ def _check_numerics(lowering: Lowering, node: Node) -> Expr:
 
 def _check_ramp(lowering: Lowering, node: Node, ramp: Ramp) -> Expr:
     """Evenly spaced positions are in range if the first and the last are."""
-    (x,), size, schedule = node.inputs, node.attrs["size"], lowering.schedule
-    start, (low, high), formula = ramp.start or const(0), ramp.ends, lowering.formula(x)
-    fault = schedule.materialise((start < -size - low) | (start >= size - high))
-    operand = schedule.fill_if(fault, formula, shape_of(x))
-    schedule.append(HostCall(node, [operand], [], only_if=fault.buffer, raises=True))
-    return Wrap(formula, size)
+    size, start, (low, high) = node.attrs["size"], ramp.start or const(0), ramp.ends
+    _raise_if(
+        lowering, node, lowering.schedule.fill((start < -size - low) | (start >= size - high), ())
+    )
+    return Wrap(lowering.formula(node.inputs[0]), size)
 
 
 @lowers("CheckIndex")

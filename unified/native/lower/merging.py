@@ -17,7 +17,8 @@ def _indices(node: Node) -> tuple[Value, ...]:
 
 
 def _place(node: Node) -> Hashable:
-    return _indices(node), node.attrs.get("axes"), node.attrs["key"]
+    indices = [x if x.constant is None or x.spec.shape else int(x.constant) for x in _indices(node)]
+    return tuple(indices), node.attrs.get("axes"), node.attrs["key"]
 
 
 def _leaves_its_values(write: Node) -> bool:

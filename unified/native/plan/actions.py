@@ -6,7 +6,7 @@ from typing import ClassVar, TypeAlias
 from attrs import frozen
 
 from unified.graph.ir import Node
-from unified.native.ir.expr import Buffer, Var
+from unified.native.ir.expr import Buffer, Expr, Var
 from unified.native.ir.steps import Copy, HostCall, IndexCheck, Kernel
 
 
@@ -59,6 +59,8 @@ class Nest(Action):
     #: The loop that tasks share out, and the index of the task.
     shared: Var | None = None
     task: Var | None = None
+    #: If limits may leave too little work for other threads: the formula for whether they do not.
+    is_worth_sharing: Expr | None = None
     #: Whether its code goes into its caller's.
     inline: bool = False
     #: What it reads, and then what it only writes.

@@ -189,6 +189,14 @@ def _choose_tasks(nest: Nest, cycles: float) -> tuple[Var | None, int]:
     return best
 
 
+def _has_work(kernel: Kernel, cycles: float) -> Expr | None:
+    """Whether the limits leave enough of these cycles to share out. None if there are no limits."""
+    if not kernel.limits:
+        return None
+    points = functools.reduce(operator.mul, kernel.limits.values())
+    return points >= int(size_of(kernel.limits) * tuning.LEAST_SHARED_CYCLES / cycles)
+
+
 def _with_temporary_layouts(nest: Nest) -> tuple[list[Kernel], Kernel, list[Kernel]]:
     """The kernel on buffers that suit its loops, between the kernels that fill and empty those."""
     kernel, along, before, after = nest.kernel, nest.along, [], []
@@ -229,7 +237,11 @@ def revisits(kernel: Kernel, store: Store) -> bool:
     return store.initial is None or not store.offset.vars.issuperset(outer)
 
 
-def _initialising_kernel(store: Store, initial: Expr) -> Kernel:
+def _initialising_kernel(kernel: Kernel, store: Store, initial: Expr) -> Kernel:
+    if limits := {x: limit for x, limit in kernel.limits.items() if x in store.offset.vars}:
+        strides = terms(store.offset)[0]
+        domain = tuple(sorted(store.offset.vars, key=lambda x: -strides[x]))
+        return Kernel(domain, [Store(store.buffer, store.offset, initial)], limits)
     index = index_along(0, store.buffer.size)
     return Kernel(tuple(index.vars), [Store(store.buffer, index, initial)])
 
@@ -285,13 +297,13 @@ def _arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
         along,
         lanes,
     )
-    shared, tasks = _choose_tasks(nest, _cycles(kernel, cost))
+    shared, tasks = _choose_tasks(nest, cycles := _cycles(kernel, cost))
     if shared is not None:
         task = Var(max(index.axis for index in nest.kernel.domain) + 1, tasks)
-        nest = evolve(nest, shared=shared, task=task)
+        nest = evolve(nest, shared=shared, task=task, is_worth_sharing=_has_work(kernel, cycles))
     before, kernel, after = _with_temporary_layouts(nest)
     before += [
-        _initialising_kernel(s, s.initial)
+        _initialising_kernel(kernel, s, s.initial)
         for s in kernel.stores
         if s.initial and revisits(kernel, s)
     ]

@@ -76,7 +76,9 @@ def cycles_to_compute(step: Plain) -> float:
     size = max([size, *map(size_of, step.inputs)])
     if op.kind is Kind.OTHER or op.is_users:
         return _OTHER_CYCLES * (1 + size)
-    if op.linear or op.name in _QUICK or step.outputs[0].spec.dtype.kind == "b":
+    kind = step.outputs[0].spec.dtype.kind
+    # Positions that wrap around an axis keep their stride only if they are not stored.
+    if op.linear or op.name in _QUICK or kind == "b" or (op.name, kind) == ("Mod", "i"):
         each = 1
     else:
         each = _DIVISION_CYCLES if op.name in _DIVISIONS else _FUNCTION_CYCLES
