@@ -78,7 +78,8 @@ class _LoopWriter:
 
     def __init__(self, writer: ProgramWriter, loop: Loop) -> None:
         self._writer, self._loop = writer, loop
-        fixed = writer.pointers(loop.fixed)
+        # LLVM would load a number in each step, if a check that may fail comes before the load.
+        fixed = [writer.local_copy(x) if x.size == 1 else writer.pointer(x) for x in loop.fixed]
         hoisted = [writer.address(place) for place in loop.hoisted_places]
         writer.write_block(loop.hoisted, fixed, hoisted)
         self._invariants = [*fixed, *hoisted]

@@ -260,6 +260,10 @@ class ProgramWriter:
         """Where Python can read a buffer. That is a copy, if it could otherwise be in registers."""
         if self.code is self._run or buffer.nbytes > tuning.LARGEST_LOCAL_BYTES:
             return self.pointer(buffer)
+        return self.local_copy(buffer)
+
+    def local_copy(self, buffer: Buffer) -> str:
+        """A pointer to a new local variable that holds what a small buffer does."""
         copy = self.address(Place(buffer.nbytes, None))
         self.code.copy(copy, self.pointer(buffer), buffer.nbytes)
         return copy
