@@ -55,8 +55,10 @@ def is_traced(item: Value) -> bool:
 def position_in(position: Value, length: Int, axis: int) -> Int:
     """A position counted from the front, which is checked unless it is sure to be in range."""
     position = integers.as_int(position)
-    if isinstance(position, int) and isinstance(length, int) and not -length <= position < length:
-        raise out_of_range(position, axis, length)
+    if isinstance(position, int) and isinstance(length, int):
+        if not -length <= position < length:
+            raise out_of_range(position, axis, length)
+        return position % length
     is_inside = integers.bounds(position)[0] >= -integers.bounds(length)[0]
     if is_inside and integers.surely(operator.lt, position, length):
         return integers.from_the_front(position, length)

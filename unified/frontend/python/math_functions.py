@@ -10,7 +10,14 @@ import numpy as np
 from unified.core.dtypes import bool_, complex128, float64
 from unified.core.tensor import Tensor
 from unified.core.tensor.tensor import library
-from unified.frontend.python.numbers import arithmetic, as_number, in_python, to_int, unless_failing
+from unified.frontend.python.numbers import (
+    arithmetic,
+    as_number,
+    has_not_failed,
+    in_python,
+    to_int,
+    unless_failing,
+)
 from unified.frontend.values.arrays import operand
 from unified.frontend.values.known import if_plain
 from unified.frontend.values.slots import Value
@@ -34,6 +41,8 @@ def _checked(
     def compute(*operands: Value) -> Tensor:
         floats = [as_number(x, float64) if isinstance(x, Tensor) else float(x) for x in operands]
         result = as_number(function(*floats), float64)
+        if has_not_failed(result):
+            return result
         if outside is not None:
             is_inside = logical_not(outside(*floats))
             result = unless_failing(is_inside, result, ValueError("math domain error"))

@@ -1,5 +1,6 @@
 """Python's own arithmetic, for tensors that stand for its numbers. It raises as CPython does."""
 
+import cmath
 import math
 import operator
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from unified.core.dims import differ
 from unified.core.dtypes import SCALAR_DTYPES, DType, float64, int64
 from unified.core.errors import RangeError
 from unified.core.failures import failures_are_values
+from unified.core.handles import ArrayHandle
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor
 from unified.frontend.control.errors import check
@@ -57,6 +59,12 @@ def in_python(function: Callable[..., Value], *operands: Value) -> Value:
         if failures_are_values() and (is_of_floats or function is operator.truediv):
             return math.nan
         raise
+
+
+def has_not_failed(result: Tensor) -> bool:
+    """Whether a float is at hand and finite. None that Python would raise for is."""
+    handle = result.handle
+    return isinstance(handle, ArrayHandle) and cmath.isfinite(handle.value)
 
 
 def unless_failing(holds: Tensor | bool, value: Tensor, error: Exception) -> Tensor:
@@ -121,7 +129,8 @@ def _of_integers(name: str, a: Int, b: Int) -> Value:
 
 
 def _power(a: Value, b: Value) -> Value:
-    result = a**b
+    if has_not_failed(result := a**b):
+        return result
     if not (isinstance(b, int | float) and b >= 0):
         message = "0.0 cannot be raised to a negative power"
         result = unless_failing((a != 0) | (b >= 0) | (b != b), result, ZeroDivisionError(message))
@@ -147,7 +156,7 @@ def arithmetic(name: str, a: Value, b: Value) -> Value:
     if name == "pow" and "c" not in kinds:
         return _power(_as_float(a), b)
     result = OPERATORS[name](a, b)
-    if name in ("truediv", "floordiv", "mod"):
+    if name in ("truediv", "floordiv", "mod") and not has_not_failed(result):
         is_nonzero = _is(operator.ne, b, 0) if _kind(b) == "i" else b != 0
         return unless_failing(is_nonzero, result, ZeroDivisionError("division by zero"))
     return result
