@@ -14,6 +14,7 @@ from helpers import assert_close, assert_equal, peak_megabytes
 
 import unified as un
 from unified.core import memory
+from unified.eager.versions import Place, Version
 
 ROWS, COLUMNS = 2000, 250
 #: Under a third of the table, which has 4 MB.
@@ -355,3 +356,25 @@ def test_a_graph_overwrites_nothing_else(f):
     for _ in range(2):
         assert_equal(several(x), (table().T[1:], written, written, written))
     assert_equal(x, table())
+
+
+# Backward passes
+
+
+@pytest.mark.parametrize("index", [3, (slice(None), 3), [1, 1], (1, 2)], ids=str)
+def test_a_backward_pass_updates_its_cotangent_in_place(index, monkeypatch):
+    def f(x):
+        y = x.copy()
+        for _ in range(20):
+            y[index] = y[index] + x[index]
+        return y.sum()
+
+    copies, of_copy, memory_of = [], Place.of_copy, Version.memory
+    monkeypatch.setattr(Place, "of_copy", lambda x: copies.append(x.shape) or of_copy(x))
+    monkeypatch.setattr(
+        Version, "memory", lambda x: (x._memory is None and copies.append(x)) or memory_of(x)
+    )
+    expected = np.ones((ROWS, COLUMNS))
+    expected[index] += 20
+    assert_equal(un.grad(f)(table()), expected)
+    assert len(copies) <= 4

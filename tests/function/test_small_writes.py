@@ -67,6 +67,25 @@ def test_a_call_copies_no_table(write, kind, implementation):
     assert_close(x, expected, rtol=1e-12)
 
 
+def test_a_write_in_a_branch(implementation):
+    def write(x, i):
+        total = 0.0
+        if i > 0:
+            x[i] += 1
+            if i % 2:
+                x[0, i] = total = x[i].sum()
+        return total
+
+    x, expected = un.asarray(table()), table()
+    compiled = un.function(un.convert(lambda i: write(x, i)))
+    for i in map(np.int64, range(4)):
+        assert_close(compiled(i), write(expected, i), rtol=1e-12)
+    assert peak_megabytes(lambda: [compiled(np.int64(i)) for i in (0, 6, 7)]) < LITTLE
+    write(expected, 6)
+    write(expected, 7)
+    assert_close(x, expected, rtol=1e-12)
+
+
 def test_unknown_sizes(implementation):
     specs = [un.TensorSpec((None, COLUMNS), un.float64), un.TensorSpec((), un.int64)]
     compiled, x, expected = (

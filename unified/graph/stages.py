@@ -5,8 +5,9 @@ An eager op need not, as it can keep the old value at little cost. So the graph 
 writes. They run as eager ops, and each stretch between them is compiled on its own.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from attrs import frozen
 
@@ -25,9 +26,11 @@ from unified.graph.passes.simplify import simplify
 _BYTES_PER_STAGE = 1 << 19
 _MOST_COMPILED_STAGES = 8
 
+_Run: TypeAlias = Callable[[Sequence[Handle]], Sequence[Handle]]
+
 
 class _Stage(NamedTuple):
-    run: Callable[[Sequence[Handle]], Sequence[Handle]]
+    run: _Run
     inputs: Sequence[Value]
     outputs: Sequence[Value]
     #: The values that no later stage needs.
@@ -38,8 +41,7 @@ class _Stage(NamedTuple):
 class Stages:
     """A graph, as eager writes and compiled functions that run in turn."""
 
-    _graph: Graph
-    _stages: Sequence[_Stage]
+    run: _Run
     #: The size of the tensors that are not copied.
     saved_bytes: int
 
@@ -51,34 +53,48 @@ class Stages:
         is_here = not isinstance(frame.base, Device)
         return is_here and not is_followed and all(isinstance(x, ArrayHandle) for x in handles)
 
-    def run(self, handles: Sequence[Handle]) -> list[Handle]:
-        """The graph's outputs for these parameters."""
-        known: dict[Value, Handle] = {x: ArrayHandle(x.constant) for x in self._graph.constants}
-        known.update(zip(self._graph.parameters, handles, strict=True))
-        for run, inputs, outputs, dying in self._stages:
-            known.update(zip(outputs, run([known[x] for x in inputs]), strict=True))
-            for value in dying:
-                del known[value]
-        return [known[value] for value in self._graph.outputs]
-
 
 def _nbytes(value: Value) -> int:
     return int(value.spec.size) * value.spec.dtype.itemsize
 
 
-def _small_writes(output: Value, parameter: Value, made_by: Mapping[Value, Node]) -> set[Node]:
-    """The writes and views that make an output of a parameter. Empty if it takes anything else."""
-    found, pending = set[Node](), [output]
+def _small_writes(graph: Graph, output: Value, parameter: Value) -> set[Node] | None:
+    """The writes, views and branches that make an output of a parameter. None if it takes more.
+
+    The nodes inside those branches are among them.
+    """
+    made_by = {value: node for node in graph.nodes for value in node.outputs}
+    found, seen, pending = set[Node](), {parameter}, [output]
     while pending:
-        if (value := pending.pop()) is parameter or (node := made_by.get(value)) in found:
+        if (value := pending.pop()) in seen:
             continue
-        if node is None or not (node.op.update or node.op.gives_view):
-            return set()
+        if (node := made_by.get(value)) is None:
+            return None
+        seen.add(value)
         found.add(node)
-        pending.append(node.inputs[0])
-        if node.op.update and not is_small_part(node.inputs[1].spec, parameter.spec):
-            pending.append(node.inputs[1])  # It may be a view that has been written to.
-    return found if any(node.op.update for node in found) else set()
+        if node.op_type == "Cond" and (through := _through_branches(node, value)):
+            pending.append(through[0])
+            found |= through[1]
+        elif node.op.update or node.op.gives_view:
+            pending.append(node.inputs[0])
+            if node.op.update and not is_small_part(node.inputs[1].spec, parameter.spec):
+                pending.append(node.inputs[1])  # It may be a view that has been written to.
+        else:
+            return None
+    return found
+
+
+def _through_branches(cond: Node, output: Value) -> tuple[Value, set[Node]] | None:
+    """The operand of which both branches make this output by small writes, and those writes."""
+    place = cond.outputs.index(output)
+    for i, operand in enumerate(cond.inputs[1:]):
+        if operand.spec == output.spec:
+            one, other = (
+                _small_writes(x, x.outputs[place], x.parameters[i]) for x in cond.subgraphs()
+            )
+            if one is not None and other is not None:
+                return operand, one | other
+    return None
 
 
 def _cut(graph: Graph, writes: set[Node]) -> list[Node | list[Node]]:
@@ -87,22 +103,57 @@ def _cut(graph: Graph, writes: set[Node]) -> list[Node | list[Node]]:
     stretch: list[Node] = []
     waiting: dict[Value, Node] = {}
     for node in graph.nodes:
-        if node in writes:
-            waiting[node.outputs[0]] = node
-            continue
-        if not waiting.keys().isdisjoint(node.inputs):
-            parts += [stretch, *waiting.values()]
+        if node in writes and node.op_type == "Cond":  # It may have effects, so it keeps its turn.
+            parts += [stretch, *waiting.values(), node]
             stretch, waiting = [], {}
-        stretch.append(node)
+        elif node in writes:
+            waiting[node.outputs[0]] = node
+        elif waiting.keys().isdisjoint(node.inputs):
+            stretch.append(node)
+        else:
+            parts += [stretch, *waiting.values()]
+            stretch, waiting = [node], {}
     return [part for part in (*parts, stretch, *waiting.values()) if part]
 
 
-def _eagerly(node: Node) -> Callable[[Sequence[Handle]], Sequence[Handle]]:
+def _eagerly(node: Node, writes: set[Node], like: GraphFunction) -> _Run:
+    if node.op_type == "Cond":
+        branches = {name: _staged(x, writes, like) for name, x in node.named_subgraphs().items()}
+        return lambda given: branches["if_true" if given[0].numpy() else "if_false"](given[1:])
+
     def run(handles: Sequence[Handle]) -> Sequence[Handle]:
         with internally():  # Labels were checked when the op was recorded.
             return execute(node.op_type, *handles, **node.attrs)
 
     return run
+
+
+def _staged(graph: Graph, writes: set[Node], like: GraphFunction) -> _Run:
+    """The graph, cut at these writes. The stretches are compiled as `like` is."""
+    stages, needed = list[_Stage](), set(graph.outputs)
+    for part in reversed(_cut(graph, writes)):
+        if isinstance(part, Node):
+            run, inputs, outputs = _eagerly(part, writes, like), [*part.inputs], [*part.outputs]
+        else:
+            made = dict.fromkeys(value for node in part for value in node.outputs)
+            used = dict.fromkeys(value for node in part for value in node.inputs)
+            inputs = [value for value in used if value not in made and value.constant is None]
+            outputs = [value for value in made if value in needed]
+            stretch = Graph(like.name, inputs, part, outputs)
+            run = GraphFunction(stretch, like.implementation, like._compile)._run
+        stages.append(_Stage(run, inputs, outputs, [*set(inputs) - needed]))
+        needed.update(inputs)
+    return partial(_run_stages, graph, stages[::-1])
+
+
+def _run_stages(graph: Graph, stages: Sequence[_Stage], handles: Sequence[Handle]) -> list[Handle]:
+    known: dict[Value, Handle] = {x: ArrayHandle(x.constant) for x in graph.constants}
+    known.update(zip(graph.parameters, handles, strict=True))
+    for run, inputs, outputs, dying in stages:
+        known.update(zip(outputs, run([known[x] for x in inputs]), strict=True))
+        for value in dying:
+            del known[value]
+    return [known[value] for value in graph.outputs]
 
 
 def in_stages(function: GraphFunction, written: Sequence[int]) -> Stages | None:
@@ -111,33 +162,16 @@ def in_stages(function: GraphFunction, written: Sequence[int]) -> Stages | None:
     if graph.symbols or all(_nbytes(graph.parameters[i]) < _BYTES_PER_STAGE for i in written):
         return None
     graph = simplify(graph)
-    made_by = {value: node for node in graph.nodes for value in node.outputs}
     writes, saved_bytes = set[Node](), 0
     for position, output in zip(written, graph.outputs[-len(written) :], strict=True):
-        chain = _small_writes(output, parameter := graph.parameters[position], made_by)
-        if chain and len(chain) * _BYTES_PER_STAGE <= _nbytes(parameter):
+        if (nbytes := _nbytes(parameter := graph.parameters[position])) < _BYTES_PER_STAGE:
+            continue
+        chain = _small_writes(graph, output, parameter) or set()
+        if any(node.op.update for node in chain) and len(chain) * _BYTES_PER_STAGE <= nbytes:
             writes |= chain
-            saved_bytes += _nbytes(parameter)
+            saved_bytes += nbytes
     parts = _cut(graph, writes)
-    compiled = sum(isinstance(part, list) for part in parts)
-    if (
-        len(parts) * _BYTES_PER_STAGE > saved_bytes
-        or not writes
-        or compiled > _MOST_COMPILED_STAGES
-    ):
+    pays = writes and len(parts) * _BYTES_PER_STAGE <= saved_bytes
+    if not pays or sum(isinstance(part, list) for part in parts) > _MOST_COMPILED_STAGES:
         return None
-
-    stages, needed = [], set(graph.outputs)
-    for part in reversed(parts):
-        if isinstance(part, Node):
-            run, inputs, outputs = _eagerly(part), [*part.inputs], [*part.outputs]
-        else:
-            made = dict.fromkeys(value for node in part for value in node.outputs)
-            used = dict.fromkeys(value for node in part for value in node.inputs)
-            inputs = [value for value in used if value not in made and value.constant is None]
-            outputs = [value for value in made if value in needed]
-            stretch = Graph(graph.name, inputs, part, outputs)
-            run = GraphFunction(stretch, function.implementation, function._compile)._run
-        stages.append(_Stage(run, inputs, outputs, [*set(inputs) - needed]))
-        needed.update(inputs)
-    return Stages(graph, stages[::-1], saved_bytes)
+    return Stages(_staged(graph, writes, function), saved_bytes)
