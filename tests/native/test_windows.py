@@ -9,7 +9,7 @@ from converting import collect, name_of
 from helpers import assert_close, assert_equal
 
 import unified as un
-from unified.graph.optimistic import ready_to_compile
+from unified.graph.optimistic import with_taped_loops
 from unified.graph.passes.unguard import unguard
 from unified.native.plan import plan
 from unified.native.target import tuning
@@ -103,6 +103,13 @@ def loops_in_the_body(text):
 
 
 @pytest.mark.parametrize("f", TRIANGULAR, ids=name_of)
+def test_mapped_slices_with_traced_bounds(implementation, f):
+    batch = np.stack([A, A.T])
+    found = un.function(un.vmap(un.convert(f)))(batch.copy())
+    assert_close(found, np.stack([f(a.copy()) for a in batch]), rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("f", TRIANGULAR, ids=name_of)
 def test_a_slice_with_traced_bounds_runs_to_its_real_length(f):
     converted = un.convert(f)
     assert_close(native(converted)(A.copy()), f(A.copy()), rtol=1e-10, atol=1e-12)
@@ -129,7 +136,7 @@ def test_the_sums_in_a_gradient_run_to_the_real_length(f):
     converted = un.convert(f)
     gradient = un.function(un.grad(lambda a: (converted(a) ** 2).sum()), implementation="graph")
     graph = gradient.trace(A.copy()).graph
-    text = str(plan(ready_to_compile(unguard(graph) or graph)))
+    text = str(plan(with_taped_loops(unguard(graph) or graph)))
     stops = re.findall(r" {6}for i\d+ in range\((.*?)\)[,:].*\n(?: +t\d.*\n)*.* = add", text)
     assert stops
     assert [stop for stop in stops if " of " not in stop] == []

@@ -80,3 +80,14 @@ def test_nothing_else_is_as_large_as_the_array(place):
     graph = un.function(f).trace(*map(un.array, (X, 1, 3))).graph
     whole = {n.op_type for n in graph.nodes if any(x.spec.size == X.size for x in n.inputs)}
     assert whole == {"Gather", "Scatter"}
+
+
+@each_place
+def test_unknown_sizes(implementation, place):
+    def f(x, i, j):
+        return access(x, 2 * x[place(i, j)], place(i, j))
+
+    position = un.TensorSpec((), np.int64)
+    traced = un.function(f).trace(un.TensorSpec(("a", "b", "c"), np.float64), position, position)
+    for x in (X, X[:3, :, 1:]):
+        assert_equal(traced(un.array(x), un.array(1), un.array(2)), f(x, 1, 2))
