@@ -8,6 +8,7 @@ import pytest
 from helpers import ROOT, run_python
 
 import unified as un
+from unified.graph.optimistic import with_taped_loops
 from unified.native.emit.program import write_program
 from unified.native.plan import plan
 from unified.native.target.machine import Machine
@@ -47,7 +48,7 @@ def test_no_threshold_is_imported_by_name(stage):
 
 def planned(f, *arguments, **options):
     graph = un.function(f, implementation="graph").trace(*arguments).graph
-    return plan(graph, AVX2, **options)
+    return plan(with_taped_loops(graph), AVX2, **options)
 
 
 def assert_listing(found, expected):
@@ -115,7 +116,7 @@ def everything(a):
 
 def test_every_kind_of_action_prints():
     text = str(planned(un.value_and_grad(everything), np.ones((200, 200)), clocked=True))
-    words = ["cond(", "while(", "scan(", "unwind(", "product(", "MergeSort(", "RunningTotal("]
+    words = ["cond(", "while(", "scan(", "push(", "product(", "MergeSort(", "RunningTotal("]
     words += ["dgetrf(", "host Rfft(", "copy(", "clock starts", "workspace at", "task i", "swapped"]
     assert [word for word in words if word not in text] == []
 

@@ -1,13 +1,12 @@
 """Writing branches and loops, as real ones around the code of their blocks."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from unified.core.dtypes import int64
 from unified.native.emit.program import ProgramWriter
 from unified.native.ir.expr import Buffer
-from unified.native.plan.control import Branch, Carried, Loop, ScanLoop, UnwindLoops, WhileLoop
+from unified.native.plan.control import Branch, Carried, Loop, ScanLoop, WhileLoop
 from unified.native.target import tuning
 
 
@@ -56,10 +55,6 @@ class _Carry:
                 self._code.do(f"store ptr {current[value.source]}, ptr {pair[1]}")
             elif value.following:
                 self._code.copy(old, new, value.result.nbytes)
-
-    def copy_to(self, targets: Sequence[str]) -> None:
-        for target, source, value in zip(targets, self.pointers(), self._carried, strict=True):
-            self._code.copy(target, source, value.result.nbytes)
 
     def finish(self) -> None:
         """Bring each value to its result, unless it lies there."""
@@ -126,43 +121,6 @@ class _LoopWriter:
         self._writer.write_block(self._loop.body, [*varying, *self._invariants], outputs)
 
 
-class _Stack:
-    """Memory that grows, whose records each hold a whole carry."""
-
-    def __init__(self, writer: ProgramWriter, carried: Sequence[Carried]) -> None:
-        self._writer, self._code = writer, writer.code
-        # Each value is aligned for any dtype.
-        sizes = [value.result.nbytes + -value.result.nbytes % 8 for value in carried]
-        *self._offsets, self._record_bytes = itertools.accumulate(sizes, initial=0)
-        self._storage = writer.growable()
-        self._used = self._code.variable("i64", "0")
-
-    def _move_top(self, change: int) -> tuple[str, str]:
-        before = self._code.let(f"load i64, ptr {self._used}")
-        after = self._code.let(f"add i64 {before}, {change}")
-        self._code.do(f"store i64 {after}, ptr {self._used}")
-        return before, after
-
-    def _record_at(self, position: str) -> list[str]:
-        code = self._code
-        record = code.offset(code.let(f"load ptr, ptr {self._storage}"), "i8", position)
-        return [code.offset(record, "i8", offset) for offset in self._offsets]
-
-    def push(self) -> list[str]:
-        """The pointers into a new record."""
-        top, needed = self._move_top(self._record_bytes)
-        self._writer.reserve(self._storage, needed)
-        return self._record_at(top)
-
-    def pop(self) -> list[str]:
-        """The pointers into the last record, which lasts until the next push."""
-        return self._record_at(self._move_top(-self._record_bytes)[1])
-
-    def is_not_empty(self) -> str:
-        used = self._code.let(f"load i64, ptr {self._used}")
-        return self._code.let(f"icmp ne i64 {used}, 0")
-
-
 def _write_branch(writer: ProgramWriter, action: Branch) -> None:
     predicate, *operands = writer.pointers(action.step.operands)
     results = writer.pointers(action.step.results)
@@ -208,30 +166,13 @@ def _write_scan(writer: ProgramWriter, action: ScanLoop) -> None:
     loop.carry.finish()
 
 
-def _write_unwind(writer: ProgramWriter, action: UnwindLoops) -> None:
-    stack = _Stack(writer, action.forward.carried)
-    forward = _LoopWriter(writer, action.forward)
-    with forward.steps_while(forward.carry.first_is_true) as (current, following):
-        forward.carry.copy_to(stack.push())
-        forward.write_body(current, following)
-    backward = _LoopWriter(writer, action.backward)
-    with backward.steps_while(stack.is_not_empty) as (current, following):
-        backward.write_body([*stack.pop(), *current], following)
-    backward.carry.finish()
-
-
-def write_action(
-    writer: ProgramWriter, action: Branch | WhileLoop | ScanLoop | UnwindLoops
-) -> None:
+def write_action(writer: ProgramWriter, action: Branch | WhileLoop | ScanLoop) -> None:
     """Write a branch or a loop, with the blocks inside it."""
     if isinstance(action, Branch):
         _write_branch(writer, action)
         return
     with writer.loop_function([*action.step.reads(), *action.step.writes()]):
-        match action:
-            case WhileLoop():
-                _write_while(writer, action)
-            case ScanLoop():
-                _write_scan(writer, action)
-            case UnwindLoops():
-                _write_unwind(writer, action)
+        if isinstance(action, WhileLoop):
+            _write_while(writer, action)
+        else:
+            _write_scan(writer, action)

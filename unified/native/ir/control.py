@@ -96,15 +96,3 @@ class Scan(Nested):
     def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
         """The carried values."""
         return zip(self.operands, self.results[: self.carried], strict=False)
-
-
-@frozen(eq=False, repr=False)
-class Unwind(Nested):
-    """Runs a `While`'s body again, and then `step_back` on each of its carries, last first."""
-
-    body: Block
-    step_back: Block
-
-    def updates(self) -> Iterable[tuple[Buffer, Buffer]]:
-        """The values that `step_back` carries."""
-        return zip(self.operands[len(self.body.outputs) :], self.results, strict=False)

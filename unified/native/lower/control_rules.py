@@ -6,14 +6,14 @@ import numpy as np
 
 from unified.graph.ir import Node, Value
 from unified.graph.passes.taping.stacks import POP, PUSH
-from unified.native.ir.control import Cond, Scan, Unwind, While
+from unified.native.ir.control import Cond, Scan, While
 from unified.native.ir.expr import Buffer, Const, Expr
 from unified.native.ir.indexing import view
 from unified.native.ir.stacks import StackStep
 from unified.native.lower.counters import Counters
 from unified.native.lower.lowering import Lowering, lower, lowers, shape_of
 
-_STEPS = {"Cond": Cond, "While": While, "Scan": Scan, "Unwind": Unwind}
+_STEPS = {"Cond": Cond, "While": While, "Scan": Scan}
 
 
 def _operand(lowering: Lowering, value: Value) -> Buffer:

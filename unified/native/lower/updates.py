@@ -20,8 +20,6 @@ def updated_by(node: Node) -> Sequence[Value]:
             operands = node.inputs[: len(node.outputs)]
         case "Scan":
             operands = node.inputs[: node.attrs["carried"]]
-        case "Unwind":
-            operands = node.inputs[len(node.attrs["body"].outputs) :][: len(node.outputs)]
         case "Cond":
             operands = tuple(x for x in node.inputs if any(x.spec == y.spec for y in node.outputs))
         case _:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from attrs import frozen
 
 from unified.graph.ir import split
-from unified.native.ir.control import Cond, Scan, Unwind, While
+from unified.native.ir.control import Cond, Scan, While
 from unified.native.ir.expr import Buffer
 from unified.native.ir.steps import Block, Copy
 from unified.native.plan.actions import Action, Place, PlannedBlock
@@ -83,20 +83,10 @@ class ScanLoop(Action):
     family = "control"
 
 
-@frozen(eq=False, repr=False)
-class UnwindLoops(Action):
-    """`forward` pushes each carry on a stack. Each step of `backward` first takes one from it."""
-
-    step: Unwind
-    forward: Loop
-    backward: Loop
-    family = "control"
-
-
 def _plan_carried(
     planner: Planner,
     initial: Sequence[Buffer],
-    results: Sequence[Buffer] | None,
+    results: Sequence[Buffer],
     sources: Sequence[int | None],
 ) -> Iterator[Carried]:
     """`sources` has, for each value, the one in whose memory a step leaves it, if any."""
@@ -109,9 +99,9 @@ def _plan_carried(
                 source = heirs[source]
         is_large = buffer.nbytes > tuning.LARGEST_LOCAL_BYTES
         moves = is_large and sources[i] != i
-        result = buffer if results is None else results[i]
+        result = results[i]
         # Values that trade places could end up in the memory of each other's results.
-        if results is not None and is_large and source == i:
+        if is_large and source == i:
             start = None if result in planner.taken_over else buffer
             yield Carried(start, result, None, following, source, moves)
         else:
@@ -122,17 +112,16 @@ def _plan_loop(
     planner: Planner,
     body: Block,
     initial: Sequence[Buffer],
-    results: Sequence[Buffer] | None,
+    results: Sequence[Buffer],
     fixed: Sequence[Buffer],
     *,
-    first_carried: int = 0,
     runs: bool = True,
 ) -> Loop:
     """The caller frees the loop's places, with `_places`."""
     before, body = hoist(body, len(fixed))
     hoisted_places = [planner.allocate(buffer.nbytes) for buffer in before.outputs]
     hoisted = planner.plan_block(before, {})
-    parameters = body.parameters[first_carried : first_carried + len(initial)]
+    parameters = body.parameters[: len(initial)]
     outputs = body.outputs[: len(initial)]
     given_up = {
         x: outputs if x.nbytes > tuning.LARGEST_LOCAL_BYTES else [y]
@@ -202,19 +191,7 @@ def _plan_scan(planner: Planner, step: Scan) -> ScanLoop:
     return ScanLoop(step, loop, scanned, step.results[step.carried :], checks_signals=is_long)
 
 
-def _plan_unwind(planner: Planner, step: Unwind) -> UnwindLoops:
-    initial, totals, fixed = split(step.operands, len(step.body.outputs), len(step.results))
-    with planner.inside_loop(tuning.ASSUMED_LOOP_LENGTH):
-        forward = _plan_loop(planner, step.body, initial, None, fixed)
-        # The first parameters of `step_back` are what was popped, and not its own carry.
-        backward = _plan_loop(
-            planner, step.step_back, totals, step.results, fixed, first_carried=len(initial)
-        )
-    planner.free([*_places(forward), *_places(backward)])
-    return UnwindLoops(step, forward, backward)
-
-
-def plan_step(planner: Planner, step: Cond | While | Scan | Unwind) -> Action:
+def plan_step(planner: Planner, step: Cond | While | Scan) -> Action:
     """The action that runs the step."""
     match step:
         case Cond():
@@ -223,5 +200,3 @@ def plan_step(planner: Planner, step: Cond | While | Scan | Unwind) -> Action:
             return _plan_while(planner, step)
         case Scan():
             return _plan_scan(planner, step)
-        case Unwind():
-            return _plan_unwind(planner, step)

@@ -18,7 +18,7 @@ from unified.native.plan.actions import (
     Sampled,
     TakeOver,
 )
-from unified.native.plan.control import Branch, Loop, ScanLoop, UnwindLoops, WhileLoop
+from unified.native.plan.control import Branch, Loop, ScanLoop, WhileLoop
 from unified.native.plan.lapack import MatrixLoop
 from unified.native.plan.ordering import RowLoop
 from unified.native.plan.products import TiledProduct
@@ -109,9 +109,6 @@ class _Printer:
                 order = " in reverse" if step.reverse else ""
                 head = f"{self._step('scan', step)}, {step.length} steps{order}:"
                 return [head, *self._loop("body", loop)]
-            case UnwindLoops(step, forward, backward):
-                head = f"{self._step('unwind', step)}:"
-                return [head, *self._loop("body", forward), *self._loop("step_back", backward)]
             case StackAccess(step):
                 return [self._step("push" if step.pushes else "pop", step)]
             case TiledProduct(step):
