@@ -12,7 +12,7 @@ from unified.core.opdef import Kind
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import Replacement, rewrite, simplify, splice
 
-_LOOPS = ("Scan", "While", "Unwind")
+_LOOPS = ("Scan", "While")
 # These trust that their indices have been checked, which a loop of no steps has not done.
 _TRUSTING = ("Gather", "Scatter")
 _FREE = ("Cast", "Where", "Range", "ZerosLike")
@@ -75,9 +75,6 @@ def _with_ancestors(body: Graph, taken: Sequence[Node]) -> list[Node]:
 
 def _invariant_operands(loop: Node, body: Graph) -> Mapping[Value, Value]:
     """The operand of each parameter that is the same in every step."""
-    if loop.op_type == "Unwind":
-        count = len(loop.inputs) - len(loop.attrs["body"].outputs) - len(loop.outputs)
-        return dict(zip(body.parameters[::-1][:count], loop.inputs[::-1], strict=False))
     carried = loop.attrs.get("carried", len(loop.outputs))
     first_fixed = carried + loop.attrs.get("scanned", 0)
     return {
@@ -93,9 +90,9 @@ def _surely_runs(loop: Node) -> bool:
     return loop.op_type == "While" and bool(loop.inputs[0].constant)
 
 
-def _hoist_from(loop: Node, name: str) -> tuple[Sequence[Node], Node]:
-    """The nodes to run first, and the loop, one of whose subgraphs now takes their results."""
-    body: Graph = loop.attrs[name]
+def _hoist_from(loop: Node) -> tuple[Sequence[Node], Node]:
+    """The nodes to run first, and the loop, whose body now takes their results."""
+    body: Graph = loop.attrs["body"]
     operands = _invariant_operands(loop, body)
     if not (taken := _costly_invariants(body, [*operands], runs=_surely_runs(loop))):
         return (), loop
@@ -103,13 +100,9 @@ def _hoist_from(loop: Node, name: str) -> tuple[Sequence[Node], Node]:
     ahead = Graph(body.name, operands, _with_ancestors(body, taken), results)
     nodes, given = splice(ahead, tuple(operands.values()))
     gone = set(taken)
-    graphs = {
-        each: evolve(graph, parameters=[*graph.parameters, *(Value(x.spec) for x in results)])
-        for each, graph in loop.named_subgraphs().items()
-    }
     staying = [node for node in body.nodes if node not in gone]
-    graphs[name] = evolve(body, parameters=[*body.parameters, *results], nodes=staying)
-    return nodes, evolve(loop, inputs=(*loop.inputs, *given), attrs={**loop.attrs, **graphs})
+    body = evolve(body, parameters=[*body.parameters, *results], nodes=staying)
+    return nodes, evolve(loop, inputs=(*loop.inputs, *given), attrs={**loop.attrs, "body": body})
 
 
 def _hoisted(graph: Graph) -> Graph:
@@ -122,10 +115,8 @@ def _hoisted(graph: Graph) -> Graph:
             return None
         inner = {name: _hoisted(each) for name, each in node.named_subgraphs().items()}
         has_changed |= inner != node.named_subgraphs()
-        ahead, node = list[Node](), evolve(node, attrs={**node.attrs, **inner})
-        for name in inner if node.op_type in _LOOPS else ():
-            nodes, node = _hoist_from(node, name)
-            ahead += nodes
+        node = evolve(node, attrs={**node.attrs, **inner})
+        ahead, node = _hoist_from(node) if node.op_type in _LOOPS else ((), node)
         has_changed |= bool(ahead)
         return [*ahead, node], node.outputs
 

@@ -281,11 +281,18 @@ class Lowering:
             short = 0 < array.size <= tuning.LARGEST_UNIFORM_CONSTANT and is_native(array.dtype)
             if short and array.tobytes() == array.flat[0].tobytes() * array.size:
                 self._formulas[value] = const(array.flat[0], array.dtype)
-            elif ramp := formula_of_ramp(array):
+            elif self._may_be_positions(value) and (ramp := formula_of_ramp(array)):
                 self._formulas[value] = ramp
             else:
                 self._formulas[value] = view(Buffer(array.dtype, array.size, array), array.shape)
         return self._formulas[value]
+
+    def _may_be_positions(self, value: Value) -> bool:
+        """False for integers that only enter arithmetic on floats. Those stay out of the code."""
+        return not all(
+            node.op.operand_dtypes and node.outputs[0].spec.dtype.kind == "f"
+            for node in self.users[value]
+        )
 
     def cheap(self, value: Value) -> Expr:
         """A formula for the value that may be evaluated many times for each element."""
