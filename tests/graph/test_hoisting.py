@@ -5,6 +5,7 @@ import pytest
 from helpers import assert_close, run
 
 import unified as un
+from unified.graph.optimistic import with_taped_loops
 from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
 from unified.native.plan import plan
@@ -23,7 +24,7 @@ def ops_inside(graph):
 
 
 def left_inside(f, *args):
-    return ops_inside(hoist_invariants(simplify(traced(f, *args))))
+    return ops_inside(hoist_invariants(with_taped_loops(simplify(traced(f, *args)))))
 
 
 def scanned(step, u, count):
