@@ -145,9 +145,21 @@ def through_views(a):
     return np.sum(u**2)
 
 
+def rescales(a):
+    """Now and then, a branch reads or replaces the whole array."""
+    x, total = a.ravel().copy(), 0.0
+    for i in range(1, len(x)):
+        x[i] = np.sin(x[i - 1] * x[i] + 1)
+        if i % (len(x) // 3) == 0:
+            x = np.tanh(x / np.sqrt(np.mean(x**2)))
+        if i % (len(x) // 4) == 0:
+            total += np.sum(np.cos(x))
+    return total + np.sum(x**2)
+
+
 #: Programs whose work is proportional to the size of the matrix, as their memory should be.
 LINEAR = [recurrence, sweeps, triangle, columns, substitution, reads_then_writes, sparse_updates]
 LINEAR += [through_views]
 #: These read far more than they write, and should still store no more than they write.
 CUBIC = [factorise, eliminate, stale_row, writes_constants]
-ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links]
+ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links, rescales]

@@ -118,6 +118,13 @@ class Block:
         is_made_here = isinstance(value, Local) and value.step.block is self
         return value.step.rank if isinstance(value, Local) and is_made_here else START
 
+    def varies(self, value: Value) -> bool:
+        """Whether a value changes from step to step of the innermost loop around it."""
+        owner = self.owner
+        while isinstance(owner, Branch):
+            owner = owner.block.owner
+        return owner is not None and owner.holds(value)
+
     def sees(self, value: Value) -> bool:
         """Whether a step at its end could read the value."""
         if not isinstance(value, Local) or value.block is self:

@@ -35,10 +35,19 @@ def _open_plain(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[V
     return first.outputs
 
 
+def _entering(value: Value, side: Block) -> Value:
+    """An array gets a name of its own in a branch, so that it can be stored only if that runs."""
+    if value.spec.shape and side.varies(value):
+        return side.append(Plain.of("Identity", value, origin=None)).outputs[0]
+    return value
+
+
 def _open_cond(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
     branch = block.append(Branch(node.origin, inputs[0]))
-    true = open_graph(node.attrs["if_true"], inputs[1:], branch.sides[0])
-    false = open_graph(node.attrs["if_false"], inputs[1:], branch.sides[1])
+    true, false = (
+        open_graph(node.attrs[name], [_entering(x, side) for x in inputs[1:]], side)
+        for name, side in zip(("if_true", "if_false"), branch.sides, strict=True)
+    )
     rows = zip(true, false, node.outputs, strict=True)
     return [branch.result([one, other], y.spec) for one, other, y in rows]
 

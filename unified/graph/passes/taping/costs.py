@@ -10,6 +10,8 @@ from unified.graph.passes.taping.blocks import Block, Loop, Plain, Step
 HISTORY_BUDGET = 64 << 20
 #: What a loop stores for each element that it reads or writes: the value, and perhaps the place.
 ELEMENT_BYTES = 16
+#: A branch that needs a whole array is taken to run this seldom, as one that rescales it would.
+SHARE_OF_WHOLE_ARRAY_BRANCHES = 0.1
 #: Writing a byte of a long history, and reading it again.
 CYCLES_PER_BYTE = 0.5
 
@@ -18,7 +20,7 @@ CYCLES_PER_BYTE = 0.5
 _ASSUMED_STEPS = 16
 _LANES = 4
 _PRODUCTS_PER_CYCLE = 8
-_FREE = frozenset({"Cast", "Reshape", "Transpose", "BroadcastTo", "Slice"})
+_FREE = frozenset({"Identity", "Cast", "Reshape", "Transpose", "BroadcastTo", "Slice"})
 _QUICK = frozenset(
     {"Mul", "Square", "Abs", "Sign", "Relu", "Maximum", "Minimum", "Floor", "Ceil", "CheckIndex"}
 )

@@ -177,13 +177,15 @@ class _Recovery:
         self._at_hand[array.states[position]] = earlier
 
     def _undo_write(self, write: Plain) -> Value:
+        updated = self._at_hand[write.outputs[0]]
+        if write.op.name == "Identity":
+            return updated
         array, _, *indices = write.inputs
         read_op = find_op(READ_OF_WRITE[write.op.name])
         place = {name: x for name, x in write.attrs.items() if name in (read_op.attributes or ())}
         read = Plain.of(read_op.name, array, *indices, origin=write.origin, **place)
         old = self._stored(self._taping.merger.add(read, self._forward).outputs[0])
         attrs = {name: False if name == "accumulate" else x for name, x in write.attrs.items()}
-        updated = self._at_hand[write.outputs[0]]
         return self._apply(write.op.name, updated, old, *map(self.get, indices), **attrs)
 
     def rewrite(self) -> None:

@@ -76,6 +76,8 @@ def _cheapest(
     for value in unmade:
         if isinstance(value, Local) and outermost.holds(value) and value not in free:
             cycles = _bytes_in_all(value, outermost) * costs.CYCLES_PER_BYTE
+            if producer(value, "Identity"):
+                cycles *= costs.SHARE_OF_WHOLE_ARRAY_BRANCHES
             network.connect(value, made_by.get(value, SINK), cycles)
     wanted = network.cut(needed)
     recomputed: set[Value] = {value for value, number in made_by.items() if number in wanted}

@@ -43,6 +43,8 @@ def counter_stride(carry: Carry) -> int | None:
 
 def _before_update(value: Value) -> Value | None:
     """The array of which this one is a later state, after writes to small parts."""
+    if entry := producer(value, "Identity"):
+        return entry.inputs[0]
     if write := producer(value, *READ_OF_WRITE):
         array, part = write.inputs[:2]
         return array if _SMALL_PART_RATIO * costs.size_of(part) <= costs.size_of(array) else None
@@ -97,7 +99,7 @@ def reversible_arrays(outermost: Loop) -> dict[Carry, set[Value]]:
     read: dict[Value, float] = collections.defaultdict(float)
     written: dict[Value, float] = collections.defaultdict(float)
     for step in outermost.walk():
-        if not isinstance(step, Plain):
+        if not isinstance(step, Plain) or step.op.name == "Identity":
             continue
         count = costs.frequency(step.block, outermost)
         for position, value in enumerate(step.inputs):

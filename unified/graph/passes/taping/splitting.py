@@ -8,7 +8,6 @@ from unified.graph.passes.taping.blocks import (
     Block,
     Branch,
     Carry,
-    Local,
     Loop,
     Stacked,
     Step,
@@ -89,17 +88,11 @@ class Splitter:
 
     def _is_worth_storing(self, loop: Step, history: float, read: list[Value], at: Block) -> bool:
         """Whether to keep an inner loop's history, or else to run it again from what it reads."""
-        if history <= sum(costs.bytes_of(x) for x in read if self._varies(x, at)):
+        if history <= sum(costs.bytes_of(x) for x in read if at.varies(x)):
             return True
         around = costs.frequency(at, self._outermost)
         is_bounded = costs.has_fixed_counts(loop) and costs.has_fixed_counts(self._outermost)
         return is_bounded and history * around <= costs.HISTORY_BUDGET
-
-    def _varies(self, value: Value, block: Block) -> bool:
-        """Whether a value changes from step to step of the innermost loop around a block."""
-        while isinstance(block.owner, Branch):
-            block = block.owner.block
-        return isinstance(value, Local) and block.owner is not None and block.owner.holds(value)
 
     def _split_inside(self, step: Step, read: list[Value], block: Block) -> None:
         merger = self._merger
@@ -115,7 +108,7 @@ class Splitter:
             if forward.block is block:
                 self.split_loop(step, forward)
         elif step.length is not None and any(
-            block.sees(x) and self._varies(x, block) and costs.bytes_of(x) > costs.bytes_read(step)
+            block.sees(x) and block.varies(x) and costs.bytes_of(x) > costs.bytes_read(step)
             for x in read
         ):
             # It needs no history, yet reads parts of an array that is too large to keep for it.
