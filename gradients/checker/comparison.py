@@ -98,6 +98,14 @@ def _outcome_without_slope(checked: CheckedFunction, analytic: float) -> Outcome
     )
 
 
+def _may_be_own_rounding(checked: CheckedFunction, finding: Finding) -> bool:
+    """Whether a slight gap could come from large terms that cancel in the analytic slope."""
+    assert finding.estimate is not None
+    terms = math.sqrt(np.count_nonzero(finding.direction)) * checked.largest_intermediate
+    most = min(_ROUNDING_RESIDUE * terms, REQUIRED_PRECISION * abs(finding.estimate.value))
+    return _excess(finding.analytic, finding.estimate) <= most
+
+
 def compare_slope(checked: CheckedFunction, direction: Array, analytic: float) -> Finding:
     """Compare one analytic slope with estimates, taking no more of them than it needs."""
     found = []
@@ -117,7 +125,9 @@ def compare_slope(checked: CheckedFunction, direction: Array, analytic: float) -
     found.sort(key=lambda estimate: estimate.error)
     smooth = [estimate for estimate in found if not estimate.jump and not estimate.one_sided]
     if contradiction := _contradicting_estimate(analytic, smooth):
-        return Finding(Outcome.WRONG, direction, analytic, contradiction)
+        wrong = Finding(Outcome.WRONG, direction, analytic, contradiction)
+        if not _may_be_own_rounding(checked, wrong):
+            return wrong
     for estimate in [*smooth, *found]:
         if _agrees(analytic, estimate) and (_is_precise_enough(estimate) or estimate.negligible):
             regular = (

@@ -55,7 +55,7 @@ _WRITERS |= {"fill_diagonal": "a"}
 _KEEP_LABELS = {"sum", "prod", "mean", "std", "var", "max", "min", "amax", "amin", "argmax"}
 _KEEP_LABELS |= {"argmin", "cumsum", "cumprod", "any", "all", "clip", "transpose", "squeeze"}
 # So do these, or they index it. But ours are made of steps that give plain arrays.
-_SAME_LABELS = {"argsort", "isneginf", "isposinf", "fix"}
+_SAME_LABELS = {"round", "around", "argsort", "isneginf", "isposinf", "fix"}
 _MOVE_LABELS = {"flip", "repeat"}
 # Ours lose the labels too, but pandas aligns the operands of every ufunc.
 _LOSE_LABELS = {np.fmax, np.fmin, np.heaviside, np.logical_and, np.logical_or, np.logical_xor}
