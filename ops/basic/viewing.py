@@ -72,7 +72,7 @@ def as_view(
         merged = _strided(outer) if len(outer.steps) >= _MOST_STEPS else None
         view = View(outer.root, (merged, step) if merged else (*outer.steps, step), scope)
         if not outer.is_alias:
-            view.time = scope.time_of(outer)  # It is as stale as that part of its parent.
+            view.time, view.missed = scope.age_of(outer)  # As stale as that part of its parent.
         view.is_inherited = not scope.sees_every_write_to(outer)
         view.parents = [weakref.ref(parent), *(x for x in outer.parents if x() is not None)]
         view.is_settled = outer.is_settled and not reshapes

@@ -200,3 +200,57 @@ def test_changing_a_numpy_argument_under_another_name_warns(mode):
 
     with pytest.warns(un.errors.LostWriteWarning, match="another name"):
         f(a)
+
+
+def test_a_name_that_a_loop_rebinds_sees_writes_to_the_view_that_it_starts_as(implementation):
+    def f(x, scan):
+        name = view = (1 * x)[1:]
+
+        def step(carry, _):
+            nonlocal name
+            view[...] += 1
+            name = 2 * name + view
+            return carry, None
+
+        scan(step, None, length=2)
+        return name
+
+    def plain_scan(step, carry, length):
+        for _ in range(length):
+            step(carry, None)
+
+    x = np.arange(3.0)
+    assert_equal(un.function(lambda x: f(x, un.scan))(x).numpy(), f(x, plain_scan))
+
+
+def _both_in_a_call(through_view, to_parent, flag):
+    un.function(lambda: (through_view(), to_parent()))()
+
+
+def _both_in_a_branch(through_view, to_parent, flag):
+    un.cond(flag > 0, lambda: through_view() or to_parent(), lambda: None)
+
+
+def _both_in_a_loop(through_view, to_parent, flag):
+    un.scan(lambda *_: (through_view(), to_parent()), None, length=2)
+
+
+def _one_in_each_branch(through_view, to_parent, flag):
+    through_view()
+    un.cond(flag > 0, to_parent, through_view)
+
+
+@pytest.mark.parametrize(
+    "write", [_both_in_a_call, _both_in_a_branch, _both_in_a_loop, _one_in_each_branch]
+)
+def test_a_written_view_is_stale_only_where_its_parent_was_written_later(mode, write):
+    def f(flag, read):
+        x = flag * un.zeros(3)
+        v = x[:2]
+        write(lambda: v.__setitem__(..., 1.0), lambda: x.__setitem__(0, 5.0), flag)
+        return read(v)
+
+    assert un.function(f)(1.0, lambda v: v[1]) == 1
+    for read in (lambda v: v[0], lambda v: v[:1].sum(), un.function(un.sum)):
+        with pytest.warns(un.errors.StaleViewWarning):
+            un.function(f)(1.0, read)

@@ -9,10 +9,10 @@ import functools
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from unified.core.handles import Array, Handle
-from unified.core.writes import WHOLE, Change, WriteLog, now
+from unified.core.writes import WHOLE, Change, Part, WriteLog, missed_by, now
 
 
 class Box:
@@ -38,7 +38,7 @@ def watch_writes(box: Box) -> WriteLog:
 class Snapshot(ABC):
     """Some elements of a box as they were at one time. This is what scopes know of a view."""
 
-    __slots__ = ("is_inherited", "log", "root", "scope", "time")
+    __slots__ = ("is_inherited", "log", "missed", "root", "scope", "time")
 
     root: Box
     #: The writes to `root` outside every scope that keeps a log of its own.
@@ -46,12 +46,18 @@ class Snapshot(ABC):
     #: The scope that made it.
     scope: "Scope"
     time: int
+    #: The writes before that time that it has not seen, if there are any.
+    missed: WriteLog | None
     #: Whether it has its values from a view that was made further out, and not from its root.
     is_inherited: bool
 
     @abstractmethod
     def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
         """Its elements at `index`, or more if they are not known, in an array like `root`."""
+
+
+#: The `time` and `missed` of a snapshot.
+Age: TypeAlias = tuple[int, WriteLog | None]
 
 
 class Write(NamedTuple):
@@ -77,7 +83,7 @@ class Scope:
         self._latest: dict[int, Handle] = {}
         self._written: dict[int, WriteLog] = {}
         #: By the id of their root: when outer views were last brought up to date.
-        self._refreshed: dict[int, dict[Snapshot, int]] = {}
+        self._refreshed: dict[int, dict[Snapshot, Age]] = {}
 
     def _contains(self, home: "Scope") -> bool:
         while not home._open and home is not self and home.parent is not None:
@@ -129,28 +135,28 @@ class Scope:
             log = self._written[id(box)] = WriteLog(handle)
         if log is not None:
             log.record(change.region)
-        for view in change.refreshed:
+        for view, missed in change.refreshed.items():
             assert isinstance(view, Snapshot)
-            self.mark_current(view)
+            self.mark_current(view, missed)
 
     def note_rebinding(self, scalar: Box, handle: Handle) -> None:
         """Hear that `scalar += ...` has given this value, and left the scalar as it was."""
 
     # Views
 
-    def time_of(self, view: Snapshot) -> int:
-        """When a view last agreed with its root, as seen from this scope."""
+    def age_of(self, view: Snapshot) -> Age:
+        """When a view last agreed with its root, and but for what, as seen from this scope."""
         for scope in self._up_to(view.scope):
-            if time := scope._refreshed.get(id(view.root), {}).get(view):
-                return time
-        return view.time
+            if age := scope._refreshed.get(id(view.root), {}).get(view):
+                return age
+        return view.time, view.missed
 
-    def mark_current(self, view: Snapshot) -> None:
-        """Note that a view has the values that its root has now."""
+    def mark_current(self, view: Snapshot, missed: WriteLog | None = None) -> None:
+        """Note that a view has the values that its root has now, but for the writes it missed."""
         if self._contains(view.scope):
-            view.time, view.is_inherited = now(), False
+            view.time, view.missed, view.is_inherited = now(), missed, False
         else:
-            self._refreshed.setdefault(id(view.root), {})[view] = now()
+            self._refreshed.setdefault(id(view.root), {})[view] = now(), missed
 
     def _logs_of(self, view: Snapshot) -> list[WriteLog]:
         key = id(view.root)
@@ -159,12 +165,14 @@ class Scope:
 
     def is_written(self, view: Snapshot) -> bool:
         """Whether any part of a view's root has been written since the two agreed."""
-        time = self.time_of(view)
-        return any(log.latest > time for log in self._logs_of(view))
+        time, missed = self.age_of(view)
+        return missed is not None or any(log.latest > time for log in self._logs_of(view))
 
     def is_stale(self, view: Snapshot, index: tuple[Any, ...] = (...,)) -> bool:
         """Whether some of a view's own elements have, of those that a NumPy index picks."""
-        time, locate = self.time_of(view), functools.partial(view.locate, index=index)
+        (time, missed), locate = self.age_of(view), functools.partial(view.locate, index=index)
+        if missed and missed.is_written(locate, 0):
+            return True
         return any(log.is_written(locate, time) for log in self._logs_of(view))
 
     def sees_every_write_to(self, view: Snapshot) -> bool:
@@ -183,9 +191,13 @@ class Scope:
         """Each outer box that was written, with its last value."""
 
         def change(key: int, log: WriteLog) -> Change:
-            views = self._refreshed.get(key, {}).items()
-            current = [view for view, time in views if not log.is_written(view.locate, time)]
-            return Change(log.region(), frozenset(current))
+            refreshed: dict[Part, WriteLog | None] = {}
+            for view, (time, missed) in self._refreshed.get(key, {}).items():
+                regions = [missed.region()] if missed else []
+                if log.latest > time:
+                    regions.append(log.region(time))
+                refreshed[view] = missed_by(view, regions, self._latest[key])
+            return Change(log.region(), refreshed)
 
         logs = self._written.items()
         return [Write(self._boxes[key], self._latest[key], change(key, log)) for key, log in logs]

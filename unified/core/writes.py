@@ -4,7 +4,8 @@ Time is a count. The log of a tensor lives only as long as something, such as a 
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -69,17 +70,17 @@ class WriteLog:
             return self.latest > since
         return any(part.max(initial=0) > since for part in _parts(locate(self._all_times())))
 
-    def region(self) -> Region | None:
-        """All that has been written."""
-        if self._whole:
+    def region(self, since: int = 0) -> Region | None:
+        """All that has been written after this time."""
+        if self._whole > since:
             return None
-        waiting, earlier = [*self._waiting], self._times
+        waiting, earlier = [x for x, time in self._waiting if time > since], self._times
 
         def mark(times: Array, time: int) -> None:
             if earlier is not None:
                 for part, written in zip(_parts(times), _parts(earlier), strict=False):
-                    part[written > 0] = time
-            for region, _ in waiting:
+                    part[written > since] = time
+            for region in waiting:
                 region(times, time)
 
         return mark
@@ -92,14 +93,28 @@ class Part(Protocol):
         """Those elements, in an array like the tensor."""
 
 
-@frozen
+def missed_by(view: Part, regions: Iterable[Region | None], like: HasSpec) -> WriteLog | None:
+    """A log of writes to these regions of a tensor, or None if they leave the view alone."""
+    log = WriteLog(like)
+    for region in regions:
+        log.record(region)
+    return log if log.is_written(view.locate, 0) else None
+
+
+@frozen(eq=False)
 class Change:
     """What one write does to a tensor that owns its value, beyond giving it a new one."""
 
     #: The elements that it reaches. None is all.
     region: Region | None = None
-    #: The views that have their new values too, so that it leaves them current.
-    refreshed: frozenset[Part] = frozenset()
+    #: The views that have new values too, each with the part of the write that it has missed.
+    refreshed: Mapping[Part, WriteLog | None] = MappingProxyType({})
+
+    def unseen_by(self, view: Part) -> list[Region | None]:
+        """The regions in which it leaves a view stale."""
+        if view not in self.refreshed:
+            return [self.region]
+        return [missed.region()] if (missed := self.refreshed[view]) else []
 
 
 WHOLE = Change()
@@ -108,13 +123,14 @@ WHOLE = Change()
 def one_of(changes: Sequence[Change], like: HasSpec) -> Change:
     """One of these changes to a tensor, it is not known which.
 
-    A view that any of them refreshes has to be current beforehand. So it stays current under each
-    of the others that leaves its elements alone.
+    A view that any of them refreshes has to be current beforehand. So it is stale afterwards only
+    where one of them leaves it so.
     """
     either = WriteLog(like)
-    current = {view for change in changes for view in change.refreshed}
     for change in changes:
         either.record(change.region)
-        (log := WriteLog(like)).record(change.region)
-        current -= {x for x in current - change.refreshed if log.is_written(x.locate, 0)}
-    return Change(either.region(), frozenset(current))
+    refreshed = {
+        view: missed_by(view, (x for change in changes for x in change.unseen_by(view)), like)
+        for view in {view for change in changes for view in change.refreshed}
+    }
+    return Change(either.region(), refreshed)

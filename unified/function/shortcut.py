@@ -77,7 +77,8 @@ class _Writer:
             return name
         if isinstance(like, Tensor):
             view = self.let(f"{name}._view")
-            self.require(f"{view} is None or {view}.log.latest < {view}.time")
+            is_current = f"{view}.log.latest < {view}.time and {view}.missed is None"
+            self.require(f"{view} is None or ({is_current})")
             if not like.shape:
                 self.require(f"{name}._is_array is {like._is_array}")
             like, name = like._handle, self.let(f"{name}._handle")

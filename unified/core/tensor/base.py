@@ -58,7 +58,9 @@ class BaseTensor(Box):
 
     def _is_stale(self, scope: Scope) -> bool:
         view = self._view
-        if view is None or (view.root._scope is scope and view.log.latest < view.time):
+        if view is None:
+            return False
+        if view.root._scope is scope and view.log.latest < view.time and view.missed is None:
             return False
         if not (view.is_settled or scope.is_written(view)):
             return False

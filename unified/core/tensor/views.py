@@ -64,7 +64,8 @@ class View(Snapshot, Generic[T]):
 
     def __init__(self, root: T, steps: Sequence[Step[T]], scope: Scope) -> None:
         self.root, self.steps, self.scope = root, steps, scope
-        self.log, self.time, self.is_inherited = watch_writes(root), now(), False
+        self.log, self.time = watch_writes(root), now()
+        self.missed, self.is_inherited = None, False
         #: The views that it was taken of, which see its writes if they are still in use.
         self.parents: Sequence[weakref.ref[T]] = ()
         #: Whether it is known to be a view. A reshape of one is asked only when that matters.
@@ -72,9 +73,8 @@ class View(Snapshot, Generic[T]):
 
     @property
     def is_alias(self) -> bool:
-        """Whether in Python it is no view but, if anything, its root. So it sees every write."""
-        steps = self.steps
-        return type(steps[-1]) is SameIf and all(type(step) is SameIf for step in steps)
+        """Whether in Python it is no new view but, if anything, its parent. It sees every write."""
+        return type(self.steps[-1]) is SameIf
 
     def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
         """Its elements at `index`, or more if they are not known, in an array like `root`."""
