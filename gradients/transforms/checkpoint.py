@@ -85,7 +85,7 @@ class _OneCallContext(NestedContext):
             for box, handle in tensors_read(self._scope):
                 assert isinstance(handle, GraphHandle)
                 if handle.value_in_graph not in known:
-                    known[handle.value_in_graph] = apply("StopGradient", box)
+                    known[handle.value_in_graph] = apply("StopGradient", box._without_view())
             results = run_again(Graph(self.name, list(known), nodes, outputs), *known.values())
             known.update(zip(outputs, results, strict=True))
             self._nodes_run += len(nodes)
@@ -135,7 +135,7 @@ define_consuming(
     unroll=lambda *operands, body: _call_checkpointed(
         lambda: call_graph(body, *operands), body.name
     ),
-    decompose=lambda *operands, body: call_graph(body, *operands),
+    is_inlined=True,
 )
 
 

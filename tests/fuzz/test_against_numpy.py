@@ -23,7 +23,8 @@ pytestmark = pytest.mark.slow
 SEEDED = 200
 PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "0"))
 BATCH = 100
-STEP = 1e-6
+#: The second is for a function so curved that the first gives too rough a difference.
+STEPS = 1e-6, 1e-8
 
 NAMES = {
     "xp": un,
@@ -100,9 +101,15 @@ def check_gradient(program, gradient, count):
         inputs = [x + step * d for x, d in zip(program.inputs, direction, strict=True)]
         return loss(np, numpy_results(program, inputs)[:count])
 
+    def slope(step):
+        return (loss_at(step) - loss_at(-step)) / (2 * step)
+
     found = sum(np.sum(g.numpy() * d) for g, d in zip(gradient, direction, strict=True))
-    expected = (loss_at(STEP) - loss_at(-STEP)) / (2 * STEP)
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-7 * (1 + abs(loss_at(0))))
+    tolerances = {"rtol": 1e-5, "atol": 1e-7 * (1 + abs(loss_at(0)))}
+    for step in STEPS:
+        if np.isclose(expected := slope(step), slope(2 * step), **tolerances):
+            break
+    np.testing.assert_allclose(found, expected, **tolerances)
 
 
 def check(program, oracle, mode, differentiated=False):

@@ -148,3 +148,10 @@ def test_the_cut_is_the_cheapest_of_all(seed):
 
     others = (x for count in range(6) for x in itertools.combinations(range(2, 7), count))
     assert cost(network.cut([0, 1])) == min(cost({0, 1, *x}) for x in others)
+
+
+def test_a_loop_inside_a_checkpoint_keeps_its_stack(implementation):
+    def square_past_ten(x):
+        return un.while_loop(lambda y: y < 10, lambda y: y * y, x)
+
+    assert un.function(un.checkpoint(un.grad(square_past_ten)))(2.0) == 4 * 2.0**3

@@ -254,3 +254,19 @@ def test_a_written_view_is_stale_only_where_its_parent_was_written_later(mode, w
     for read in (lambda v: v[0], lambda v: v[:1].sum(), un.function(un.sum)):
         with pytest.warns(un.errors.StaleViewWarning):
             un.function(f)(1.0, read)
+
+
+def test_a_checkpoint_that_branches_in_python_may_write_to_a_stale_view():
+    def f(x):
+        a = 1 * x
+        v = a[:2]
+        a[1] *= 3
+
+        @un.checkpoint
+        def overwrite(w):
+            v[0] = w * w
+            return w if w > 0 else -w
+
+        return overwrite(x[2]) + a.sum()
+
+    assert_equal(un.grad(f)(np.array([1.0, 2.0, 3.0])).numpy(), [0, 3, 8])

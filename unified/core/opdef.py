@@ -102,6 +102,8 @@ class OpDef:
     operand_dtypes: Callable[..., Sequence[DType]] | None = None
     #: The same computation in simpler ops, for back ends that do not know this one.
     decompose: Callable[..., Any] | None = None
+    #: Whether such a back end is to put its subgraph `body` in its place, as that stands.
+    is_inlined: bool = False
     #: What replaying it calls in its place: for an op with subgraphs, Python that runs them.
     unroll: Callable[..., Any] | None = None
     #: For an op with subgraphs: from a node and the values that are needed, a leaner node.

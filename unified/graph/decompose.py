@@ -24,7 +24,11 @@ def decompose(graph: Graph, primitives: Container[str]) -> Graph:
 
     def decomposed(node: Node) -> Replacement | None:
         op, specs = node.op, [value.spec for value in node.inputs]
-        if op.name in primitives or op.decompose is None:
+        if op.name in primitives:
+            return None
+        if op.is_inlined:  # It is not replayed, as passes may have put ops of their own in it.
+            return splice(decompose(node.attrs["body"], primitives), node.inputs)
+        if op.decompose is None:
             return None
         if op.operand_dtypes is not None and node.has_effect:
             return None  # Only its kernel checks that a Python integer fits.

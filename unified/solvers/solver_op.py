@@ -167,7 +167,7 @@ define_nested(
     "body",
     attributes={"method": Attribute(), "traced": Attribute(), "failure": FAILURE},
     unroll=lambda *operands, method, failure, **_: solve(method, *operands, failure=failure),
-    decompose=lambda *operands, body, **_: call_graph(body, *operands),
+    is_inlined=True,
 )
 
 
