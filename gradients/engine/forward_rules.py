@@ -165,7 +165,8 @@ def _apply_linear_op(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivat
 
     value = run(lambda tangent: _cast_to_match(tangent.value, op.outputs[0]))
     data_tangents = [t for t, keep in zip(tangents, is_index, strict=True) if not keep]
-    if all(t is not None and t.live is None for t in data_tangents):
+    pads = op.definition.name == "Unslice"  # Its zeros are not live, whatever it is given.
+    if not pads and all(t is not None and t.live is None for t in data_tangents):
         return [Masked(value)]
     live = run(as_mask) if isinstance(reverse, IndexingRule) else run(as_weights) != 0
     return [Masked(value, live)]

@@ -393,3 +393,10 @@ def test_float32_gradients_of_products_and_picks_over_many_rows(mode, loss):
 def test_a_long_product_in_parts_is_the_same_product(shapes):
     a, b = (np.random.default_rng(0).integers(-9, 9, shape) for shape in shapes)
     assert_equal(un.matmul(f32(a), f32(b)), a @ b)
+
+
+def test_padding_has_no_tangent_to_meet_an_infinite_slope(mode):
+    def tangent(x):
+        return un.jvp(lambda x: un.sqrt(un.pad(x, 1)), (x,), (un.ones_like(x),))[1]
+
+    assert un.function(tangent)(np.array([1.0, 4.0])).tolist() == [0, 0.5, 0.25, 0]
