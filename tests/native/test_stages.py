@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from helpers import ROOT, run_python
+from helpers import ROOT, assert_close, run_python
 
 import unified as un
 from unified.graph.optimistic import with_taped_loops
@@ -77,6 +77,18 @@ def test_elementwise_ops_and_their_sum_are_one_nest():
         scratch: 64 bytes
         """,
     )
+
+
+def test_products_on_both_sides_of_a_matrix_share_a_pass_along_its_rows():
+    a, x = np.random.default_rng(0).normal(size=(40, 40)), np.arange(40.0)
+
+    def both(a, x):
+        return a @ x, a.T @ x
+
+    assert_close(un.function(both)(a, x), both(a, x), rtol=1e-11)
+    text = str(planned(both, a, x))
+    assert text.count("b0[40*i1 + i0]") == text.count("b0[") == 2
+    assert text.count("for i1 ") == 1
 
 
 def test_a_loop_shows_what_is_hoisted_and_what_is_updated_in_place():

@@ -238,3 +238,47 @@ def test_updates_that_read_their_own_array(seed):
     compiled = native(f)
     for i, j in [(0, 0), (3, 4), (5, 5), (-2, -7), (9, 2), (-12, -9)]:
         assert_close(compiled(A, un.array(i), un.array(j)), f(A, i, j), rtol=1e-12, atol=1e-12)
+
+
+def scaled_covariances(a, scale):
+    result = np.zeros_like(a)
+    for i in range(N):
+        result[i, i:] = a[:, i] @ a[:, i:] / scale
+    return np.sin(result).sum()
+
+
+def test_a_product_stops_at_the_length_though_the_history_is_padded():
+    gradient = native(un.grad(un.convert(scaled_covariances), (0, 1)))
+    by_a, by_scale = gradient(A, 3.0)
+    left, right = (scaled_covariances(A + h * np.cos(A), 3 + h) for h in (-1e-6, 1e-6))
+    assert_close((by_a * np.cos(A)).sum() + by_scale, (right - left) / 2e-6, rtol=1e-6)
+    graph = gradient.trace(A, np.float64(3)).graph
+    text = str(plan(with_taped_loops(unguard(graph) or graph)))
+    assert not re.search(r"= add\(.*select\(", text)
+
+
+def diffusion(a):
+    x, y = a.ravel().copy(), np.cos(a.ravel())
+    for _ in range(20):
+        y[1:-1] = (x[:-2] + x[1:-1] + x[2:]) / 3
+        x[1:-1] = (y[:-2] + y[1:-1] + y[2:]) / 3
+    return x @ y
+
+
+def test_a_stencil_takes_one_pass_forwards_and_copies_nothing_backwards():
+    gradient = native(un.grad(un.convert(diffusion)))
+    left, right = (diffusion(A + h * np.cos(A)) for h in (-1e-6, 1e-6))
+    assert_close((gradient(A) * np.cos(A)).sum(), (right - left) / 2e-6, rtol=1e-6)
+    assert len(loops_in_the_body(listing(un.convert(diffusion), A))) == 2
+    graph = gradient.trace(A).graph
+    assert "copy(" not in str(plan(with_taped_loops(unguard(graph) or graph)))
+
+
+@pytest.mark.parametrize("key", [np.s_[1:-1, 2:], np.s_[:0:-1], np.s_[:, None, 1:], np.s_[...]])
+def test_a_constant_may_fill_most_of_an_array(key):
+    def f(a):
+        b = a * 2
+        b[key] = -1.5
+        return b + a
+
+    assert_equal(native(f)(A), f(A))

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from unified.core.dtypes import bool_
 from unified.core.shapes import Key, normalize_axis, resolve_key
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node
-from unified.native.ir.expr import Buffer, Expr, Var, const, select
+from unified.native.ir.expr import Buffer, Const, Expr, Var, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
 from unified.native.ir.steps import Store
 from unified.native.ir.traversal import adjacency_test, substitute
 from unified.native.lower.in_place import write_into
 from unified.native.lower.lowering import Lowering, at_index, element_count, lowers, shape_of
 from unified.native.math.exact import cast
+
+_Picks: TypeAlias = list[tuple[range, Expr]]
 
 
 @lowers("BroadcastTo")
@@ -53,7 +56,7 @@ def _reshape(lowering: Lowering, node: Node) -> Expr:
     return substitute([formula], mapping)[0]
 
 
-def _picks(key: Key, shape: FixedShape, index: Sequence[Expr]) -> list[tuple[range, Expr]]:
+def _picks(key: Key, shape: FixedShape, index: Sequence[Expr]) -> _Picks:
     """For each axis of `shape`: the positions picked, and which of them `index` of the slice is."""
     remaining, picks = iter(index), []
     for pick in resolve_key(key, shape):
@@ -75,11 +78,32 @@ def _slice(lowering: Lowering, node: Node) -> Expr:
     return at_index(lowering.formula(x), x, index)
 
 
+def _has_gaps(picks: _Picks) -> bool:
+    return any(abs(pick.step) > 1 and len(pick) > 1 for pick, _ in picks)
+
+
+def _overlaid(base: Expr, shape: FixedShape, picks: _Picks, part: Expr) -> Expr:
+    """The formula that is `part` in a slice without gaps, and `base` around it."""
+    inside: Expr = const(True, bool_)
+    mapping = {}
+    for (pick, along), outer in zip(picks, indices(shape), strict=True):
+        step = 1 if pick.step > 0 else -1
+        position = affine([(outer, step)], -step * pick.start)
+        inside, mapping[along] = inside & within(position, len(pick)), clamp(position, len(pick))
+    return select(inside, substitute([part], mapping)[0], base)
+
+
 @lowers("SetSlice")
 def _set_slice(lowering: Lowering, node: Node) -> Expr:
-    x, values = node.inputs
-    place = source_index(node.attrs["key"], shape_of(x), indices(shape_of(values)))
-    return write_into(lowering, node, lowering.formula(x), values, place)
+    (x, values), key = node.inputs, node.attrs["key"]
+    shape, index = shape_of(x), indices(shape_of(values))
+    base, part = lowering.formula(x), lowering.formula(values)
+    picks = _picks(key, shape, index)
+    # The gradient of a write clears the slice. If that is most of the array, it needs no pass.
+    is_most = 2 * element_count(values) > element_count(x)
+    if isinstance(part, Const) and is_most and not _has_gaps(picks):
+        return _overlaid(base, shape, picks, part)
+    return write_into(lowering, node, base, values, source_index(key, shape, index))
 
 
 @lowers("Unslice")
@@ -89,18 +113,11 @@ def _unslice(lowering: Lowering, node: Node) -> Expr:
     picks, zero = _picks(key, shape, indices(shape_of(values))), const(0, result.dtype)
     if not values.spec.size:
         return zero
-    if any(abs(pick.step) > 1 and len(pick) > 1 for pick, _ in picks):
+    if _has_gaps(picks):
         return write_into(
             lowering, node, zero, values, source_index(key, shape, indices(shape_of(values)))
         )
-    inside: Expr = const(True, bool_)
-    mapping = {}
-    for (pick, along), outer in zip(picks, indices(shape), strict=True):
-        step = 1 if pick.step > 0 else -1
-        position = affine([(outer, step)], -step * pick.start)
-        inside, mapping[along] = inside & within(position, len(pick)), clamp(position, len(pick))
-    (moved,) = substitute([lowering.repeated(values, math.prod(shape))], mapping)
-    return select(inside, moved, zero)
+    return _overlaid(zero, shape, picks, lowering.repeated(values, math.prod(shape)))
 
 
 @lowers("Concat")

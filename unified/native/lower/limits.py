@@ -98,6 +98,20 @@ def _folded(formula: Expr, known: Mapping[Expr, Expr]) -> Expr:
     return transform([formula], fold)[0]
 
 
+def _masked_loads(store: Store, known: Mapping[Expr, Expr]) -> list[Load]:
+    """The loads that may give anything where these masks fail, as their values are not selected.
+
+    LLVM must not see that one is undefined, as it could in a local variable.
+    """
+    masks = {node: value for node, value in known.items() if is_mask(node)}
+    used = set(loads([_folded(store.value, masks), store.offset]))
+    return [
+        x
+        for x in loads([store.value])
+        if x not in used and x.dtype.kind == "f" and x.buffer.nbytes > tuning.LARGEST_LOCAL_BYTES
+    ]
+
+
 class _Analysis:
     def __init__(self, steps: Sequence[Step], outputs: Collection[Buffer]) -> None:
         self._number = Numbering()
@@ -117,6 +131,8 @@ class _Analysis:
         #: For a buffer: each offset at which it is read, if that is known, and under which limits.
         self._reads: dict[Buffer, list[tuple[Expr | None, _Limits]]] = collections.defaultdict(list)
         self.limits: dict[Store, _Limits] = collections.defaultdict(dict)
+        #: For a load in a store's value: the lengths beyond which the store has no use for it.
+        self._masked: dict[tuple[Store, Load], _Limits] = collections.defaultdict(dict)
         for step in steps:
             for store in step.stores if isinstance(step, Kernel) else ():
                 self._follow_masks(store)
@@ -144,6 +160,8 @@ class _Analysis:
         axes = dict(_axes(store)) if beyond and self._fills(store) else {}
         for (index, length), known in beyond.items():
             value = _folded(store.value, known)
+            for load in _masked_loads(store, known):
+                self._masked[store, load].setdefault(index, length)
             if index in axes and isinstance(value, Const):
                 if store.initial is None or value.is_const(float(store.initial.value)):
                     self._tails.setdefault(store.buffer, []).append((axes[index], length, value))
@@ -178,7 +196,8 @@ class _Analysis:
                     if length := self._length_read(store.buffer, axis, position):
                         self._add_limit(store, index, length)
             for load in loads(formulas_of([store])):
-                self._reads[load.buffer].append((load.offset, self.limits[store]))
+                limits = self._masked.get((store, load), {}) | self.limits[store]
+                self._reads[load.buffer].append((load.offset, limits))
 
     def _length_read(self, buffer: Buffer, axis: _Axis, position: int) -> _Length | None:
         """The length that all reads keep to, if there is one and it is known at this position."""

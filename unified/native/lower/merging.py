@@ -8,6 +8,7 @@ from attrs import evolve
 from unified.core.opdef import OPS
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import Replacement, remove_dead_code, rewrite
+from unified.native.target import tuning
 
 _READS, _WRITES = ("Gather", "Slice"), ("Scatter", "SetSlice")
 
@@ -37,12 +38,22 @@ def _earlier_write(node: Node, writes: dict[Value, Node]) -> Node | None:
 
 def _forward_written_values(graph: Graph) -> Graph:
     writes: dict[Value, Node] = {}
+    slices = collections.Counter(node.inputs[0] for node in graph.nodes if node.op_type == "Slice")
+    # Beside its neighbours in a stencil, a slice is quicker to load than to compute again.
+    loaded = {
+        node.outputs[0]
+        for node in graph.nodes
+        if node.op_type == "Slice"
+        and slices[node.inputs[0]] > 1
+        and node.outputs[0].spec.size > tuning.MOST_UNROLLED_POINTS
+    }
 
     def forward(node: Node) -> Replacement | None:
         write = _earlier_write(node, writes)
         if write is None or node.op_type in _WRITES or not _leaves_its_values(write):
             return None
-        return ((), write.inputs[1:2]) if write.inputs[1].spec == node.outputs[0].spec else None
+        (read,), written = node.outputs, write.inputs[1]
+        return ((), [written]) if written.spec == read.spec and read not in loaded else None
 
     return rewrite(graph, forward)
 

@@ -21,7 +21,7 @@ from unified.native.ir.indexing import (
 )
 from unified.native.ir.products import Axis, Product
 from unified.native.ir.steps import Store
-from unified.native.ir.traversal import substitute
+from unified.native.ir.traversal import loads, substitute
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.schedule import Schedule
 from unified.native.math.exact import cast
@@ -53,11 +53,13 @@ def _stride(load: Load, index: Var) -> int:
     return terms(load.offset)[0].get(index, 0)
 
 
-def _runs(index: Sequence[Var], *loads: Load) -> list[list[Var]]:
+def _runs(index: Sequence[Var], *operands: Load) -> list[list[Var]]:
     """The indices in groups, each of which walks evenly through all these buffers."""
     runs: list[list[Var]] = []
-    for each in sorted(index, key=lambda each: -abs(_stride(loads[0], each))):
-        if runs and all(_stride(x, runs[-1][-1]) == _stride(x, each) * each.extent for x in loads):
+    for each in sorted(index, key=lambda each: -abs(_stride(operands[0], each))):
+        if runs and all(
+            _stride(x, runs[-1][-1]) == _stride(x, each) * each.extent for x in operands
+        ):
             runs[-1].append(each)
         else:
             runs.append([each])
@@ -114,10 +116,10 @@ def _multiply_in_tiles(
         order += [each for run in _runs(summed, left) for each in run]
         right = _pack(schedule, right, order, column, width)
         panel_step = _stride(right, column)
-    loads = left, right, result
+    operands = left, right, result
 
     def axis(run: Sequence[Var]) -> Axis:
-        return Axis(size_of(run), *(_stride(x, run[-1]) for x in loads)) if run else Axis()
+        return Axis(size_of(run), *(_stride(x, run[-1]) for x in operands)) if run else Axis()
 
     product = Product(
         (left.buffer, right.buffer, result.buffer),
@@ -159,6 +161,17 @@ def _multiply_in_parts(
     return _sum(lowering.schedule, parts, [part, *order], order)
 
 
+def _in_memory_order(domain: Sequence[Var], operands: Sequence[Expr]) -> Sequence[Var]:
+    """The indices as they lie in an operand that has them all, if one does.
+
+    So `A @ x` and `y @ A` share one pass over the matrix, and neither goes down its columns.
+    """
+    for load in loads(operands):
+        if load.vars.issuperset(domain):
+            return sorted(domain, key=lambda each: -abs(_stride(load, each)))
+    return domain
+
+
 def _contract(
     lowering: Lowering, node: Node, summed: Sequence[Expr], places: Sequence[Sequence[Expr]]
 ) -> Expr:
@@ -183,7 +196,7 @@ def _contract(
             at_index(lowering.converted(x, result.dtype, count), x, place)
             for x, place in zip(node.inputs, places, strict=True)
         )
-        domain = [*kept[:-1], *depth, *kept[-1:]]
+        domain = _in_memory_order([*kept[:-1], *depth, *kept[-1:]], [left, right])
         return _sum(schedule, left * right, domain, kept) if depth else left * right + 0
     strided = _store_strided(lowering, a, result.dtype)
     left = strided.buffer.at(at_index(strided.offset, a, places[0]))
