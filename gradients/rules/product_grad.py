@@ -1,6 +1,10 @@
 """Rules for matrix products."""
 
+import math
+from collections.abc import Callable
+
 from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply
 from unified.gradients.backward import project
 from unified.gradients.engine.forward_rules import forward, sum_tangents
 from unified.gradients.masks import Masked, any_along, guard, guarded, unless_all
@@ -25,19 +29,35 @@ def masked_product(derivative: Masked, other: Tensor, *, on_left: bool) -> Maske
 
 def swapped(matrices: Masked, swap: bool) -> Masked:
     """A derivative with its last two axes swapped, if `swap`."""
-    value, live = matrices
-    return Masked(value.mT, None if live is None else live.mT) if swap else matrices
+    return _each(lambda x: x.mT, matrices) if swap else matrices
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    """A stack of matrices as one."""
+    return apply("Reshape", x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def _each(move: Callable[[Tensor], Tensor], derivative: Masked) -> Masked:
+    value, live = derivative
+    return Masked(move(value), None if live is None else move(live))
 
 
 @rule("MatMul", kind=MaskedRule)
 def _matmul(op: Op, g: Masked) -> Derivatives:
     (a, b), transpose_a, transpose_b = op.inputs, op.attrs["transpose_a"], op.attrs["transpose_b"]
+    # A matrix that a whole stack shares would else get a gradient from each, only to sum them.
+    is_shared = a.ndim > b.ndim == 2 and not transpose_a
+    if is_shared:
+        g = _each(_as_rows, g)
     by_a = by_b = None
     if op.needs[0]:
         by_a = masked_product(g, b if transpose_b else b.mT, on_left=True)
+        if is_shared:
+            by_a = _each(lambda rows: apply("Reshape", rows, shape=a.shape), by_a)
         by_a = project(swapped(by_a, transpose_a), a._handle)
     if op.needs[1]:
-        by_b = masked_product(g, a if transpose_a else a.mT, on_left=False)
+        left = _as_rows(a) if is_shared else a
+        by_b = masked_product(g, left if transpose_a else left.mT, on_left=False)
         by_b = project(swapped(by_b, transpose_b), b._handle)
     return by_a, by_b
 

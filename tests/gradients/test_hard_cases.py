@@ -165,3 +165,15 @@ def test_a_scalar_argument_is_rebound_and_not_changed(mode, x):
         return y - x
 
     assert_equal(run(un.value_and_grad(growth), x), (0.5, 0.5))
+
+
+def test_a_matrix_that_a_stack_shares_gets_one_gradient():
+    rng = np.random.default_rng(0)
+    stack, shared = rng.normal(size=(30, 40, 1, 50)), rng.normal(size=(50, 50))
+    gradient = un.grad(lambda a, b: un.sum(un.sin(a @ b)[1:]), (0, 1))
+    outer = np.cos(stack @ shared)
+    outer[0] = 0
+    expected = outer @ shared.T, np.einsum("ijkl,ijkm->lm", stack, outer)
+    assert_close(gradient(stack, shared), expected, atol=1e-10)
+    graph = un.function(gradient).trace(stack, shared).graph
+    assert max(y.spec.size for node in graph.nodes for y in node.outputs) == stack.size
