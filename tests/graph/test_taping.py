@@ -5,15 +5,18 @@ import math
 
 import numpy as np
 import pytest
+from attrs import evolve
 from helpers import IMPLEMENTATIONS, assert_close, peak_megabytes
 from loop_programs import ALL, CUBIC, LINEAR, rescales
 
 import unified as un
 from unified.graph.optimistic import with_taped_loops
 from unified.graph.passes.checks import rely_on_checks
+from unified.graph.passes.simplify import simplify
 from unified.graph.passes.taping import costs, reversal
 from unified.graph.passes.taping.cuts import SINK, Network
-from unified.graph.passes.unguard import unguard
+from unified.graph.passes.unguard import _Unguarding, unguard
+from unified.graph.replay import call_graph
 from unified.native.plan import plan
 
 by_name = {"ids": lambda program: program.__name__}
@@ -155,3 +158,42 @@ def test_a_loop_inside_a_checkpoint_keeps_its_stack(implementation):
         return un.while_loop(lambda y: y < 10, lambda y: y * y, x)
 
     assert un.function(un.checkpoint(un.grad(square_past_ten)))(2.0) == 4 * 2.0**3
+
+
+def test_a_count_is_stored_though_its_mask_is_too_large_to_be(monkeypatch):
+    def ring_means(x, radius):
+        total = 0.0
+        for i in range(20):
+            total += x[(i / 20 <= radius) & (radius < (i + 1) / 20)].mean()
+        return total
+
+    monkeypatch.setattr(costs, "HISTORY_BUDGET", 1000)
+    radius = (np.arange(400) + 0.5) / 400
+    gradient = un.function(un.grad(un.convert(ring_means)))
+    assert_close(gradient(radius, radius), np.full(400, 1 / 20))
+    graph = rely_on_checks(gradient.trace(radius, radius).graph)
+    graph = with_taped_loops(unguard(graph) or graph)
+    _, backward = (node for node in graph.nodes if node.op_type == "Scan")
+    assert "Sum" not in [node.op_type for node in backward.attrs["body"].nodes]
+
+
+def test_a_loop_is_pruned_again_only_if_less_of_it_is_needed():
+    def sums(x):
+        return un.scan(lambda s, v: ((s[0] + v, s[1] * v), None), (0.0, 1.0), x)[0]
+
+    graph = simplify(un.function(sums, implementation="graph").trace(np.ones(9)).graph)
+    assert simplify(graph).nodes[0].attrs["body"] is graph.nodes[0].attrs["body"]
+    fewer = simplify(evolve(graph, outputs=graph.outputs[:1]))
+    assert [node.op_type for node in fewer.nodes[0].attrs["body"].nodes] == ["Add"]
+
+
+def test_a_masked_power_of_zeros_needs_no_guards():
+    def energy(x):
+        y = x * x
+        y[y > 0] = y[y > 0] ** -1.5
+        return y.sum()
+
+    x = np.array([0.0, 1.0, 2.0])
+    graph = un.function(un.grad(un.convert(energy)), implementation="graph").trace(x).graph
+    quick = _Unguarding().run(graph, checks_outputs=True)[0]
+    assert_close(call_graph(quick, un.asarray(x))[0], [0, -3, -3 / 16])

@@ -1,7 +1,7 @@
 """The graph: an ordered list of nodes, each computing new values from earlier ones."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -150,6 +150,11 @@ class Graph:
             dying.append([x for x in dict.fromkeys(node.inputs + node.outputs) if x not in needed])
             needed.update(node.inputs)
         return dying[::-1]
+
+    @cached_property
+    def pruned_for(self) -> set[Hashable]:
+        """The uses of it, as a branch or a body, for which it has nothing left to prune."""
+        return set()
 
     def __repr__(self) -> str:
         return f"<graph {self.name!r} of {len(self.nodes)} nodes>"

@@ -209,7 +209,7 @@ def _may_have_slope(x: Value) -> bool:
 def elementwise(function: Callable[..., Value], *operands: Value) -> "Tensor | Ragged":
     """An elementwise function of operands of which some are ragged."""
     padded, extents = align(operands)
-    if function not in _SUMS and any(extents) and all(x is None or x.mask is None for x in extents):
+    if function not in _SUMS and any(extents):
         # With a mask of its own, each operand's gradient is plainly zero in the padding, and so
         # need not be computed there. At 1, hardly any function or slope is NaN.
         sizes = np.broadcast_shapes(*[getattr(x, "shape", ()) for x in padded])

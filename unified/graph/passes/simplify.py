@@ -1,6 +1,6 @@
 """Simplifying a graph. No pass changes a value, an error or the order of effects."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from attrs import evolve
@@ -87,13 +87,32 @@ def merge_common_subexpressions(graph: Graph) -> Graph:
     return rewrite(graph, merge)
 
 
+def _use(node: Node, needed: Collection[Value]) -> Hashable:
+    """All that pruning a node depends on, besides its subgraphs."""
+    constants = tuple([x.constant is not None for x in node.inputs])
+    return node.op_type, constants, tuple([y in needed for y in node.outputs])
+
+
+def _pruned(node: Node, needed: Collection[Value]) -> Node:
+    """Each pass over a nest of loops would else simplify all of its bodies again."""
+    if node.op.prune is None:
+        return node
+    use, graphs = _use(node, needed), [*node.subgraphs()]
+    if graphs and all(use in graph.pruned_for for graph in graphs):
+        return node
+    pruned: Node = node.op.prune(node, needed)
+    for graph in pruned.subgraphs():
+        graph.pruned_for.add(_use(pruned, needed))
+    return pruned
+
+
 def remove_dead_code(graph: Graph) -> Graph:
     """Drop the nodes that have no effect and that no output needs."""
     needed = set(graph.outputs)
     kept = []
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.outputs) or node.has_effect:
-            node = node.op.prune(node, needed) if node.op.prune else node
+            node = _pruned(node, needed)
             needed.update(node.inputs)
             kept.append(node)
     return evolve(graph, nodes=kept[::-1])

@@ -5,6 +5,7 @@ time and makes its operands needed too. The cheapest choice for a whole nest of 
 cut between what the backward loop reads and what it has for nothing.
 """
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 
@@ -19,6 +20,8 @@ from unified.graph.passes.taping.reversal import READ_OF_WRITE, counter_stride, 
 
 # When memory comes first, time counts for this much: it only breaks ties.
 _WEIGHT_OF_TIME_IF_LEAN = 1e-6
+# Between the two, these still store the values that save most time for their bytes.
+_LESSER_WEIGHTS_OF_TIME = (1 / 8, 1 / 64)
 # Beyond the budget, speed may still take this many times the least memory, and a few more scalars.
 _MOST_OVER_LEAN, _SPARE_BYTES_PER_STEP = 2, 64
 
@@ -92,7 +95,7 @@ def _choose(outermost: Loop, needed: Sequence[Value], weight_of_time: float) -> 
     arrays = reversible_arrays(outermost)
     while True:
         free = {state for family in arrays.values() for state in family}
-        writes = filter(None, (producer(state, *READ_OF_WRITE) for state in free))
+        writes = [write for state in free if (write := producer(state, *READ_OF_WRITE))]
         places = [index for write in writes for index in write.inputs[2:]]
         to_undo = [*(carry.last for carry in arrays), *places]
         recomputed, wanted = _cheapest(outermost, [*needed, *to_undo], free, weight_of_time)
@@ -101,14 +104,22 @@ def _choose(outermost: Loop, needed: Sequence[Value], weight_of_time: float) -> 
             break
         arrays = used
     stored = [x for x in wanted - recomputed - free if isinstance(x, Local) and outermost.holds(x)]
-    return Choice(recomputed, set(arrays), sum(_bytes_in_all(x, outermost) for x in stored))
+    overwritten = sum(
+        costs.bytes_of(write.inputs[1]) * costs.frequency(write.block, outermost)
+        for write in writes
+    )
+    total = overwritten + sum(_bytes_in_all(x, outermost) for x in stored)
+    return Choice(recomputed, set(arrays), total)
 
 
 def choose(outermost: Loop, needed: Sequence[Value]) -> Choice:
     """The quickest way to the `needed` values, unless that takes too much memory."""
     quick = _choose(outermost, needed, 1)
-    if costs.has_fixed_counts(outermost) and quick.stored_bytes <= costs.HISTORY_BUDGET:
+    budget = costs.HISTORY_BUDGET if costs.has_fixed_counts(outermost) else 0
+    if quick.stored_bytes <= budget:
         return quick
     lean = _choose(outermost, needed, _WEIGHT_OF_TIME_IF_LEAN)
     spare = _SPARE_BYTES_PER_STEP * costs.steps_of(outermost)
-    return quick if quick.stored_bytes <= _MOST_OVER_LEAN * lean.stored_bytes + spare else lean
+    most = max(budget, _MOST_OVER_LEAN * lean.stored_bytes + spare)
+    slower = (_choose(outermost, needed, weight) for weight in _LESSER_WEIGHTS_OF_TIME)
+    return next((x for x in itertools.chain([quick], slower) if x.stored_bytes <= most), lean)
