@@ -157,9 +157,45 @@ def rescales(a):
     return total + np.sum(x**2)
 
 
+def sifts(a):
+    """A `while` swaps elements, and another branch in it chooses which."""
+    heap = a.ravel().copy()
+    for start in range(len(heap) // 2):
+        i = start
+        while 2 * i + 1 < len(heap):
+            child = 2 * i + 1
+            if child + 1 < len(heap) and heap[child + 1] > heap[child]:
+                child += 1
+            if heap[i] >= heap[child]:
+                break
+            heap[i], heap[child] = heap[child], heap[i]
+            i = child
+    return np.sin(heap) @ a.ravel()
+
+
+def relaxes(a):
+    """An inner loop with traced bounds reads the array that the outer one writes."""
+    weights, x = a.ravel(), np.ones(a.size)
+    for i in range(len(x)):
+        total = weights[i]
+        for k in range(i // 2, i // 2 + i % 3):
+            total -= weights[k] * x[k] / 4
+        x[i] = total / 2
+    return x @ x
+
+
+def adds_at(a):
+    """NumPy's functions that write, on a few elements."""
+    x = a.ravel().copy()
+    for i in range(len(x)):
+        places = i // np.array([2, 2, 3])
+        np.add.at(x, places, np.sin(x[places] + x[i]) / 9)
+    return np.sum(x**2)
+
+
 #: Programs whose work is proportional to the size of the matrix, as their memory should be.
 LINEAR = [recurrence, sweeps, triangle, columns, substitution, reads_then_writes, sparse_updates]
-LINEAR += [through_views]
+LINEAR += [through_views, sifts, relaxes, adds_at]
 #: These read far more than they write, and should still store no more than they write.
 CUBIC = [factorise, eliminate, stale_row, writes_constants]
 ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links, rescales]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from attrs import evolve
 from helpers import IMPLEMENTATIONS, assert_close, peak_megabytes
-from loop_programs import ALL, CUBIC, LINEAR, rescales
+from loop_programs import ALL, CUBIC, LINEAR, columns, recurrence, relaxes, rescales
 
 import unified as un
 from unified.graph.optimistic import with_taped_loops
@@ -96,6 +96,16 @@ def test_memory_is_a_few_times_that_of_the_matrix(program):
     gradient = un.function(un.grad(un.convert(program)))
     gradient.trace(a)
     assert peak_megabytes(lambda: gradient(a)) < 40 * a.nbytes / 1e6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", [recurrence, columns, relaxes], **by_name)
+def test_mapped_gradients_keep_no_more_than_single_ones(program):
+    batch, single = np.stack([matrix(60), matrix(60, seed=1)]), un.grad(un.convert(program))
+    mapped = un.function(un.vmap(single))
+    mapped.trace(batch)
+    assert peak_megabytes(lambda: mapped(batch)) < 15
+    assert_close(mapped(batch), np.stack([*map(un.function(single), batch)]), atol=1e-12)
 
 
 @pytest.mark.slow

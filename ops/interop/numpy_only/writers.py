@@ -97,7 +97,9 @@ def _put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: 
 
 @answers(np.add.at)
 def _add_at(a: Tensor, indices: object, b: TensorLike) -> None:
-    a[...] = scatter_add(a._taken_again(), indices, b)
+    # `a[...] =` would cost the gradient a pass over all of `a`.
+    a._prepare_to_write()
+    a._assign(scatter_add(a._taken_again(), indices, b))
 
 
 def _operand(a: Tensor, b: TensorLike) -> Tensor:

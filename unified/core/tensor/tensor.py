@@ -251,10 +251,13 @@ class Tensor(BaseTensor):
     def __getitem__(self, key: object) -> "Tensor":
         return library.get_item(self, key)
 
-    def __setitem__(self, key: object, value: TensorLike) -> None:
+    def _prepare_to_write(self) -> None:
         if self._handle.weak:
             raise ArgumentError("this tensor stands for a Python scalar; use un.asarray(x) first")
         self._catch_up()
+
+    def __setitem__(self, key: object, value: TensorLike) -> None:
+        self._prepare_to_write()
         changed = library.with_item(self, key, value)
         # Only views, and scopes that log the write, ask which elements it reached.
         is_unwatched = not (self._view or self._log) and self._scope is current_frame().scope

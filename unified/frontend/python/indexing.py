@@ -284,12 +284,22 @@ def _scattered(x: Tensor, key: Key, value: Value) -> Tensor:
     return with_item(longer, places, value)[:size].reshape(x.shape)
 
 
-def set_elements(x: Tensor | Ragged | Array, key: Key, value: Value) -> None:
-    """`x[key] = value`."""
+def _check_assignable(x: Tensor | Ragged | Array) -> None:
     if isinstance(x, np.ndarray) and not x.flags.writeable:
         raise ValueError("assignment destination is read-only")
     if isinstance(x, Tensor) and x._is_scalar:
         raise TypeError("a number does not support item assignment")
+
+
+def set_all_elements(x: Tensor | Array, changed: Tensor) -> None:
+    """Give `x` the values of a copy that has been written to. This costs no more than that did."""
+    _check_assignable(x)
+    write(locate(x), changed)
+
+
+def set_elements(x: Tensor | Ragged | Array, key: Key, value: Value) -> None:
+    """`x[key] = value`."""
+    _check_assignable(x)
     if not _is_left_to_tensors(x) and all(map(_is_basic, key)):
         assign(*_locate_basic(x, key), value)
         return

@@ -282,7 +282,7 @@ def _call_writer(
         result = run(args, {**options, where: copy})
     else:
         result = run([*args[:where], copy, *args[where + 1 :]], options)
-    indexing.set_elements(target, (...,), copy)
+    indexing.set_all_elements(target, copy)
     return None if result is None else target
 
 

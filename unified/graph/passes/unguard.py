@@ -22,7 +22,8 @@ _PRODUCTS = ("MatMul", "Convolve")
 _CARRIERS = frozenset(
     {*_PRODUCTS, "Add", "AddN", "Sub", "Neg", "Mul", "Square", "Sqrt", "Sum", "Where", "Cast"}
 )
-#: By op type, the subgraphs that take and give doubtful values, so that no step has to check them.
+#: The ops whose subgraphs take and give doubtful values, so that no step has to check them. For
+#: each, the subgraphs that give its outputs.
 _SEEN_THROUGH = {
     "Cond": ("if_true", "if_false"),
     "While": ("body",),
@@ -132,10 +133,8 @@ class _Unguarding:
                     self._doubtful.update(node.outputs)
                 else:
                     self._check(value)
-        if node.subgraphs():
-            graphs = node.named_subgraphs()
-            others = graphs.keys() - _SEEN_THROUGH.get(node.op_type, ())
-            node = evolve(node, attrs={**node.attrs, **{k: _checked(graphs[k]) for k in others}})
+            if graphs := {name: _checked(x) for name, x in node.named_subgraphs().items()}:
+                node = evolve(node, attrs={**node.attrs, **graphs})
         if node.op.unroll or node.has_effect:  # A wrong value could make it raise, or never end.
             self._require_verdicts()
         self._made_by.update(dict.fromkeys(node.outputs, node))
@@ -144,16 +143,16 @@ class _Unguarding:
     def _see_through(self, node: Node) -> Node:
         """Unguard a branch or a loop, and note which of its outputs are doubtful."""
         operands = node.inputs[1:] if node.op_type == "Cond" else node.inputs
+        doubts, graphs = [value in self._doubtful for value in operands], {}
         carried = range(
             0 if node.op_type == "Cond" else node.attrs.get("carried", len(node.outputs))
         )
-        if node.op_type == "Unwind":  # Its first loop is not seen through.
+        if node.op_type == "Unwind":  # Its second loop reads the carries of its first.
             first = len(node.attrs["body"].outputs)
             carried = range(first, first + len(node.outputs))
-            for value in (*operands[: carried.start], *operands[carried.stop :]):
-                self._check(value)
-        doubts = [value in self._doubtful for value in operands]
-        graphs = {}
+            graphs["body"], doubts[:first] = _unguarded_steps(
+                node.attrs["body"], doubts[:first] + doubts[carried.stop :], range(first)
+            )
         for name in _SEEN_THROUGH[node.op_type]:
             graphs[name], outputs = _unguarded_steps(node.attrs[name], doubts, carried)
             self._doubtful.update(itertools.compress(node.outputs, outputs))

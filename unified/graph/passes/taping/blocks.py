@@ -123,7 +123,9 @@ class Block:
         owner = self.owner
         while isinstance(owner, Branch):
             owner = owner.block.owner
-        return owner is not None and owner.holds(value)
+        if not isinstance(owner, Loop):
+            return False
+        return owner.holds(value) or (owner.unwinds is not None and owner.unwinds.holds(value))
 
     def sees(self, value: Value) -> bool:
         """Whether a step at its end could read the value."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from unified.core.kernels import run_kernel
 from unified.core.opdef import find_op
 from unified.graph.ir import Graph, Node, Value, split
 from unified.graph.passes.taping.blocks import (
@@ -11,6 +12,7 @@ from unified.graph.passes.taping.blocks import (
     Plain,
     Step,
     changes_only_weakness,
+    producer,
     recast,
 )
 from unified.graph.passes.taping.equality import signature
@@ -26,8 +28,23 @@ def open_graph(graph: Graph, operands: Sequence[Value], block: Block) -> list[Va
     return [values.get(x, x) for x in graph.outputs]
 
 
+def _before_round_trip(step: Plain) -> Value | None:
+    """The array that a transpose restores, if it undoes another.
+
+    `vmap` turns each history around and back, which would hide the loop that it comes from.
+    """
+    if step.op.name != "Transpose" or not (earlier := producer(step.inputs[0], "Transpose")):
+        return None
+    axes = [earlier.attrs["axes"][axis] for axis in step.attrs["axes"]]
+    return earlier.inputs[0] if axes == sorted(axes) else None
+
+
 def _open_plain(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
+    if node.op.transparent:
+        return run_kernel(node.op, node.attrs, inputs)
     step = Plain(node.origin, node.op, node.attrs, inputs).giving([y.spec for y in node.outputs])
+    if (array := _before_round_trip(step)) is not None:
+        return [array]
     if changes_only_weakness(step):
         return [recast(inputs[0], node.outputs[0].spec, block)]
     if (first := block.opened.setdefault(signature(step), step)) is step:
