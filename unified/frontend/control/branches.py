@@ -12,7 +12,8 @@ from unified.core.tensor.dispatch import apply, apply_many
 from unified.frontend.control.conditions import Truth, negation
 from unified.frontend.control.errors import can_wait, check
 from unified.frontend.control.variables import NO_VARIABLES, Variables, check_form, restore
-from unified.frontend.values.forms import Form, Packed, Same, forms_of, join
+from unified.frontend.values.forms import Form, Packed, Same
+from unified.frontend.values.joining import forms_of, join
 from unified.frontend.values.known import computing_known_values
 from unified.frontend.values.session import Region, current_session
 from unified.frontend.values.sharing import Pairs, Sharing, flags_of, link_all, pairs_in, sharing_of

@@ -15,18 +15,9 @@ from unified.frontend.control.branches import choose
 from unified.frontend.control.conditions import Truth, any_flag, negation, truth_of_tensor
 from unified.frontend.control.variables import FIXED_LENGTH, Variables, check_form, restore
 from unified.frontend.values import integers, shadows
-from unified.frontend.values.forms import (
-    Form,
-    Maybe,
-    Packed,
-    Same,
-    forms_of,
-    has_copies,
-    join,
-    narrowed,
-    opened,
-)
+from unified.frontend.values.forms import Form, Maybe, Packed, Same, has_copies
 from unified.frontend.values.integers import Int
+from unified.frontend.values.joining import forms_of, join, narrowed, opened
 from unified.frontend.values.known import computing_known_values, is_constant
 from unified.frontend.values.session import Region, Retry, current_session
 from unified.frontend.values.sharing import Pairs, Sharing, flags_of, link_all, pairs_in, sharing_of

@@ -15,6 +15,7 @@ from unified.core.tensor.dispatch import apply
 from unified.core.tree import Identity
 from unified.frontend.values import integers, windows
 from unified.frontend.values.arrays import link, locate, partners, stacked, store, unlink
+from unified.frontend.values.contents import children_of
 from unified.frontend.values.forms import (
     COPIED,
     Array,
@@ -24,14 +25,12 @@ from unified.frontend.values.forms import (
     Packed,
     Part,
     Same,
-    children_of,
-    join,
-    opened,
     originals_of,
     seal,
     standing_for,
 )
 from unified.frontend.values.integers import Int
+from unified.frontend.values.joining import join, opened
 from unified.frontend.values.rows import Row, rows_of
 from unified.frontend.values.session import Region, Retry, current_session, will_change
 from unified.frontend.values.slots import Contents, Value, Variable
