@@ -53,7 +53,10 @@ def _open_plain(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[V
 
 
 def _entering(value: Value, side: Block) -> Value:
-    """An array gets a name of its own in a branch, so that it can be stored only if that runs."""
+    """An array gets a name of its own in a branch, so that it can be stored only if that runs.
+
+    These are the only `Identity` steps in blocks. Twin branches merge only if both have them alike.
+    """
     if value.spec.shape and side.varies(value):
         return side.append(Plain.of("Identity", value, origin=None)).outputs[0]
     return value

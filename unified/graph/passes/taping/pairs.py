@@ -46,6 +46,6 @@ def _tape_pair(forward: Loop, backward: Loop) -> list[Step]:
     splitter = Splitter(merger, forward)
     splitter.split_loop(backward, forward)
     needed = [merger.name(value) for step in backward.walk() for value in step.operands()]
-    taping = Taping(forward, merger, splitter.partners, choose(forward, needed))
+    taping = Taping(merger, splitter.partners, choose(forward, needed))
     rewrite_loop(taping, forward, backward)
     return list(splitter.partners)

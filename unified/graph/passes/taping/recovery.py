@@ -1,4 +1,13 @@
-"""Rewriting a backward loop, so that it gets each value of the forward one that it reads."""
+"""Rewriting a backward loop, so that it gets each value of the forward one that it reads.
+
+Start at `rewrite_loop`. Each backward block is emptied, and its steps are put back in order, with
+every operand passed through `_Recovery.get`. That gets a forward value in one of four ways:
+
+- it is stored, as a row of a scan's output or on a stack;
+- it is computed again from its operands, which are brought to hand first;
+- it follows from the number of the step, if it is a counter or a row;
+- it is a state of an array, which is *rewound*: the later writes are undone, the last one first.
+"""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -31,8 +40,8 @@ from unified.graph.passes.taping.stacks import POP, PUSH, Stack
 class Taping:
     """What is decided about one backward loop, and those inside it."""
 
-    outermost: Loop
     merger: Merger
+    #: For each backward loop or branch, the forward one that computes for it.
     partners: Mapping[Step, Step]
     choice: Choice
 
@@ -51,6 +60,13 @@ def _integer(number: int) -> Value:
     return Value.of(np.asarray(number, np.int64))
 
 
+def _sources(value: Local) -> Sequence[Value]:
+    """What computing a value again would read."""
+    if isinstance(value, Row):
+        return [value.array]
+    return value.step.inputs if isinstance(value.step, Plain) else []
+
+
 class _Recovery:
     """Rewrites one backward block. Each value is got just before its first use."""
 
@@ -64,8 +80,9 @@ class _Recovery:
         self._steps = backward.take_steps()
         #: The forward steps whose backward ones are still to come, or are being written.
         self._awaited = [taping.partners[x] for x in self._steps if x in taping.partners]
+        #: For each forward value that has been recovered, what stands for it.
         self._at_hand: dict[Value, Value] = {}
-        #: By each of its states.
+        #: The arrays that are being rewound, each under all of its states.
         self._rewinding: dict[Value, _Rewinding] = {}
 
     def _apply(self, op_type: str, *inputs: Value, **attrs: object) -> Value:
@@ -103,10 +120,8 @@ class _Recovery:
         """Bring a value to hand, or give the values that have to come first."""
         assert isinstance(value, Local)
         step = value.step
-        sources = step.inputs if isinstance(step, Plain) else []
-        sources = [value.array] if isinstance(value, Row) else sources
         is_recomputed = value in self._taping.choice.recomputed
-        if not (is_recomputed and all(map(self._is_within_reach, sources))):
+        if not (is_recomputed and all(map(self._is_within_reach, _sources(value)))):
             self._at_hand[value] = self._stored(value)
         elif not isinstance(step, Plain):
             self._at_hand[value] = self._from_step_number(value)
@@ -119,9 +134,11 @@ class _Recovery:
         return ()
 
     def _from_step_number(self, value: Local) -> Value:
+        """A row or a counter, which only a loop has."""
         raise NotImplementedError
 
     def _stored(self, value: Value) -> Value:
+        """Make the forward block keep a value, and give it as the backward one reads it."""
         push, pop = self._stack
         push.inputs = [*push.inputs, value]
         push.attrs["stack"].specs.append(value.spec)
@@ -129,6 +146,7 @@ class _Recovery:
 
     @functools.cached_property
     def _stack(self) -> tuple[Plain, Plain]:
+        """One push at the end of the forward block, and one pop at the start of the backward."""
         attrs = {"stack": Stack()}
         push = self._forward.append(Plain(self._origin, PUSH, attrs, []))
         return push, self._backward.prepend(Plain(self._origin, POP, attrs, []))
@@ -153,6 +171,7 @@ class _Recovery:
         return position <= array.reached and not is_awaited
 
     def _rewind_to(self, state: Value) -> None:
+        """Undo updates until a state is at hand. A loop or a branch gets a new one to undo it."""
         array = self._rewinding[state]
         while state not in self._at_hand:
             latest = array.states[array.reached]
@@ -160,7 +179,7 @@ class _Recovery:
             # Where an update wrote may depend on the array itself, and then has to be stored.
             self._awaited.append(step := latest.step)
             if isinstance(step, Plain):
-                self._step_back(latest, self._undo_write(step))
+                self._note_undone(latest, self._undo_write(step))
             elif isinstance(step, Loop):
                 self._rewrite_pair(
                     Loop(self._origin, step.length, not step.reverse), step, [latest]
@@ -170,13 +189,15 @@ class _Recovery:
                 self._rewrite_pair(Branch(self._origin, step.predicate), step, [latest])
             self._awaited.remove(step)
 
-    def _step_back(self, state: Value, earlier: Value) -> None:
+    def _note_undone(self, state: Value, earlier: Value) -> None:
+        """Record that `earlier` stands for the state before this one."""
         array = self._rewinding[state]
         position = array.states.index(state) - 1
         array.reached = min(array.reached, position)
         self._at_hand[array.states[position]] = earlier
 
     def _undo_write(self, write: Plain) -> Value:
+        """The array before a write. The forward loop stores the elements that it replaces."""
         updated = self._at_hand[write.outputs[0]]
         if write.op.name == "Identity":
             return updated
@@ -212,7 +233,7 @@ class _Recovery:
             starts = self._rewrite_branch(backward, forward, ends)
         self._backward.append(backward)
         for end, start in zip(ends, starts, strict=True):
-            self._step_back(end, start)
+            self._note_undone(end, start)
 
     def _rewrite_branch(
         self, backward: Branch, forward: Step, ends: Sequence[Local]

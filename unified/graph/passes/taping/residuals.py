@@ -79,7 +79,7 @@ def _cheapest(
     for value in unmade:
         if isinstance(value, Local) and outermost.holds(value) and value not in free:
             cycles = _bytes_in_all(value, outermost) * costs.CYCLES_PER_BYTE
-            if producer(value, "Identity"):
+            if producer(value, "Identity"):  # An array, as it enters a branch.
                 cycles *= costs.SHARE_OF_WHOLE_ARRAY_BRANCHES
             network.connect(value, made_by.get(value, SINK), cycles)
     wanted = network.cut(needed)
@@ -92,6 +92,7 @@ def _bytes_in_all(value: Local, outermost: Loop) -> float:
 
 
 def _choose(outermost: Loop, needed: Sequence[Value], weight_of_time: float) -> Choice:
+    """Begins by undoing every array that can be, and drops those whose states nothing needs."""
     arrays = reversible_arrays(outermost)
     while True:
         free = {state for family in arrays.values() for state in family}

@@ -1,6 +1,6 @@
 """Moving what a backward loop computes without its cotangents into the forward loop."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from unified.graph.ir import Value
 from unified.graph.passes.taping import costs
@@ -18,10 +18,10 @@ from unified.graph.passes.taping.merging import Merger, can_move
 from unified.graph.passes.taping.reversal import counter_stride, is_updated_in_parts
 
 
-def forward_loop_of(loop: Loop, renamed: Mapping[Value, Value] = {}) -> Loop | None:
+def forward_loop_of(loop: Loop, name: Callable[[Value], Value] = lambda x: x) -> Loop | None:
     """The loop whose carries this one visits in reverse, if there is one."""
     for row in loop.rows:
-        array = renamed.get(row.array, row.array)
+        array = name(row.array)
         if isinstance(array, Stacked) and isinstance(array.value, Carry):
             forward = array.step
             if isinstance(forward, Loop) and forward.reverse != loop.reverse:
@@ -95,6 +95,7 @@ class Splitter:
         return is_bounded and history * around <= costs.HISTORY_BUDGET
 
     def _split_inside(self, step: Step, read: list[Value], block: Block) -> None:
+        """Split a branch or a loop that stays, with a partner in the forward `block`."""
         merger = self._merger
         if isinstance(step, Branch) and block.sees(merger.name(step.predicate)):
             self.partners[step] = host = merger.branch_like(step, block)
@@ -102,7 +103,7 @@ class Splitter:
                 self._split_block(side, target)
         if not isinstance(step, Loop):
             return
-        forward = forward_loop_of(step, merger.renamed)
+        forward = forward_loop_of(step, merger.name)
         if forward is not None:
             forward = merger.hosts.get(forward, forward)
             if forward.block is block:
