@@ -27,6 +27,19 @@ from unified.frontend.values.slots import UNBOUND, MaybeBound, Undefined, Value
 from unified.frontend.values.windows import Path, Span, Window, start_of, view_at
 from unified.ops.effects.checks import require
 
+COMPARED_BY_VALUE = (
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    slice,
+    frozenset,
+    np.generic,
+    np.dtype,
+)
+
 
 @mutable
 class Packed:
@@ -58,7 +71,7 @@ class Same(Form):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Same) or type(self.value) is not type(other.value):
             return False
-        if isinstance(self.value, _COMPARED_BY_VALUE):
+        if isinstance(self.value, COMPARED_BY_VALUE):
             return bool(tree.exact_key(self.value) == tree.exact_key(other.value))
         return self.value is other.value or (
             type(self.value) is tree.Exact and self.value == other.value

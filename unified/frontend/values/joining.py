@@ -16,6 +16,7 @@ from unified.frontend.values import integers, shadows
 from unified.frontend.values.arrays import as_array
 from unified.frontend.values.contents import split_object
 from unified.frontend.values.forms import (
+    COMPARED_BY_VALUE,
     COPIED,
     Array,
     Clash,
@@ -38,18 +39,6 @@ from unified.frontend.values.windows import Span, Window, path_of, start_of
 from unified.graph.function import are_worked_alike
 from unified.state.places import MISSING
 
-_COMPARED_BY_VALUE = (
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    range,
-    slice,
-    frozenset,
-    np.generic,
-    np.dtype,
-)
 _DEEPEST_NESTING = 30
 
 
@@ -136,7 +125,7 @@ class _FormOf:
         self._depth += 1
         form = _taken_apart(value, self)
         self._depth -= 1
-        if isinstance(form, Same) and is_mutable and not isinstance(value, _COMPARED_BY_VALUE):
+        if isinstance(form, Same) and is_mutable and not isinstance(value, COMPARED_BY_VALUE):
             return Clash(f"it is a new {type(value).__name__}, which no tensor can stand for")
         if isinstance(form, Nested) and self._region.is_sealed(value):
             return evolve(form, originals=COPIED | originals_of(value, self._region))
