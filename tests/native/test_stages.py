@@ -137,3 +137,19 @@ def test_writing_ir_leaves_the_plan_as_it_was():
     found = planned(un.value_and_grad(everything), np.ones((20, 20)))
     listing, text = str(found), write_program(found).text
     assert (str(found), write_program(found).text) == (listing, text)
+
+
+def test_a_reduction_joins_the_first_pass_that_it_can():
+    a, x = np.random.default_rng(0).normal(size=(40, 50)), np.arange(50.0)
+
+    def twice(a, x, y):
+        return (a @ x) @ a, (a @ y) @ a
+
+    assert_close(un.function(twice)(a, x, x + 1), twice(a, x, x + 1), rtol=1e-11)
+    assert str(planned(twice, a, x, x + 1)).count(" in range(40)") == 2
+
+
+@pytest.mark.parametrize("count", [1, 3, 9, 20_003])
+def test_searches_in_groups_find_every_place(count):
+    edges, x = np.linspace(-1, 1, 37), np.sin(np.arange(count))
+    assert_close(un.function(un.searchsorted)(edges, x), np.searchsorted(edges, x))

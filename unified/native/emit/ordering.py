@@ -9,6 +9,7 @@ from unified.native.ir.expr import Expr, Var, const
 from unified.native.ir.indexing import affine
 from unified.native.ir.ordering import BinarySearch, MergeSort, RunningTotal
 from unified.native.plan.ordering import SORTED_PAIR_BYTES, RowLoop
+from unified.native.target import tuning
 from unified.native.target.machine import Machine
 
 # What is being sorted: a key, and the position that it came from.
@@ -25,7 +26,8 @@ class _Integers:
         return self._code.let(f"{instruction} i64 {x}, {y}")
 
     def pick(self, condition: str, x: str | int, y: str | int) -> str:
-        return self._code.let(f"select i1 {condition}, i64 {x}, i64 {y}")
+        """Without the mark, LLVM would make a branch of one that waits for a load."""
+        return self._code.let(f"select i1 {condition}, i64 {x}, i64 {y}, !unpredictable !{{}}")
 
     def least(self, x: str | int, y: str | int) -> str:
         return self.pick(self("icmp slt", x, y), x, y)
@@ -120,36 +122,55 @@ def _write_merge_sort(code: Code, step: MergeSort, row: str | int, pointers: Seq
         i64.store(i64.load(positions, i, _PAIR), order, i64("add", first, i))
 
 
-def _write_binary_search(
-    code: Code, step: BinarySearch, row: str | int, pointers: Sequence[str]
+def _write_binary_searches(
+    code: Code, step: BinarySearch, rows: Sequence[str], pointers: Sequence[str]
 ) -> None:
+    """Each load of a search waits for the last, so several take their steps in turn."""
     (lists, values, places), i64 = pointers, _Integers(code)
     comes_before = "icmp sle" if step.right else "icmp slt"
-    keys = code.offset(lists, f"[{step.length} x i64]", i64("udiv", row, step.count))
-    key, steps = i64.load(values, row), step.length.bit_length()
-    # The place is found bit by bit, from the highest.
-    found = code.variable("i64", "0")
+    searches = [
+        (
+            code.offset(lists, f"[{step.length} x i64]", i64("udiv", row, step.count)),
+            i64.load(values, row),
+            code.variable("i64", "0"),
+        )
+        for row in rows
+    ]
+    steps = step.length.bit_length()
+    # A place is found bit by bit, from the highest.
     with code.loop(steps) as position:
-        so_far = i64.load(found)
-        trial = i64.least(i64("add", so_far, i64("lshr", 1 << steps - 1, position)), step.length)
-        passed = i64(comes_before, i64.load(keys, i64("sub", trial, 1)), key)
-        i64.store(i64.pick(passed, trial, so_far), found)
-    i64.store(i64.load(found), places, row)
+        bit = i64("lshr", 1 << steps - 1, position)
+        for keys, key, found in searches:
+            so_far = i64.load(found)
+            trial = i64.least(i64("add", so_far, bit), step.length)
+            passed = i64(comes_before, i64.load(keys, i64("sub", trial, 1)), key)
+            i64.store(i64.pick(passed, trial, so_far), found)
+    for row, (_, _, found) in zip(rows, searches, strict=True):
+        i64.store(i64.load(found), places, row)
+
+
+def _group_of_rows(code: Code, number: str | int, size: int, total: int) -> list[str]:
+    """The last group is filled up with repeats of its last row."""
+    i64 = _Integers(code)
+    first = i64("mul", number, size)
+    return [i64.least(i64("add", first, i), total - 1) for i in range(size)]
 
 
 def write_action(writer: ProgramWriter, action: RowLoop) -> None:
     """Write the loop over rows as a function, and call that."""
     step = action.step
+    together = min(step.rows, tuning.INTERLEAVED_SEARCHES) if isinstance(step, BinarySearch) else 1
 
     def write(code: Code, pointers: Sequence[str]) -> None:
-        with code.share(step.rows, "%task", action.tasks) as row:
+        with code.share(-(-step.rows // together), "%task", action.tasks) as row:
             match step:
                 case RunningTotal():
                     _write_running_total(code, step, row, pointers, writer.machine)
                 case MergeSort():
                     _write_merge_sort(code, step, row, pointers)
                 case BinarySearch():
-                    _write_binary_search(code, step, row, pointers)
+                    rows = _group_of_rows(code, row, together, step.rows)
+                    _write_binary_searches(code, step, rows, pointers)
 
     buffers = [*step.operands, step.result]
     writer.call("ordered", buffers, write, tasks=action.tasks, workspace=action.workspace)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Sequence
 
+from attrs import mutable
+
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Expr, Load, Var
@@ -23,6 +25,20 @@ def whole_buffer(formula: Expr, shape: FixedShape) -> Buffer | None:
     return formula.buffer if is_in_order else None
 
 
+@mutable(eq=False)
+class _OpenKernel:
+    """A kernel that more stores may join."""
+
+    kernel: Kernel
+    position: int
+    cost: int
+
+    def passes_over_all_of(self, formula: Expr) -> bool:
+        """Whether it already reads each buffer of its own size that the formula does."""
+        large = {x.buffer for x in loads([formula]) if x.buffer.size >= self.kernel.size}
+        return bool(large) and large.issubset(self.kernel.reads())
+
+
 class Schedule:
     """The steps so far. A new store joins the last kernel over its domain, if it can."""
 
@@ -34,8 +50,8 @@ class Schedule:
         self._steps: list[Step] = []
         #: The position of the last step that writes each buffer.
         self._written_at: dict[Buffer, int] = {}
-        #: For each domain: its last kernel, that kernel's position, and its cost so far.
-        self._open: dict[tuple[Var, ...], tuple[Kernel, int, int]] = {}
+        #: For each domain, its last two kernels.
+        self._open: dict[tuple[Var, ...], list[_OpenKernel]] = {}
 
     def append(self, step: Step) -> None:
         """Add a step at the end."""
@@ -71,23 +87,25 @@ class Schedule:
         ):
             # It may come to one place several times, and that order would constrain other stores.
             self.append(Kernel(domain, [store]))
-        elif not self._join(
-            domain, store, self._written_at.get(store.buffer, -1) if overwrites else -1
-        ):
-            kernel = Kernel(domain, [store])
-            self._open[domain] = kernel, len(self._steps), value.cost
-            self.append(kernel)
+            return
+        after = self._written_at.get(store.buffer, -1) if overwrites else -1
+        if not any(self._join(each, store, after) for each in self._candidates(domain, store)):
+            begun = _OpenKernel(Kernel(domain, [store]), len(self._steps), value.cost)
+            self._open[domain] = [*self._open.get(domain, [])[-1:], begun]
+            self.append(begun.kernel)
 
-    def _join(self, domain: tuple[Var, ...], store: Store, after: int) -> bool:
-        if domain not in self._open:
-            return False
-        kernel, position, cost = self._open[domain]
-        cost += store.value.cost
-        if (
-            position <= after
-            or cost > tuning.COSTLIEST_KERNEL
-            or len(kernel.stores) >= (tuning.MOST_STORES if domain else tuning.MOST_SCALAR_STORES)
-        ):
+    def _candidates(self, domain: tuple[Var, ...], store: Store) -> Sequence[_OpenKernel]:
+        """A reduction goes early if it can, so that what needs its result may join the last."""
+        kernels = self._open.get(domain, [])
+        is_reduction = bool(domain) and store.initial is not None
+        if len(kernels) > 1 and is_reduction and kernels[0].passes_over_all_of(store.value):
+            return kernels
+        return kernels[-1:]
+
+    def _join(self, begun: _OpenKernel, store: Store, after: int) -> bool:
+        kernel, position, cost = begun.kernel, begun.position, begun.cost + store.value.cost
+        most_stores = tuning.MOST_STORES if kernel.domain else tuning.MOST_SCALAR_STORES
+        if position <= after or cost > tuning.COSTLIEST_KERNEL or len(kernel.stores) >= most_stores:
             return False
         # What the kernel itself writes can be read only at the point that wrote it.
         forwarded: dict[Expr, Expr] = {}
@@ -107,7 +125,7 @@ class Schedule:
         (value,) = transform([store.value], lambda node, _: forwarded.get(node))
         kernel.stores.append(store.with_formulas(store.offset, value))
         store.buffer.sources = [*dict.fromkeys([*sources, *self.sources])][-2 * MOST_SOURCES :]
-        self._open[domain] = kernel, position, cost
+        begun.cost = cost
         self._written_at[store.buffer] = max(position, self._written_at.get(store.buffer, -1))
         return True
 

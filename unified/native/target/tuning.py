@@ -107,6 +107,8 @@ LARGEST_UNROLLED_BODY = 120
 LARGEST_INLINED_DOMAIN = 64
 #: The loops of such a kernel are unrolled, if that gives no more lines of IR than this.
 MOST_UNROLLED_LINES = 300
+#: This many binary searches hide each other's latency, and still fit in the registers.
+INTERLEAVED_SEARCHES = 4
 
 # Bands of columns
 
