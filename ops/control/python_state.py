@@ -22,7 +22,7 @@ from unified.ops.control.staging import fresh
 from unified.state.carrying import StateFound, holding, put
 from unified.state.changes import Watch, is_accumulated, is_computed, is_leaked, restore
 from unified.state.identity import array_positions, flags_of, rejoined, up_to_date
-from unified.state.places import MISSING, Binding, Members, Place, RandomState, Slot
+from unified.state.places import MISSING, Binding, Contents, Members, Place, RandomState, Slot
 
 T = TypeVar("T")
 #: How often a callback runs.
@@ -152,6 +152,7 @@ class PythonState:
                     if not _is_numeric(slot.expected):
                         self._starts[slot] = _zeros_like(slot.get())
                 restore(changed)
+                self._warn_of_writes_to_copies(slots, changed)
                 raise StateFound(slots)
             if self._runs != "once":
                 self._warn_of(changed, watch)
@@ -192,6 +193,18 @@ class PythonState:
                     f"{self._name} changes {place.path}, which happens once, while it is traced, "
                     f"and not {how_often}. Give it a number or a tensor to start from, and rebind "
                     "it to others of that shape; or return the value",
+                    SideEffectWarning,
+                )
+
+    def _warn_of_writes_to_copies(self, slots: Sequence[Slot], changed: Sequence[Place]) -> None:
+        """A NumPy array is carried as a copy, so its other names miss what is written to that."""
+        arrays = [place for place in changed if isinstance(place, Contents)]
+        for slot in slots:
+            if any(x.overlaps(leaf) for x in arrays for leaf in tree.leaves(slot.expected)):
+                warn(
+                    f"{self._name} rebinds {slot.path}, and writes to the NumPy array that it "
+                    "held. That is carried as a copy, which shares no write with the array's other "
+                    "names. Start from a tensor, made with un.array",
                     SideEffectWarning,
                 )
 

@@ -486,3 +486,19 @@ def test_a_transform_that_runs_a_function_twice_changes_state_once(mode, transfo
 
     assert_equal(run(transform(f), 1.0), np.ones(2))
     assert state == {"t": 1}
+
+
+def test_a_write_to_a_numpy_array_that_is_then_carried_warns(implementation):
+    def f(x):
+        name = array = np.ones(2)
+
+        def step(carry, _):
+            nonlocal name
+            name += 1
+            name = 2 * name
+            return carry + array.sum(), None
+
+        return un.scan(step, x, length=2)[0]
+
+    with pytest.warns(SideEffectWarning, match="carried as a copy"):
+        un.function(f)(1.0)

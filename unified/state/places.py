@@ -264,6 +264,10 @@ class Contents(Place):
         except (ValueError, TypeError):  # It holds objects with no one truth value.
             return False
 
+    def overlaps(self, value: object) -> bool:
+        """Whether a value is a NumPy array that may have some of them."""
+        return isinstance(value, np.ndarray) and np.may_share_memory(value, self._array)
+
     def restore(self) -> None:
         """Put the elements back, if all were kept."""
         if isinstance(self._bits, bytes) and len(self._bits) == self._array.nbytes:
