@@ -137,6 +137,24 @@ def test_a_failed_call_leaves_nothing_for_the_next(mode):
     assert_close(gradient(1.0, np.full(3, 10.0)), np.sin(1) + np.cos(1))
 
 
+@pytest.mark.slow
+def test_failed_calls_hold_no_memory(implementation):
+    def grow(x, table):
+        def step(state):
+            return state[0] + 1, un.sin(state[1]) * table[state[0]]
+
+        return un.while_loop(lambda state: state[1][0] < 10, step, (np.int64(0), x))[1].sum()
+
+    def fail(times):
+        for _ in range(times):
+            with pytest.raises(IndexError):
+                gradient(np.ones(10_000), np.ones(10))
+
+    gradient = un.function(un.grad(grow))
+    fail(1)
+    assert peak_megabytes(lambda: fail(30)) < 8  # Each call pushes 0.8.
+
+
 def test_a_scan_that_runs_back_over_anothers_states_is_unchanged(mode):
     def smooth(x):
         states = un.scan(lambda s, v: (s / 2 + v, s), 0.0, x)[1]

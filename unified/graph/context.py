@@ -28,7 +28,7 @@ from unified.core.process.config import config
 from unified.core.scope import OUTERMOST, Scope
 from unified.core.spec import DeclaredShape, TensorSpec
 from unified.core.tensor import Tensor
-from unified.graph.executor import Executable, NumpyExecutable
+from unified.graph.executor import Executable, NumpyProgram
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.optimistic import optimistically
@@ -221,7 +221,7 @@ class GraphContext(OpDefContext, TracingContext):
 
     def compile(self, graph: Graph) -> Executable:
         """What runs the recorded graph."""
-        return optimistically(graph, NumpyExecutable)
+        return optimistically(graph, NumpyProgram)
 
 
 def create_tracing_context(name: str, implementation: str | None = None) -> TracingContext:

@@ -19,6 +19,7 @@ from unified.core.opdef import Attrs, Kind, Update
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
+from unified.graph.passes.taping.stacks import pushed
 
 
 class SampledStep(NamedTuple):
@@ -185,6 +186,18 @@ class NumpyExecutable(Executable):
     def source(self) -> str:
         """A listing of the graph after the passes."""
         return str(self._graph)
+
+
+class NumpyProgram(NumpyExecutable):
+    """The same for a whole function, whose loops may keep values on stacks."""
+
+    def run(self, *arguments: Any) -> Sequence[Any]:
+        """The graph's outputs. A call that fails leaves nothing on the stacks."""
+        outer, pushed.records = pushed.records, {}
+        try:
+            return quiet().run(self._interpret, [*arguments])
+        finally:
+            pushed.records = outer
 
 
 _of_subgraphs: weakref.WeakKeyDictionary[Graph, NumpyExecutable] = weakref.WeakKeyDictionary()

@@ -14,31 +14,33 @@ from unified.core.opdef import OpDef
 from unified.core.spec import TensorSpec
 
 
-class _Records(threading.local):
-    def __init__(self) -> None:
-        self.items: list[Sequence[Array]] = []
-
-
 @mutable(eq=False, repr=False)
 class Stack:
     """Names a stack."""
 
     #: The values in one record.
     specs: list[TensorSpec] = field(factory=list)
-    #: What the NumPy executor has pushed, on this thread.
-    records: _Records = field(factory=_Records)
 
     def __repr__(self) -> str:
         return f"<stack of {', '.join(map(str, self.specs))}>"
 
 
+class _Pushed(threading.local):
+    def __init__(self) -> None:
+        self.records: dict[Stack, list[Sequence[Array]]] = {}
+
+
+#: What the NumPy executor has on its stacks, in this thread's current call.
+pushed = _Pushed()
+
+
 def _push(*values: Array, stack: Stack) -> Sequence[Array]:
-    stack.records.items.append(values)
+    pushed.records.setdefault(stack, []).append(values)
     return ()
 
 
 def _pop(stack: Stack) -> Sequence[Array]:
-    return stack.records.items.pop()
+    return pushed.records[stack].pop()
 
 
 PUSH = OpDef(
