@@ -193,9 +193,19 @@ def adds_at(a):
     return np.sum(x**2)
 
 
+def segments(a):
+    """Slices whose bounds depend on the data, so that each could be the whole array."""
+    x, start = a.ravel().copy(), 0
+    for i in range(len(a)):
+        stop = start + int(len(a) * (0.5 + 0.4 * np.tanh(a[i, 0])))
+        x[start:stop] *= np.cos(x[start:stop] + a[0, i])
+        start = stop - 2
+    return np.sum(x**2)
+
+
 #: Programs whose work is proportional to the size of the matrix, as their memory should be.
 LINEAR = [recurrence, sweeps, triangle, columns, substitution, reads_then_writes, sparse_updates]
 LINEAR += [through_views, sifts, relaxes, adds_at]
 #: These read far more than they write, and should still store no more than they write.
 CUBIC = [factorise, eliminate, stale_row, writes_constants]
-ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links, rescales]
+ALL = [*LINEAR, *CUBIC, from_a_copy, follows_links, segments, rescales]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from attrs import evolve
 from helpers import IMPLEMENTATIONS, assert_close, peak_megabytes
-from loop_programs import ALL, CUBIC, LINEAR, columns, recurrence, relaxes, rescales
+from loop_programs import ALL, CUBIC, LINEAR, columns, recurrence, relaxes, rescales, segments
 
 import unified as un
 from unified.graph.optimistic import with_taped_loops
@@ -90,7 +90,7 @@ def test_work_grows_as_the_elements_touched_do(program, derivative, has_masks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("program", [*LINEAR, *CUBIC, rescales], **by_name)
+@pytest.mark.parametrize("program", [*LINEAR, *CUBIC, segments, rescales], **by_name)
 def test_memory_is_a_few_times_that_of_the_matrix(program):
     a = matrix(300)
     gradient = un.function(un.grad(un.convert(program)))

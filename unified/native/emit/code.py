@@ -140,7 +140,7 @@ class Code:
         """A boolean in memory, as an i1."""
         return self.let(f"icmp ne i8 {self.let(f'load i8, ptr {pointer}')}, 0")
 
-    def copy(self, target: str, source: str, nbytes: int) -> None:
+    def copy(self, target: str, source: str, nbytes: str | int) -> None:
         """Copy memory between places that do not overlap."""
         if nbytes:
             self.module.declare("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Sequence
 
 from attrs import frozen
 
-from unified.native.ir.expr import Buffer
+from unified.native.ir.expr import Buffer, Expr
 from unified.native.ir.steps import Step
 
 
@@ -29,3 +29,17 @@ class StackStep(Step):
     def without_unneeded(self, needed: Collection[Buffer]) -> Step | None:
         """Itself, as each push must have its pop."""
         return self
+
+
+@frozen(eq=False, repr=False)
+class PartPush(StackStep):
+    """Pushes the start of its first buffer, and then its second, which has the number of bytes."""
+
+    #: The offset of each element of the first buffer, and a mask that is false beyond that start.
+    offset: Expr
+    mask: Expr
+
+
+@frozen(eq=False, repr=False)
+class PartPop(StackStep):
+    """Pops what a `PartPush` pushed into the start of its one buffer."""

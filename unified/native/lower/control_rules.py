@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unified.core.dtypes import bool_
 from unified.graph.ir import Node, Value
-from unified.graph.passes.taping.stacks import POP, PUSH
+from unified.graph.passes.taping.stacks import POP, POP_PART, PUSH, PUSH_PART
 from unified.native.ir.control import Cond, Scan, While
-from unified.native.ir.expr import Buffer, Const, Expr
-from unified.native.ir.indexing import view
-from unified.native.ir.stacks import StackStep
+from unified.native.ir.expr import Buffer, Const, Expr, Var, const
+from unified.native.ir.indexing import flat_offset, indices, view
+from unified.native.ir.stacks import PartPop, PartPush, StackStep
 from unified.native.lower.counters import Counters
+from unified.native.lower.limits import is_mask, length_under
 from unified.native.lower.lowering import Lowering, lower, lowers, shape_of
 
 _STEPS = {"Cond": Cond, "While": While, "Scan": Scan}
@@ -53,6 +55,31 @@ def _pop(lowering: Lowering, node: Node) -> Sequence[Expr]:
     buffers = [Buffer.to_hold(value) for value in node.outputs]
     lowering.schedule.append(StackStep(node.attrs["stack"], buffers, pushes=False))
     return [view(x, shape_of(y)) for x, y in zip(buffers, node.outputs, strict=True)]
+
+
+@lowers(PUSH_PART.name)
+def _push_part(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    value, mask = node.inputs[0], lowering.formula(node.inputs[1])
+    shape, buffer = shape_of(value), lowering.buffer(value)
+    outermost = next(index for index in indices(shape) if isinstance(index, Var))
+    nbytes: Expr = const(buffer.nbytes)
+    if is_mask(mask) and mask.vars == {outermost}:
+        nbytes = length_under(mask) * (buffer.nbytes // outermost.extent)
+    else:
+        mask = const(True, bool_)
+    buffers, offset = (
+        [buffer, lowering.schedule.fill(nbytes, ())],
+        flat_offset(indices(shape), shape),
+    )
+    lowering.schedule.append(PartPush(node.attrs["stack"], buffers, True, offset, mask))
+    return ()
+
+
+@lowers(POP_PART.name)
+def _pop_part(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    buffer = Buffer.to_hold(node.outputs[0])
+    lowering.schedule.append(PartPop(node.attrs["stack"], [buffer], pushes=False))
+    return [view(buffer, shape_of(node.outputs[0]))]
 
 
 @lowers("Barrier")

@@ -23,6 +23,7 @@ from unified.native.ir.expr import (
     select,
 )
 from unified.native.ir.indexing import affine, terms, within
+from unified.native.ir.stacks import PartPush
 from unified.native.ir.steps import Kernel, Step, Store, formulas_of
 from unified.native.ir.traversal import Numbering, loads, postorder, transform
 from unified.native.target import tuning
@@ -186,6 +187,10 @@ class _Analysis:
         return self._number(value) == self._number(store.buffer.at(store.offset))
 
     def _follow_reads(self, step: Step, position: int) -> None:
+        if isinstance(step, PartPush) and (mask := self.mask(step.mask)):
+            self._reads[step.buffers[0]].append((step.offset, dict([mask])))
+            self._reads[step.buffers[1]].append((None, {}))
+            return
         if not isinstance(step, Kernel) or step.condition is not None:
             for buffer in step.reads():
                 self._reads[buffer].append((None, {}))
@@ -219,6 +224,13 @@ def is_mask(formula: Expr) -> bool:
     if bound.vars or isinstance(bound, Const) or bound.dtype != int64 or len(index.vars) != 1:
         return False
     return terms(index)[0] == dict.fromkeys(index.vars, 1)
+
+
+def length_under(mask: Expr) -> Expr:
+    """At how many places of its index a mask is true."""
+    found = _Analysis((), ()).mask(mask)
+    assert found is not None
+    return found[1].limit(found[0])
 
 
 def _limited(kernel: Kernel, analysis: _Analysis) -> Iterator[Kernel]:

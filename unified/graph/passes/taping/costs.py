@@ -4,7 +4,7 @@ import math
 
 from unified.core.opdef import Kind
 from unified.graph.ir import Value
-from unified.graph.passes.taping.blocks import Block, Loop, Plain, Step
+from unified.graph.passes.taping.blocks import Block, Loop, Plain, Step, producer
 
 #: A loop may store this much to save time. Beyond it, it stores about as little as it can.
 HISTORY_BUDGET = 64 << 20
@@ -12,12 +12,15 @@ HISTORY_BUDGET = 64 << 20
 ELEMENT_BYTES = 16
 #: A branch that needs a whole array is taken to run this seldom, as one that rescales it would.
 SHARE_OF_WHOLE_ARRAY_BRANCHES = 0.1
+#: Where memory is short, a slice of traced length is taken to fill this much of its room.
+SHARE_OF_PADDED_LENGTH = 0.05
 #: Writing a byte of a long history, and reading it again.
 CYCLES_PER_BYTE = 0.5
 
 # The steps of a loop whose count is not known. Most are inner loops over a few neighbours, or
 # iterations that converge.
 _ASSUMED_STEPS = 16
+_LEAST_PADDED = 64
 _LANES = 4
 _PRODUCTS_PER_CYCLE = 8
 _FREE = frozenset({"Identity", "Cast", "Reshape", "Transpose", "BroadcastTo", "Slice"})
@@ -36,6 +39,21 @@ def size_of(value: Value) -> int:
 def bytes_of(value: Value) -> int:
     """How much memory a value takes."""
     return size_of(value) * value.spec.dtype.itemsize
+
+
+def padded(value: Value) -> Plain | None:
+    """The `Where` that gives a value, if it seems to pad a slice of traced length."""
+    where = producer(value, "Where")
+    if where is None or size_of(value) < _LEAST_PADDED or where.inputs[2].spec.shape:
+        return None
+    mask = where.inputs[0]
+    while reshape := producer(mask, "Reshape"):
+        mask = reshape.inputs[0]
+    less = producer(mask, "Less")
+    is_below_length = (
+        less and less.inputs[1].spec.dtype.kind == "i" and not less.inputs[1].spec.shape
+    )
+    return where if is_below_length else None
 
 
 def steps_of(loop: Loop) -> int:

@@ -17,6 +17,7 @@ from attrs import frozen, mutable
 
 from unified.core.opdef import find_op
 from unified.graph.ir import Value
+from unified.graph.passes.taping import costs
 from unified.graph.passes.taping.blocks import (
     Block,
     Branch,
@@ -33,7 +34,7 @@ from unified.graph.passes.taping.blocks import (
 from unified.graph.passes.taping.merging import Merger
 from unified.graph.passes.taping.residuals import Choice
 from unified.graph.passes.taping.reversal import READ_OF_WRITE, counter_stride, states
-from unified.graph.passes.taping.stacks import POP, PUSH, Stack
+from unified.graph.passes.taping.stacks import POP, POP_PART, PUSH, PUSH_PART, Stack
 
 
 @frozen
@@ -122,7 +123,8 @@ class _Recovery:
         step = value.step
         is_recomputed = value in self._taping.choice.recomputed
         if not (is_recomputed and all(map(self._is_within_reach, _sources(value)))):
-            self._at_hand[value] = self._stored(value)
+            where = costs.padded(value)
+            self._at_hand[value] = self._padded_again(where) if where else self._stored(value)
         elif not isinstance(step, Plain):
             self._at_hand[value] = self._from_step_number(value)
         else:
@@ -143,6 +145,15 @@ class _Recovery:
         push.inputs = [*push.inputs, value]
         push.attrs["stack"].specs.append(value.spec)
         return pop.giving([value.spec]).outputs[-1]
+
+    def _padded_again(self, where: Plain) -> Value:
+        """Store the slice that this step pads, at its real length."""
+        (mask, _, padding), (value,) = where.inputs, where.outputs
+        attrs = {"stack": Stack([value.spec])}
+        # At once, before the array that it is read from is updated.
+        self._forward.insert(Plain(self._origin, PUSH_PART, attrs, [value, mask]), where.rank)
+        pop = self._backward.append(Plain(self._origin, POP_PART, attrs, []).giving([value.spec]))
+        return self._apply("Where", self.get(mask), pop.outputs[0], self.get(padding))
 
     @functools.cached_property
     def _stack(self) -> tuple[Plain, Plain]:

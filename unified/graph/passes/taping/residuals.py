@@ -22,6 +22,7 @@ from unified.graph.passes.taping.reversal import READ_OF_WRITE, counter_stride, 
 _WEIGHT_OF_TIME_IF_LEAN = 1e-6
 # Between the two, these still store the values that save most time for their bytes.
 _LESSER_WEIGHTS_OF_TIME = (1 / 8, 1 / 64)
+_LESS_THAN_WHOLE = 0.9
 # Beyond the budget, speed may still take this many times the least memory, and a few more scalars.
 _MOST_OVER_LEAN, _SPARE_BYTES_PER_STEP = 2, 64
 
@@ -34,7 +35,9 @@ class Choice:
     recomputed: Collection[Value]
     #: The carries that it steps backwards by undoing writes.
     reversed: Collection[Carry]
-    stored_bytes: float
+    #: What it stores if each slice of traced length fills its room, and if few do.
+    most_bytes: float
+    likely_bytes: float
 
 
 @frozen
@@ -81,6 +84,8 @@ def _cheapest(
             cycles = _bytes_in_all(value, outermost) * costs.CYCLES_PER_BYTE
             if producer(value, "Identity"):  # An array, as it enters a branch.
                 cycles *= costs.SHARE_OF_WHOLE_ARRAY_BRANCHES
+            if costs.padded(value):  # Its real length is unknown, but is all that is stored.
+                cycles *= max(weight_of_time * _LESS_THAN_WHOLE, costs.SHARE_OF_PADDED_LENGTH)
             network.connect(value, made_by.get(value, SINK), cycles)
     wanted = network.cut(needed)
     recomputed: set[Value] = {value for value, number in made_by.items() if number in wanted}
@@ -94,33 +99,38 @@ def _bytes_in_all(value: Local, outermost: Loop) -> float:
 def _choose(outermost: Loop, needed: Sequence[Value], weight_of_time: float) -> Choice:
     """Begins by undoing every array that can be, and drops those whose states nothing needs."""
     arrays = reversible_arrays(outermost)
+    masks: list[Value] = []  # A padded value is stored without its padding, and needs that again.
     while True:
         free = {state for family in arrays.values() for state in family}
         writes = [write for state in free if (write := producer(state, *READ_OF_WRITE))]
         places = [index for write in writes for index in write.inputs[2:]]
-        to_undo = [*(carry.last for carry in arrays), *places]
+        to_undo = [*(carry.last for carry in arrays), *places, *masks]
         recomputed, wanted = _cheapest(outermost, [*needed, *to_undo], free, weight_of_time)
         used = {carry: family for carry, family in arrays.items() if family & wanted}
-        if len(used) == len(arrays):
+        paddings = filter(None, map(costs.padded, wanted - recomputed))
+        more_masks = [x for where in paddings for x in where.inputs[::2] if x not in wanted]
+        if len(used) == len(arrays) and not more_masks:
             break
-        arrays = used
+        arrays, masks = used, [*masks, *more_masks]
     stored = [x for x in wanted - recomputed - free if isinstance(x, Local) and outermost.holds(x)]
     overwritten = sum(
         costs.bytes_of(write.inputs[1]) * costs.frequency(write.block, outermost)
         for write in writes
     )
     total = overwritten + sum(_bytes_in_all(x, outermost) for x in stored)
-    return Choice(recomputed, set(arrays), total)
+    room = sum(_bytes_in_all(x, outermost) for x in stored if costs.padded(x))
+    return Choice(recomputed, set(arrays), total, total - room * (1 - costs.SHARE_OF_PADDED_LENGTH))
 
 
 def choose(outermost: Loop, needed: Sequence[Value]) -> Choice:
     """The quickest way to the `needed` values, unless that takes too much memory."""
     quick = _choose(outermost, needed, 1)
     budget = costs.HISTORY_BUDGET if costs.has_fixed_counts(outermost) else 0
-    if quick.stored_bytes <= budget:
+    if quick.most_bytes <= budget:
         return quick
     lean = _choose(outermost, needed, _WEIGHT_OF_TIME_IF_LEAN)
     spare = _SPARE_BYTES_PER_STEP * costs.steps_of(outermost)
-    most = max(budget, _MOST_OVER_LEAN * lean.stored_bytes + spare)
+    most = _MOST_OVER_LEAN * lean.likely_bytes + spare
     slower = (_choose(outermost, needed, weight) for weight in _LESSER_WEIGHTS_OF_TIME)
-    return next((x for x in itertools.chain([quick], slower) if x.stored_bytes <= most), lean)
+    choices = itertools.chain([quick], slower)
+    return next((x for x in choices if x.most_bytes <= budget or x.likely_bytes <= most), lean)

@@ -7,7 +7,8 @@ are not registered: they are never differentiated, mapped or saved.
 import threading
 from collections.abc import Sequence
 
-from attrs import field, mutable
+import numpy as np
+from attrs import evolve, field, mutable
 
 from unified.core.handles import Array
 from unified.core.opdef import OpDef
@@ -49,3 +50,20 @@ PUSH = OpDef(
 POP = OpDef(
     "stack.Pop", _pop, lambda stack: stack.specs, arity=0, several_outputs=True, stateful=True
 )
+
+
+def _push_part(value: Array, mask: Array, stack: Stack) -> Sequence[Array]:
+    selected = np.flatnonzero(np.broadcast_to(mask, value.shape))
+    return _push(value.flat[: selected.max(initial=-1) + 1], stack=stack)
+
+
+def _pop_part(stack: Stack) -> Sequence[Array]:
+    (part,), (spec,) = _pop(stack), stack.specs
+    value = np.zeros([*map(int, spec.shape)], spec.dtype)
+    value.flat[: part.size] = part
+    return (value,)
+
+
+#: Pushes an array at least as far as a mask selects from it. After a pop, the rest is undefined.
+PUSH_PART = evolve(PUSH, name="stack.PushPart", kernel=_push_part)
+POP_PART = evolve(POP, name="stack.PopPart", kernel=_pop_part)
