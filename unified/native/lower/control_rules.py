@@ -1,10 +1,13 @@
 """Lowering branches and loops, whose subgraphs become blocks."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
 
 from unified.core.dtypes import bool_
+from unified.core.errors import ShapeError
+from unified.graph.executor import raise_blamed
 from unified.graph.ir import Node, Value
 from unified.graph.passes.taping.stacks import POP, POP_PART, PUSH, PUSH_PART
 from unified.native.ir.control import Cond, Scan, While
@@ -27,6 +30,8 @@ def _operand(lowering: Lowering, value: Value) -> Buffer:
 
 @lowers(*_STEPS)
 def _nested(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    if node.attrs.get("length", 0) > sys.maxsize:  # Its counter would wrap around.
+        raise_blamed(node, ShapeError(f"a scan can take at most {sys.maxsize} steps"))
     # A step's own fields are named as its op's attributes are.
     fields = dict(node.attrs)
     in_loop = lowering.schedule.in_loop or node.op_type != "Cond"
