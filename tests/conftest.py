@@ -9,6 +9,7 @@ import unified as un
 from unified.mlir.executable import _Part
 
 TRACED = list(dict.fromkeys([*IMPLEMENTATIONS, *["mlir"] * HAS_JAX]))
+COMPILED = ("native", "mlir")
 ALWAYS_UNDER_MLIR = {
     "test_reference_cases.py",
     "test_hard_cases.py",
@@ -25,15 +26,22 @@ FAIL_UNDER_MLIR = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` looks at the marks.
 def pytest_collection_modifyitems(items):
     """Other files take "mlir" from the fixtures below only with UNIFIED_TEST_MLIR=all."""
 
-    def is_wanted(item):
+    def modes_of(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        under_mlir = "mlir" in (given.get("mode"), given.get("implementation"))
-        return not under_mlir or ALL_UNDER_MLIR or item.path.name in ALWAYS_UNDER_MLIR
+        return given.get("mode"), given.get("implementation")
+
+    def is_wanted(item):
+        return "mlir" not in modes_of(item) or ALL_UNDER_MLIR or item.path.name in ALWAYS_UNDER_MLIR
 
     items[:] = filter(is_wanted, items)
+    for item in items:
+        # Compiling takes most of the time, so `make quick` leaves that to the compiler's own tests.
+        if item.path.parent.name != "native" and any(x in modes_of(item) for x in COMPILED):
+            item.add_marker(pytest.mark.slow)
     for item, (start, reason) in itertools.product(items, FAIL_UNDER_MLIR.items()):
         if item.name.startswith(start):
             item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError))

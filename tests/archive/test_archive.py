@@ -251,6 +251,7 @@ DERIVATIVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DERIVATIVES)
 def test_a_loaded_function_can_be_differentiated(name, implementation):
     f, expected = DERIVATIVES[name]
@@ -281,6 +282,7 @@ def test_errors_prints_and_names_survive(implementation, capsys):
         g(X, np.int64(7))
 
 
+@pytest.mark.slow
 def test_a_users_op_is_stored_by_name(tmp_path):
     scale = un.define_op("TestSavedScale", lambda x, by: x * by, lambda x, by: x)
     traced(lambda x: scale(x, by=X), X).save(path := tmp_path / "f")
@@ -322,6 +324,7 @@ def gradient(x, labels):
 """
 
 
+@pytest.mark.slow
 def test_a_model_and_its_gradient_serve_any_batch_in_a_new_process(tmp_path):
     exec(MODEL, model := {})
     specs = un.TensorSpec(("n", 4)), un.TensorSpec(("n",), un.int64)
@@ -358,6 +361,7 @@ WITH_SIZES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_SIZES)
 def test_unknown_sizes_stay_unknown_until_a_trace_binds_them(name):
     f = WITH_SIZES[name]
@@ -468,6 +472,7 @@ def test_the_first_file_of_a_model_opens(implementation):
     assert_equal([model["draw"](), model["draw"]()], [rng.random(), rng.random()])
 
 
+@pytest.mark.slow
 def test_the_first_file_of_derivatives_opens():
     functions = un.load(FIXTURES / "derivatives-1.unified", implementation="graph")
     assert len(functions) == 12

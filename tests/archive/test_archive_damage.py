@@ -41,6 +41,7 @@ def test_every_truncation_is_refused(content):
             loaded(content[:length])
 
 
+@pytest.mark.slow
 def test_damaged_bytes_are_refused_or_harmless(content):
     rng, expected = random.Random(0), called(loaded(content, implementation="graph"))
     for _ in range(2000):
@@ -82,6 +83,7 @@ def outcome(content, implementation):
         return un.tree.leaves(called(loaded(content, implementation=implementation)))
 
 
+@pytest.mark.slow
 def test_altered_documents_are_refused_or_run_as_what_they_say(content):
     """With its checksum made good, a file may be another sound program, which NumPy defines."""
     (document, data), rng = parts(content), random.Random(0)

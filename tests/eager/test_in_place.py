@@ -345,6 +345,7 @@ def test_a_graph_overwrites_a_value_that_dies(f):
     assert peak_megabytes(lambda: compiled(x)) < 4 + LITTLE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", [_rows_in_python, _rows_in_a_scan])
 def test_a_graph_overwrites_nothing_else(f):
     @un.function(implementation="graph")

@@ -94,6 +94,7 @@ def square_into(x, out):
     out[:] = x**2
 
 
+@pytest.mark.slow
 def test_a_gradient_is_not_lost_in_an_unconverted_callers_array(mode):
     def loss(x):
         out = np.zeros(6)
@@ -171,6 +172,7 @@ CURVATURE = np.diag(np.where(X > 1, 6 * X, -np.sin(X)))
 SLOPES = np.where(X > 1, 3 * X**2, np.cos(X))
 
 
+@pytest.mark.slow
 def test_every_transform_takes_it(mode):
     f = un.convert(cubes)
     assert_close(un.function(un.hessian(f))(X), CURVATURE)
@@ -235,6 +237,7 @@ def test_a_print_happens_in_each_call_and_once_for_each_step(mode, capsys):
         assert capsys.readouterr().out == expected
 
 
+@pytest.mark.slow
 def test_it_loads_without_its_source(tmp_path):
     un.function(un.grad(un.convert(cubes))).trace(X).save(path := tmp_path / "cubes.unified")
     source = (
@@ -255,6 +258,7 @@ def simulation(x, steps):
     )
 
 
+@pytest.mark.slow
 def test_the_size_of_the_graph_does_not_depend_on_the_count():
     assert ops_of(simulation, X, 20) == ops_of(simulation, X, 2000) < 200
 

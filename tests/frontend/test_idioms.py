@@ -6,6 +6,7 @@ from frontend.idioms import IDIOMS
 every_idiom = pytest.mark.parametrize("f", IDIOMS, ids=name_of)
 
 
+@pytest.mark.slow
 @every_idiom
 def test_values_and_gradients(mode, f):
     assert_like_numpy(f)

@@ -114,6 +114,7 @@ def logging_that_is_off(x):
     return x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", PROGRAMS, ids=name_of)
 def test_values_and_gradients(mode, f):
     assert_like_numpy(f)

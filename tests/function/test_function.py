@@ -413,6 +413,7 @@ def test_the_implementation_is_chosen_by_argument_then_override_then_setting():
         un.set_tracing_implementation(before)
 
 
+@pytest.mark.slow
 def test_settings_come_from_the_environment():
     show = "import unified as un; print(un.config)"
     assert run_python(show, UNIFIED_TRACING_IMPLEMENTATION="").startswith(

@@ -108,6 +108,7 @@ def scaled_by(factor):
     return passed_on
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [-1, 0, 1, 1.01])
 def test_many_kinks_do_not_hide_a_wrong_gradient(factor):
     x = np.random.default_rng(0).normal(size=100)
@@ -133,6 +134,7 @@ def thirty_ops(x):
     return un.sum(x)
 
 
+@pytest.mark.slow
 def test_the_faulty_function_and_its_line_are_named(mode):
     x = f32([0.3, -0.7, 1.1])
     for f in (un.function(thirty_ops), un.function(thirty_ops).trace(x)):
@@ -160,6 +162,7 @@ def test_forward_mode_is_held_to_the_differences_already_taken():
     assert evaluations(forward=True) - evaluations() == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "factor"), [(1_000_000, 1), (50_000, 1.01)])
 def test_many_parameters_take_tens_of_evaluations(size, factor):
     w = np.random.default_rng(0).normal(size=size)

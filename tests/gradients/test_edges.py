@@ -149,6 +149,7 @@ def test_it_adds_zero_around_and_inside_other_transforms(mode, name):
     assert_close(un.hessian(un.function(f))(f64(x)), f64(second), atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINKS)
 def test_the_square_of_a_kink(mode, name):
     kink, x, second = KINKS[name]
@@ -158,12 +159,14 @@ def test_the_square_of_a_kink(mode, name):
     assert_close(run(un.vmap(mapped), f64([x, x])), f64([second] * 2), atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SQUARES)
 def test_a_square_however_it_is_spelt(mode, name):
     assert_derivatives(lambda x: SQUARES[name](norm(x)), [0, 0], f64([0, 0]), 2 * np.eye(2))
     assert_derivatives(lambda x: SQUARES[name](un.abs(x)), 3, 6, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINKS)
 def test_a_kink_that_is_computed_twice(mode, name):
     kink, x, second = KINKS[name]
@@ -217,6 +220,7 @@ APART = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", APART)
 def test_a_kink_and_its_square_may_lie_apart(mode, name):
     assert_derivatives(lambda x: un.sum(APART[name](x)), [0, 0], f64([0, 0]), 2 * np.eye(2))

@@ -119,6 +119,7 @@ def test_leaving_the_library_or_the_thread_is_refused(mode):
             run(threaded, 3.0)
 
 
+@pytest.mark.slow
 def test_a_long_chain_needs_no_recursion_and_no_cycle_collector():
     def chain(x):
         for i in range(50_000):

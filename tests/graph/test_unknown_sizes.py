@@ -137,6 +137,7 @@ def total(f):
     return lambda x: sum(un.sum(un.sin(y)) for y in un.tree.leaves(f(x)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_one_trace_gives_values_and_gradients_at_every_size(name):
     def both(x):

@@ -131,6 +131,7 @@ ROUNDED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ROUNDED)
 def test_rounding_is_no_difference(implementation, name, dtype):
@@ -140,6 +141,7 @@ def test_rounding_is_no_difference(implementation, name, dtype):
     assert "compiled" not in text_of(report)
 
 
+@pytest.mark.slow
 def test_a_solvers_tolerance_is_no_difference(implementation):
     @un.function
     def decay(k):

@@ -29,6 +29,7 @@ def test_long_float32_sums_stay_accurate():
     assert_close(native(un.sum)(x), x.sum(dtype=np.float64), rtol=2e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("left", "right"),

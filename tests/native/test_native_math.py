@@ -72,6 +72,7 @@ def test_a_function_is_within_4_ulp(name, dtype):
     assert_within_ulps(4, name, np.concatenate([whole_range(dtype), edges(dtype)]))
 
 
+@pytest.mark.slow
 @each_float
 @pytest.mark.parametrize("name", ["atan2", "hypot", "pow"])
 def test_a_function_of_two_is_within_4_ulp(name, dtype):

@@ -42,6 +42,7 @@ def graph():
     return both.trace(np.ones((40, 75), np.float32), np.ones((29, 40)), np.zeros(999, int)).graph
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_function_the_entry_point_and_the_pool_compile(target, graph):
     machine, start, place, processor = TARGETS[target]

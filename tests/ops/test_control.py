@@ -231,6 +231,7 @@ def test_derivatives(mode, program, derivatives):
     assert_close(run(un.vmap(program), POINTS), expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_derivatives_from_outside_a_vmap_or_a_traced_function(mode, program):
     for mapped in (un.vmap(un.function(program)), un.function(un.vmap(program))):
@@ -348,6 +349,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 100_000])
 def test_ctrl_c_stops_an_endless_compiled_loop(size):
     # A background job starts with the signal ignored.

@@ -85,6 +85,7 @@ def uses(x, index, add):
     return [picked, *written, add(x, index, picked), add(x, index, 0.5)]
 
 
+@pytest.mark.slow
 def test_random_indices_act_as_in_numpy():
     for x, index in random_cases(range(1500)):
         try:

@@ -118,6 +118,7 @@ def test_repeated_values_alone_have_gradients(mode):
     assert_close(run(un.grad(f), np.eye(2)), 6 * np.eye(2), atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("complex", [False, True])
 @pytest.mark.parametrize("shape", [(3, 2), (4, 2), (2, 3), (2, 4)])
 def test_complete_bases(shape, complex):
@@ -231,6 +232,7 @@ def test_a_kalman_filter_runs_without_python():
     assert_close(compiled(*arguments), un.numerical_gradient(loss, *arguments).numpy())
 
 
+@pytest.mark.slow
 def test_pinv_at_a_lower_rank():
     un.assert_gradients(lambda u, v: la.pinv(u @ v), random(4, 2), random(2, 3), order=2)
     a = np.linalg.qr(random(4, 3)).Q * [3, 2, 0.5] @ np.linalg.qr(random(3, 3)).Q

@@ -254,6 +254,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_values_dtypes_and_slopes(mode, name):
     assert_like_original(CASES[name], CASES[name], X)

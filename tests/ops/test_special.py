@@ -41,6 +41,7 @@ TAILS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TAILS)
 def test_derivatives_are_accurate_in_the_tails(name, mode):
     definition, points = TAILS[name]

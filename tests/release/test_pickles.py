@@ -63,6 +63,7 @@ def test_a_new_pickle_names_only_public_modules(name):
     assert {x for x in modules if x.startswith("unified")} <= {*PUBLIC_MODULES, "unified.types"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", PUBLIC_MODULES)
 def test_names_are_public_whichever_module_is_imported_first(module):
     source = f"""

@@ -245,6 +245,7 @@ def by_brent(c):
     return brentq(lambda x, c: un.exp(x) - c, -5, 5, (c,), xtol=1e-15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", [by_newton, by_brent])
 @pytest.mark.parametrize("c", [1.0, 3.0])  # At 1, Newton's method starts on the root.
 def test_a_roots_derivatives_are_exact_to_any_order(mode, log, c):
@@ -279,6 +280,7 @@ def test_a_nested_system(mode):
     assert_close(found, exact, atol=1e-13)
 
 
+@pytest.mark.slow
 def test_the_checker_passes_on_roots():
     assert un.check_gradients(crossing, f32(5), 0.75, order=2, forward=True)
 

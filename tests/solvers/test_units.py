@@ -38,6 +38,7 @@ def in_units(equations, start):
     return lambda *units: search(*map(f64, units))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_the_same_root_in_as_many_iterations(mode, name):
     equations, start, expected = SYSTEMS[name]
@@ -49,6 +50,7 @@ def test_the_same_root_in_as_many_iterations(mode, name):
         assert abs(found.nit - iterations) <= 1  # Rounding may or may not leave a last step.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "equations",
     [lambda x: [abs(x[0] - 3) + 1e-8, x[1] - 1], lambda x: [x[0] ** 2 + x[1], x[1] - 1]],
@@ -72,6 +74,7 @@ def test_the_derivative_does_not_depend_on_them(mode):
     assert_close(un.function(un.value_and_grad(first))(2.0), (2, 1), 1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_start_from_an_earlier_root_that_is_noise_about_zero(dtype):
     @un.function

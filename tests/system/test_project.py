@@ -79,6 +79,7 @@ def test_the_demo_learns_in_every_mode():
     assert "left to NumPy: none" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 def test_a_rule_is_found_before_its_module_has_been_asked_for(mode):
     source = f"""
