@@ -1,5 +1,6 @@
 """Compiled loops store what their gradients need, and no more."""
 
+import gc
 import itertools
 import math
 
@@ -149,6 +150,7 @@ def test_failed_calls_hold_no_memory(implementation):
         for _ in range(times):
             with pytest.raises(IndexError):
                 gradient(np.ones(10_000), np.ones(10))
+            gc.collect()  # The traceback is in a cycle.
 
     gradient = un.function(un.grad(grow))
     fail(1)
