@@ -84,6 +84,7 @@ WRITES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tensor", "variable", "converted"])
 @pytest.mark.parametrize("name", WRITES)
 def test_a_write_copies_no_table(name, kind):

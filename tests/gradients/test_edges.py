@@ -134,6 +134,7 @@ def assert_derivatives(f, x, first, second):
     assert_close(run(derivatives, f64(x)), [first] * 3 + [second] * 4, rtol=1e-12, atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEFT_OUT | PINNED)
 def test_what_cannot_move_adds_zero(mode, name):
     assert_derivatives(*(LEFT_OUT | PINNED)[name])
@@ -242,6 +243,7 @@ def test_what_runs_again_for_a_square_prints_once(mode, capsys):
     assert capsys.readouterr().out.count("once") == 1
 
 
+@pytest.mark.slow
 def test_other_products_of_kinks_gain_nothing(mode):
     assert_derivatives(lambda x: abs(x[0]) * abs(x[1]), [0, 0], f64([0, 0]), np.zeros((2, 2)))
     assert_derivatives(lambda x: abs(x * 2) * abs(x * 3) * x, 0, 0, 0)
@@ -253,6 +255,7 @@ def test_other_products_of_kinks_gain_nothing(mode):
     assert_derivatives(lambda x: (x[0] * abs(x[1])) ** 2, [0, 3], f64([0, 0]), diagonal(18, 0))
 
 
+@pytest.mark.slow
 def test_a_length_squares_its_operands(mode):
     assert_derivatives(lambda x: norm(abs(x)), [0, 2], f64([0, 1]), diagonal(1 / 2, 0))
 
@@ -358,6 +361,7 @@ MANY = 1_000_000
 TENTH = float(np.float32(0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "expected"),
     [

@@ -79,6 +79,7 @@ def test_padded_gradients_of_a_stencil():
     assert_equal(native(un.grad(energy))(u), un.grad(energy)(u).numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "bool"])
 def test_long_columns_are_read_in_bands(monkeypatch, vector_bytes, dtype):

@@ -66,6 +66,7 @@ def assert_within_ulps(limit, name, *operands, function=None):
         ] == []
 
 
+@pytest.mark.slow
 @each_float
 @pytest.mark.parametrize("name", NAMES)
 def test_a_function_is_within_4_ulp(name, dtype):

@@ -50,6 +50,7 @@ def compiled(f):
     return un.function(un.value_and_grad(f), implementation="native")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_large_programs_match_eager(name, monkeypatch):
     f, shape = PROGRAMS[name]

@@ -102,6 +102,7 @@ def loops_in_the_body(text):
     return re.findall(r"^ {6,}for i\d+ in range\((.*?)\)[,:]", text, re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", TRIANGULAR, ids=name_of)
 def test_mapped_slices_with_traced_bounds(implementation, f):
     batch = np.stack([A, A.T])

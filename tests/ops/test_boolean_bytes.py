@@ -29,6 +29,7 @@ USES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", USES)
 @pytest.mark.parametrize("traced_by", [None, "graph", "native", "mlir"])
 @pytest.mark.parametrize("is_constant", [False, True])

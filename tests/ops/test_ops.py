@@ -110,6 +110,7 @@ def mapped_cases(record):
                 yield axes, [x if axis == 0 else x[0, ...] for x, axis in pairs], lanes
 
 
+@pytest.mark.slow
 @each_op
 def test_vmap_matches_a_loop(name):
     record = RECORDS[name]
@@ -155,6 +156,7 @@ def test_bad_input_gets_the_same_clear_error_in_every_mode(name):
         assert f"records{os.sep}" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [name for name, r in RECORDS.items() if r.dtypes[0] not in COMPLEX]
 )

@@ -100,6 +100,7 @@ def test_only_the_failed_element_is_nan_and_each_call_follows_the_state(mode, na
             both(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_loaded_function_follows_the_state_and_can_be_differentiated(name):
     f, good, bad, error, value, slope = (LINEAR | SOLVERS)[name]

@@ -258,6 +258,7 @@ def test_a_roots_derivatives_are_exact_to_any_order(mode, log, c):
         assert_close(run(log, c), -math.factorial(order - 1) / (-c) ** order, rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", [by_newton, by_brent])
 def test_roots_map_and_compile(mode, log):
     cs = np.array([0.1, 1.0, 100.0])
@@ -285,6 +286,7 @@ def test_the_checker_passes_on_roots():
     assert un.check_gradients(crossing, f32(5), 0.75, order=2, forward=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fun", "x0", "expected"),
     [
