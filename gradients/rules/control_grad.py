@@ -11,7 +11,7 @@ from unified.core.tensor import Tensor
 from unified.gradients.engine.forward_rules import Duals, forward
 from unified.gradients.engine.pullback import Pullback
 from unified.gradients.engine.subgraphs import pull_back_graph, push_forward_graph
-from unified.gradients.masks import Masked, add_derivatives
+from unified.gradients.masks import Masked, add_derivatives, as_mask
 from unified.gradients.registry import is_not_differentiable, rule
 from unified.gradients.reverse_rules import AccumulatingRule, Derivatives, MaskedRule, Op, zeros_for
 from unified.graph.ir import Graph, split
@@ -37,7 +37,7 @@ def _match_masks(mine: Masked | None, other: Masked | None) -> Masked | None:
     if mine is None:
         return other and Masked(zeros_for(other.value), full(other.value.shape, False, dtype=bool_))
     if mine.live is None and (other is None or other.live is not None):
-        return Masked(mine.value, full(mine.value.shape, True, dtype=bool_))
+        return Masked(mine.value, as_mask(mine))
     return mine
 
 

@@ -195,7 +195,7 @@ class NumpyProgram(NumpyExecutable):
         """The graph's outputs. A call that fails leaves nothing on the stacks."""
         outer, pushed.records = pushed.records, {}
         try:
-            return quiet().run(self._interpret, [*arguments])
+            return super().run(*arguments)
         finally:
             pushed.records = outer
 

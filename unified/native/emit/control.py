@@ -1,6 +1,6 @@
 """Writing branches and loops, as real ones around the code of their blocks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from unified.core.dtypes import int64
@@ -81,9 +81,9 @@ class _LoopWriter:
         self.carry = _Carry(writer, loop.carried)
 
     @contextmanager
-    def steps_while(self, condition: Callable[[], str]) -> Iterator[tuple[list[str], list[str]]]:
+    def steps_while_true(self) -> Iterator[tuple[list[str], list[str]]]:
         """Around the code of a step. Gives the pointers to the current carry and to the next."""
-        with self._writer.code.while_(condition):
+        with self._writer.code.while_(self.carry.first_is_true):
             self._writer.check_signals(self._loop.work_per_step)
             with self.carry.advancing() as pointers:
                 yield pointers
@@ -92,7 +92,7 @@ class _LoopWriter:
     def counted_steps(
         self, count: str | int, increments: Mapping[int, int], *, checks: bool = True
     ) -> Iterator[tuple[str | int, list[str], list[str]]]:
-        """Like `steps_while`, for at least one step. Gives the step's number too."""
+        """Like `steps_while_true`, for at least one step. Gives the step's number too."""
         code, carry = self._writer.code, self.carry.pointers()
         starts = {i: code.let(f"load i64, ptr {carry[i]}") for i in increments}
         numbers = self._numbers_between_checks(count) if checks else code.loop(count)
@@ -134,7 +134,7 @@ def _write_branch(writer: ProgramWriter, action: Branch) -> None:
 def _write_while(writer: ProgramWriter, action: WhileLoop) -> None:
     code, step, loop = writer.code, action.step, _LoopWriter(writer, action.loop)
     if step.count is None:
-        with loop.steps_while(loop.carry.first_is_true) as (current, following):
+        with loop.steps_while_true() as (current, following):
             loop.write_body(current, following)
     else:
         count = code.let(f"load i64, ptr {writer.pointer(step.count)}")

@@ -21,7 +21,7 @@ class Carried:
 
     #: None if `result` has taken it over, and it starts there.
     initial: Buffer | None
-    #: Where the last step's value is wanted. If nothing wants it, this only gives its size.
+    #: Where the last step's value is wanted.
     result: Buffer
     #: Where it starts; None for the memory of `result`.
     current: Place | None

@@ -104,11 +104,11 @@ class _Printer:
             case WhileLoop(step, loop):
                 head = self._call(step.results, "while", step.operands)
                 head += f", {self._name(step.count)} steps:" if step.count else ":"
-                return [head, *self._loop("body", loop)]
+                return [head, *self._loop(loop)]
             case ScanLoop(step, loop):
                 order = " in reverse" if step.reverse else ""
                 head = f"{self._step('scan', step)}, {step.length} steps{order}:"
-                return [head, *self._loop("body", loop)]
+                return [head, *self._loop(loop)]
             case StackAccess(step):
                 return [self._step("push" if step.pushes else "pop", step)]
             case TiledProduct(step):
@@ -125,7 +125,7 @@ class _Printer:
             case _:
                 raise TypeError(f"a {type(action).__name__} has no listing")
 
-    def _loop(self, title: str, loop: Loop) -> list[str]:
+    def _loop(self, loop: Loop) -> list[str]:
         lines = []
         if loop.hoisted.actions:
             lines += self.block("hoisted", loop.hoisted)
@@ -143,7 +143,7 @@ class _Printer:
             what = f" {self._name(value.initial)}" if value.initial else " on"
             lines.append(f"carry{what} {where}, {how}")
         if loop.body is not None:
-            lines += self.block(title, loop.body)
+            lines += self.block("body", loop.body)
         return _indented(lines)
 
     def _nest(self, nest: Nest) -> list[str]:

@@ -115,8 +115,7 @@ class Block:
 
     def rank_of(self, value: Value) -> Rank:
         """From when a value that is in scope can be read here."""
-        is_made_here = isinstance(value, Local) and value.step.block is self
-        return value.step.rank if isinstance(value, Local) and is_made_here else START
+        return value.step.rank if isinstance(value, Local) and value.step.block is self else START
 
     def varies(self, value: Value) -> bool:
         """Whether a value changes from step to step of the innermost loop around it."""

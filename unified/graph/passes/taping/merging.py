@@ -94,9 +94,8 @@ class Merger:
         self.renamed.update(zip(step.outputs, host.outputs, strict=True))
         return host
 
-    def new_host(self, step: Step, block: Block, *, reverse: bool | None = None) -> Loop:
+    def new_host(self, step: Loop, block: Block, *, reverse: bool | None = None) -> Loop:
         """An empty loop in a block, after all that is there of what this loop reads."""
-        assert isinstance(step, Loop)
         host = Loop(step.origin, step.length, step.reverse if reverse is None else reverse)
         return block.insert(host, self._rank_after(self._read_by(step), block, checked=True))
 
