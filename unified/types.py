@@ -28,5 +28,6 @@ from unified.ops.linalg.factorisations import (
     SVDResult as SVDResult,
 )
 from unified.ops.linalg.least_squares import LstsqResult as LstsqResult
+from unified.ops.reductions.sorting import TopKResult as TopKResult
 from unified.ops.streams.state import State as State
 from unified.solvers.optimize.roots import RootResult as RootResult

@@ -6,7 +6,7 @@ from unified.gradients.engine.forward_rules import forward
 from unified.gradients.masks import Masked, zero_dead
 from unified.gradients.registry import register_not_differentiable, rule
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
-from unified.ops.array.indexing import along
+from unified.ops.array.indexing import along, index_along
 from unified.ops.array.manipulation import flip
 from unified.ops.basic.creation import full, ones_like, to_tensor, zeros
 from unified.ops.basic.shaping import concat, ravel, reshape
@@ -14,6 +14,26 @@ from unified.ops.reductions.cumulative import cumsum
 
 register_not_differentiable("ArgSort")
 register_not_differentiable("SearchSorted")
+
+
+@rule("Sort", kind=MaskedRule)
+def _sort(op: Op, g: Masked) -> Derivatives:
+    (x,) = op.inputs
+    index = index_along(apply("ArgSort", x), x.ndim - 1, x.shape)
+
+    def moved_back(values: Tensor) -> Tensor:
+        start = zeros(x.shape, dtype=values.dtype)
+        return apply("Scatter", start, values, *index, accumulate=False, unique=True)
+
+    return [Masked(moved_back(g.value), None if g.live is None else moved_back(g.live))]
+
+
+@forward("Sort")
+def _sort_forward(op: Op, tangent: Masked) -> Derivatives:
+    (x,), (value, live) = op.inputs, tangent
+    index = index_along(apply("ArgSort", x), x.ndim - 1, x.shape)
+    moved_live = None if live is None else apply("Gather", live, *index)
+    return [Masked(apply("Gather", value, *index), moved_live)]
 
 
 def _reverse_cumsum(x: Tensor, axis: int) -> Tensor:

@@ -375,13 +375,17 @@ def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tens
     return to_tensor(picked, copy=True)
 
 
+def index_along(positions: Tensor, axis: int, shape: Shape) -> list[Tensor]:
+    """An index for each axis of this shape: `positions` for one, and all in turn for the others."""
+    return [
+        positions if i == axis else reshape(arange(size), (size, *[1] * (len(shape) - i - 1)))
+        for i, size in enumerate(shape)
+    ]
+
+
 def pick_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
     """`take_along_axis`, for positions that need no check."""
-    index = [
-        positions if i == axis else reshape(arange(size), (size, *[1] * (x.ndim - i - 1)))
-        for i, size in enumerate(x.shape)
-    ]
-    return apply("Gather", x, *index)
+    return apply("Gather", x, *index_along(positions, axis, x.shape))
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1) -> Tensor:

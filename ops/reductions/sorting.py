@@ -1,11 +1,14 @@
 """Sorting, and searching in what is sorted. NaN comes after every number."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from unified.core.attributes import Attribute, check_flag
-from unified.core.dims import differ
+from unified.core.attributes import Attribute, check_flag, integer_in, or_none
+from unified.core.dims import bounds, differ
 from unified.core.dtypes import int64, is_inexact
-from unified.core.errors import ArgumentError, ShapeError
+from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.handles import Array
 from unified.core.kernels import with_true_as_one
 from unified.core.opdef import define
@@ -17,15 +20,42 @@ from unified.ops.array.indexing import pick_along, take
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import moveaxis, ravel, reshape
 from unified.ops.reductions import reduce
+from unified.ops.reductions.sorting_kernels import stable_argsort, stable_sort
 
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 # Up to this many candidates, comparing with each is quicker than sorting them.
 _MOST_COMPARED = 8
 
 
-def _infer_argsort(x: TensorSpec) -> TensorSpec:
+class TopKResult(NamedTuple):
+    """The largest elements, and their positions."""
+
+    values: Tensor
+    indices: Tensor
+
+
+TopKResult.__module__ = "unified.types"
+
+
+def _infer_sort(x: TensorSpec) -> TensorSpec:
     normalize_axis(-1, x.ndim)
-    return TensorSpec(x.shape, int64)
+    return x
+
+
+def _infer_argsort(x: TensorSpec, count: int | None) -> TensorSpec:
+    *batch, length = _infer_sort(x).shape
+    if count is not None and count > bounds(length)[1]:
+        raise ShapeError(f"top_k cannot take {count} elements from an axis of {length}")
+    return TensorSpec((*batch, length if count is None else count), int64)
+
+
+def _argsort(x: Array, count: int | None) -> Array:
+    _infer_argsort(TensorSpec(x.shape, x.dtype), count)
+    return stable_argsort(x, count)
+
+
+def _sort_by_positions(x: Tensor) -> Tensor:
+    return pick_along(x, apply("ArgSort", x), x.ndim - 1)
 
 
 def _infer_search(rows: TensorSpec, values: TensorSpec, right: bool) -> TensorSpec:
@@ -43,11 +73,30 @@ def _search(rows: Array, values: Array, right: bool) -> Array:
     return places
 
 
-# These three work along the last axis.
-define("ArgSort", lambda x: np.argsort(with_true_as_one(x), kind="stable"), _infer_argsort)
+# These four work along the last axis.
+define("Sort", stable_sort, _infer_sort, decompose=_sort_by_positions)
+# With a `count`, it gives only so many of the first positions.
+_COUNT = Attribute(or_none(integer_in(0, math.inf)), default=None)
+define("ArgSort", _argsort, _infer_argsort, attributes={"count": _COUNT})
 define("SearchSorted", _search, _infer_search, arity=2, attributes={"right": Attribute(check_flag)})
 # Sorted values as they are, but equal neighbours share their derivatives equally.
 define("ShareTies", lambda x: x, lambda x: x, transparent=True)
+
+
+def _reversed(x: Tensor) -> Tensor:
+    """Elements in the opposite order, but for NaN. Doing this twice changes nothing."""
+    return -x if is_inexact(x.dtype) else ~x
+
+
+def _along(op_type: str, x: Tensor, axis: int, **attrs: object) -> Tensor:
+    if normalize_axis(axis, x.ndim) == x.ndim - 1:
+        return apply(op_type, x, **attrs)
+    return moveaxis(apply(op_type, moveaxis(x, axis, -1), **attrs), -1, axis)
+
+
+def _check_kind(kind: str | None) -> None:
+    if kind not in _KINDS:
+        raise ArgumentError(f"there is no kind of sort {kind!r}; leave it out for a stable sort")
 
 
 def argsort(
@@ -63,15 +112,10 @@ def argsort(
 
     NaN is last in either direction. Equal elements keep their order, whatever `stable` and `kind`.
     """
-    if kind not in _KINDS:
-        raise ArgumentError(f"there is no kind of sort {kind!r}; leave it out for a stable sort")
+    _check_kind(kind)
     x = as_tensor(x)
     x, axis = (ravel(x) if axis is None or not x.ndim else x), (-1 if axis is None else axis)
-    if descending:
-        x = -x if is_inexact(x.dtype) else ~x
-    if normalize_axis(axis, x.ndim) == x.ndim - 1:
-        return apply("ArgSort", x)
-    return moveaxis(apply("ArgSort", moveaxis(x, axis, -1)), -1, axis)
+    return _along("ArgSort", _reversed(x) if descending else x, axis)
 
 
 def sort(
@@ -84,9 +128,25 @@ def sort(
     kind: str | None = None,
 ) -> Tensor:
     """The elements in the order of `argsort`. Each gets the gradient of the place it moves to."""
+    _check_kind(kind)
     x, axis = (ravel(x), 0) if axis is None else (as_tensor(x), axis)
-    axis = normalize_axis(axis, x.ndim)
-    return pick_along(x, argsort(x, axis, descending=descending, kind=kind), axis)
+    if descending:
+        return _reversed(_along("Sort", _reversed(x), axis))
+    return _along("Sort", x, axis)
+
+
+def top_k(x: TensorLike, k: int, /, axis: int = -1) -> TopKResult:
+    """The `k` largest elements along `axis`, from the largest down, and their positions.
+
+    They are the first `k` of a descending `sort`: ties go to the earliest, and NaN comes last.
+    """
+    x = as_tensor(x)
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 0:
+        raise ArgumentError(f"top_k needs k to be an integer that is known and not negative: {k!r}")
+    if x.dtype.kind == "c":
+        raise DTypeError("complex numbers have no largest; take un.abs or un.real first")
+    positions = _along("ArgSort", _reversed(x), axis, count=int(k))
+    return TopKResult(pick_along(x, positions, normalize_axis(axis, x.ndim)), positions)
 
 
 def searchsorted(

@@ -128,7 +128,7 @@ def everything(a):
 
 def test_every_kind_of_action_prints():
     text = str(planned(un.value_and_grad(everything), np.ones((200, 200)), clocked=True))
-    words = ["cond(", "while(", "scan(", "push(", "product(", "MergeSort(", "RunningTotal("]
+    words = ["cond(", "while(", "scan(", "push(", "product(", "Sort(", "RunningTotal("]
     words += ["dgetrf(", "host Rfft(", "copy(", "clock starts", "workspace at", "task i", "swapped"]
     assert [word for word in words if word not in text] == []
 

@@ -112,6 +112,40 @@ def test_sorting_is_stable_with_nan_last(mode, size):
         assert_equal(run(un.searchsorted, row, f64(values), side), row.searchsorted(values, side))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [5, 3000])
+def test_sorted_zeros_and_nans_keep_their_order(mode, size, dtype):
+    x = np.random.default_rng(size).choice([NAN, -NAN, 0.0, -0.0, 1, -1], (3, size)).astype(dtype)
+    x[1] = np.arange(size)[::-1]
+    up, down = run(lambda x: (un.sort(x), un.sort(x, descending=True)), x)
+    for found, keys in ((up, x), (down, -x)):
+        expected = np.take_along_axis(x, np.argsort(keys, stable=True), -1)
+        assert_equal(found, expected)
+        assert_equal(np.signbit(found[found == 0]), np.signbit(expected[expected == 0]))
+
+
+def awkward_rows(size):
+    """Keys that differ only in their last bits, with ties, in and against order, and with NaN."""
+    rng = np.random.default_rng(size)
+    close = 1 + rng.integers(-50, 50, size) * 2.0**-52
+    spread, rising = rng.normal(size=size), np.arange(size)
+    return np.stack([close, -close, spread, rising, -rising, np.where(spread > 2, spread, NAN)])
+
+
+@pytest.mark.parametrize(("size", "k"), [(1, 1), (9, 0), (30, 6), (31, 6), (700, 5), (700, 700)])
+def test_top_k_is_the_start_of_a_stable_sort(mode, size, k):
+    for x in (awkward_rows(size), awkward_rows(size)[:-1], np.arange(3 * size).reshape(3, -1) % 7):
+        values, indices = run(lambda x: un.top_k(x, k), x)
+        assert_equal(indices, np.argsort(-x, stable=True)[:, :k])
+        assert_equal(values, np.take_along_axis(x, indices, -1))
+
+
+def test_what_top_k_and_sort_leave_out_adds_no_nan(mode):
+    x = np.array([4.0, 0.0, 9.0])
+    for largest in (lambda y: un.top_k(y, 2).values, lambda y: un.sort(y)[1:]):
+        assert_equal(run(un.grad(lambda x, f=largest: f(un.sqrt(x)).sum()), x), [1 / 4, 0, 1 / 6])
+
+
 @pytest.mark.parametrize("dtype", ["int64", "uint64", "int8"])
 def test_the_extreme_integers_sort(mode, dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

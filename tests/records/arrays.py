@@ -37,6 +37,11 @@ def made(call, *bad):
     return like_numpy(lambda xp, x: [x + 0, call(xp)], [[()]], *bad, dtypes=("int64",))
 
 
+def largest_two(x):
+    positions = np.argsort(-x.astype(float), 0, stable=True)[:2]
+    return np.take_along_axis(x, positions, 0), positions
+
+
 def joined(name, shapes):
     return like_numpy(
         lambda xp, x, y: getattr(xp, name)([x, y, x]),
@@ -268,10 +273,18 @@ RECORDS = {
         lambda: un.argsort(VECTOR, kind="bubble"),
         dtypes=ORDERED,
     ),
-    "sort": like_numpy(
+    "Sort": like_numpy(
         lambda xp, x: [xp.sort(x, axis) for axis in (None, 0, -1)],
-        [[(3, 4)]],
+        [[(3, 4)], [(1, 2)], [(0, 2)]],
         lambda: un.sort(1.0),
+        dtypes=ORDERED,
+    ),
+    "top_k": like_numpy(
+        lambda xp, x: list(un.top_k(x, 2, axis=0) if xp is un else largest_two(x)),
+        [[(5, 3)], [(2,)], [(3, 0)]],
+        lambda: un.top_k(VECTOR, 9),
+        lambda: un.top_k(VECTOR, 1, axis=1),
+        lambda: un.top_k(VECTOR, -1),
     ),
     "SearchSorted": like_numpy(
         lambda xp, x, y: [

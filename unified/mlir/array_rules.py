@@ -198,7 +198,7 @@ def _precedes(x: Ssa, y: Ssa) -> Ssa:
 
 
 @lowers("ArgSort", kinds=REAL)
-def _argsort(emitter: Emitter, result: TensorType, x: Ssa) -> Ssa:
+def _argsort(emitter: Emitter, result: TensorType, x: Ssa, count: int | None) -> Ssa:
     code, axis = emitter.code, result.ndim - 1
     pairs = [TensorType((), dtype) for dtype in (x.dtype, x.dtype, int64, int64)]
     order = code.region(pairs, lambda a, b, *places: [_precedes(a, b)])
@@ -206,7 +206,7 @@ def _argsort(emitter: Emitter, result: TensorType, x: Ssa) -> Ssa:
     _, positions = code.write_op(
         "sort", operands, operands, [order], dimension=str(axis), is_stable="true"
     )
-    return positions
+    return positions if count is None else _slice(emitter, result, positions, (..., (0, count, 1)))
 
 
 @lowers("SearchSorted", kinds=REAL)

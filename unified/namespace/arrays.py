@@ -132,6 +132,7 @@ from unified.ops.reductions.sorting import (
     isin as isin,
     searchsorted as searchsorted,
     sort as sort,
+    top_k as top_k,
 )
 from unified.ops.reductions.statistics import (
     average as average,

@@ -39,10 +39,21 @@ class RunningTotal(RowStep):
     advance: Builder
 
 
-class MergeSort(RowStep):
-    """Gives the positions that sort each row of `length` int64 keys. It is stable."""
+class Sort(RowStep):
+    """Sorts each row of the first operand.
+
+    For floats, a second has a flag for each row that holds NaN or -0. Those are equal to other
+    values, and yet can be told from them, so their order has to be put back.
+    """
 
     __slots__ = ()
+
+
+@frozen(eq=False, repr=False)
+class ArgSort(RowStep):
+    """Gives the first `count` of the positions that sort each row of int64 keys. It is stable."""
+
+    count: int
 
 
 @frozen(eq=False, repr=False)

@@ -5,16 +5,21 @@ import operator
 
 import numpy as np
 
-from unified.core.dtypes import float64, int64, uint64
+from unified.core.dtypes import bool_, float64, int64, uint64
 from unified.core.shapes import normalize_axis
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Builder, Conversion, Expr, const, select
 from unified.native.ir.indexing import view
-from unified.native.ir.ordering import BinarySearch, MergeSort, RunningTotal
+from unified.native.ir.ordering import ArgSort, BinarySearch, RunningTotal, Sort
 from unified.native.lower.lowering import Lowering, lowers, shape_of
+from unified.native.lower.solve_rules import any_along
 from unified.native.math.exact import cast
+from unified.native.math.registry import NoFormulaError
+from unified.native.target import externals
 
 _INT64 = np.iinfo(int64)
+# Two positions must fit in one signed integer.
+_LONGEST_SORTED_ROW = 2**31
 
 
 def _next_term(y: Expr, factor: Expr, term: Expr) -> Expr:
@@ -45,19 +50,43 @@ def _sort_keys(lowering: Lowering, value: Value) -> Buffer:
         bits = Conversion("bitcast", int64, [cast(x, float64)])
         # From a sign and a magnitude, so that the two zeros are equal.
         key = select(x.differs(x), _INT64.max, select(bits < 0, -(bits & _INT64.max), bits))
+    elif x.dtype == uint64:
+        key = cast(x, int64) ^ _INT64.min
     else:
-        key = cast(x, int64) ^ _INT64.min if x.dtype == uint64 else cast(x, int64)
+        key = cast(x, int64)
     return lowering.schedule.fill(key, shape_of(value))
+
+
+@lowers("Sort")
+def _sort(lowering: Lowering, node: Node) -> Expr:
+    (x,), result = node.inputs, Buffer.to_hold(node.outputs[0])
+    *batch, length = shape = shape_of(x)
+    if not externals.can_sort(x.spec.dtype):
+        raise NoFormulaError
+    # NumPy would sort booleans by their bytes, which in an argument may be any.
+    is_bool = x.spec.dtype == bool_
+    operands = [
+        lowering.schedule.fill(lowering.formula(x), shape) if is_bool else lowering.buffer(x)
+    ]
+    if x.spec.dtype.kind == "f":
+        values = lowering.formula(x)
+        is_odd = values.differs(values) | (values.equals(0) & (values.like(1).copysign(values) < 0))
+        operands.append(any_along(lowering, is_odd, shape, [len(batch)]))
+    lowering.schedule.append(Sort(operands, result, math.prod(batch), length))
+    return view(result, shape)
 
 
 @lowers("ArgSort")
 def _argsort(lowering: Lowering, node: Node) -> Expr:
     (x,), result = node.inputs, Buffer.to_hold(node.outputs[0])
-    if shape_of(x)[-1] == 1:
+    (*batch, length), shape = shape_of(x), shape_of(node.outputs[0])
+    if length == 1:
         return const(0)
-    rows, length = math.prod(shape_of(x)[:-1]), shape_of(x)[-1]
-    lowering.schedule.append(MergeSort([_sort_keys(lowering, x)], result, rows, length))
-    return view(result, shape_of(x))
+    if length > _LONGEST_SORTED_ROW or not externals.can_sort(int64):
+        raise NoFormulaError
+    keys = _sort_keys(lowering, x)
+    lowering.schedule.append(ArgSort([keys], result, math.prod(batch), length, shape[-1]))
+    return view(result, shape)
 
 
 @lowers("SearchSorted")

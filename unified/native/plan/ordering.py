@@ -2,14 +2,12 @@
 
 from attrs import frozen
 
-from unified.native.ir.ordering import BinarySearch, MergeSort, RowStep
+from unified.core.dtypes import int64
+from unified.native.ir.ordering import ArgSort, BinarySearch, RowStep, Sort
 from unified.native.plan.actions import Action, Place
 from unified.native.plan.planner import Planner
 from unified.native.target import tuning
 from unified.native.target.machine import task_count
-
-#: What a sort moves about: a key, and the position that it came from.
-SORTED_PAIR_BYTES = 16
 
 
 @frozen(eq=False, repr=False)
@@ -23,21 +21,30 @@ class RowLoop(Action):
     family = "ordering"
 
 
-def _work_per_element(step: RowStep) -> int:
+def most_candidates(step: ArgSort) -> int:
+    """How many positions are gathered before they are sorted, and all but `count` are dropped."""
+    return min(step.length, step.count + max(step.count, 24))
+
+
+def _work(step: RowStep) -> int:
+    depth = step.length.bit_length()
     match step:
-        case MergeSort():
-            return 8 * step.length.bit_length()
+        case Sort():
+            return step.result.size * depth
+        case ArgSort():
+            return step.rows * (2 * step.length + 2 * most_candidates(step) * depth)
         case BinarySearch():
-            return 2 * step.length.bit_length()
+            return step.result.size * 2 * depth
         case _:
-            return 4
+            return step.result.size * 4
 
 
 def plan_step(planner: Planner, step: RowStep) -> Action:
     """The action that runs the step."""
-    work = step.result.size * _work_per_element(step)
+    work = _work(step)
     tasks = min(task_count(work), step.rows, tuning.MOST_ROW_TASKS)
     planner.count_work(work, tasks)
-    if isinstance(step, MergeSort):
-        return RowLoop(step, tasks, planner.workspace(2 * step.length * SORTED_PAIR_BYTES, tasks))
+    if isinstance(step, ArgSort) and step.count < step.length:
+        nbytes = most_candidates(step) * int64.itemsize
+        return RowLoop(step, tasks, planner.workspace(nbytes, tasks))
     return RowLoop(step, tasks, None)

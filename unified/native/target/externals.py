@@ -1,4 +1,4 @@
-"""C functions that SciPy exports for compiled code: special functions, BLAS and LAPACK.
+"""C functions that SciPy and NumPy export: special functions, BLAS, LAPACK and sorts.
 
 Code refers to them by name, and gets their addresses when it is linked.
 """
@@ -8,9 +8,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from unified.core.dtypes import DType
 from unified.core.process import lazy
 
-_SYMBOL = re.compile(r'@"((scipy\.[\w.]+):(\w+))"')
+_SYMBOL = re.compile(r'@"(([\w.]+):(\w+))"')
+_SORTS = "numpy.sort"
+# Places that NumPy 2 keeps fixed: of `_PyDataType_GetArrFuncs` in its table of functions, and of
+# the quick sort in the `PyArray_ArrFuncs` which that gives.
+_GET_FUNCTIONS_OF_DTYPE, _QUICK_SORT = 365, 33
 
 
 def python_function(name: str, result: type[Any], *parameters: type[Any]) -> Callable[..., Any]:
@@ -40,9 +47,30 @@ def symbol(module: str, name: str) -> str:
     return f'@"{module}:{name}"'
 
 
+def _sort_address(dtype: DType) -> int:
+    pointers = ctypes.POINTER(ctypes.c_void_p)
+    table = capsule_address(lazy.load("numpy._core._multiarray_umath")._ARRAY_API)
+    address = ctypes.cast(table, pointers)[_GET_FUNCTIONS_OF_DTYPE]
+    functions_of = ctypes.PYFUNCTYPE(pointers, ctypes.py_object)(address)
+    return int(functions_of(dtype)[_QUICK_SORT] or 0)
+
+
+def can_sort(dtype: DType) -> bool:
+    """Whether NumPy lists a sort for this dtype."""
+    return _sort_address(dtype) != 0
+
+
+def sort_symbol(dtype: DType) -> str:
+    """How LLVM IR names that `i32 sort(ptr elements, i64 count, ptr unused)`. It is not stable."""
+    return symbol(_SORTS, dtype.name)
+
+
+def _address(module: str, name: str) -> int:
+    if module == _SORTS:
+        return _sort_address(np.dtype(name))
+    return capsule_address(lazy.load(module).__pyx_capi__[name])
+
+
 def addresses(text: str) -> dict[str, int]:
     """The address of each such function that some LLVM IR names."""
-    return {
-        whole: capsule_address(lazy.load(module).__pyx_capi__[name])
-        for whole, module, name in set(_SYMBOL.findall(text))
-    }
+    return {whole: _address(module, name) for whole, module, name in set(_SYMBOL.findall(text))}
