@@ -363,8 +363,8 @@ def test_native_code_leaves_a_lapack_with_64_bit_integers_to_scipy(monkeypatch):
         return {name: x.replace("int *", "int64_t *") for name, x in exports(module).items()}
 
     monkeypatch.setattr(externals, "exports", wide)
-    uncached = solve_rules._takes_32_bit_integers.__wrapped__
-    monkeypatch.setattr(solve_rules, "_takes_32_bit_integers", uncached)
+    uncached = solve_rules.takes_32_bit_integers.__wrapped__
+    monkeypatch.setattr(solve_rules, "takes_32_bit_integers", uncached)
 
     def everything(a):
         solved = la.solve(a, a) + la.solve_triangular(a, a) + la.cholesky(a) + la.qr(a)[1]

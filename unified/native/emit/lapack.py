@@ -10,20 +10,42 @@ from unified.native.ir.lapack import Argument, Memory, Routine
 from unified.native.plan.lapack import MatrixLoop
 from unified.native.target import externals
 
-_IN_BLAS = {"dtrsm"}
+_IN_BLAS = {"dtrsm", "ztrsm"}
+_COMPLEX = "<2 x double>"
 
 
-def _call_fortran(code: Code, name: str, *arguments: str | bytes | float) -> None:
+def _complex_literal(z: complex) -> str:
+    return f"<double {literal(z.real, float64)}, double {literal(z.imag, float64)}>"
+
+
+def _multiply(code: Code, kind: str, x: str, y: str) -> str:
+    """The instruction that gives `x * y`, for doubles or for pairs that are complex numbers."""
+    if kind != _COMPLEX:
+        return f"fmul double {x}, {y}"
+
+    def lanes(one: str, other: str, first: int, second: int) -> str:
+        mask = f"<2 x i32> <i32 {first}, i32 {second}>"
+        return code.let(f"shufflevector {kind} {one}, {kind} {other}, {mask}")
+
+    times_i = lanes(y, code.let(f"fneg {kind} {y}"), 3, 0)
+    by_real = code.let(f"fmul {kind} {lanes(x, x, 0, 0)}, {y}")
+    by_imag = code.let(f"fmul {kind} {lanes(x, x, 1, 1)}, {times_i}")
+    return f"fadd {kind} {by_real}, {by_imag}"
+
+
+def _call_fortran(code: Code, name: str, *arguments: str | bytes | complex) -> None:
     """Call a Fortran routine. A string is a pointer; letters and numbers go by reference."""
 
-    def pointer(argument: str | bytes | float) -> str:
+    def pointer(argument: str | bytes | complex) -> str:
         if isinstance(argument, str):
             return argument
         if isinstance(argument, bytes):
             return code.entry_variable("i8", str(ord(argument)))
         if isinstance(argument, int):
             return code.entry_variable("i32", str(argument))
-        return code.entry_variable("double", literal(argument, float64))
+        if isinstance(argument, float):
+            return code.entry_variable("double", literal(argument, float64))
+        return code.entry_variable(_COMPLEX, _complex_literal(argument))
 
     library = "blas" if name in _IN_BLAS else "lapack"
     routine = externals.symbol(f"scipy.linalg.cython_{library}", name)
@@ -31,35 +53,35 @@ def _call_fortran(code: Code, name: str, *arguments: str | bytes | float) -> Non
     code.do(f"call void {routine}({', '.join(f'ptr {pointer(each)}' for each in arguments)})")
 
 
-def _write_triangular_cofactors(code: Code, n: int, upper: str, result: str) -> None:
+def _write_triangular_cofactors(code: Code, kind: str, n: int, upper: str, result: str) -> None:
     """The cofactors of an upper triangle, into zeros, by the recurrence of the op's kernel."""
 
     def place(matrix: str, row: str | int, column: str | int) -> str:
-        return code.offset(matrix, "double", code.weighted_sum([(row, 1), (column, n)]))
+        return code.offset(matrix, kind, code.weighted_sum([(row, 1), (column, n)]))
 
     def load(pointer: str) -> str:
-        return code.let(f"load double, ptr {pointer}")
+        return code.let(f"load {kind}, ptr {pointer}, align 8")
 
     def store(instruction: str, pointer: str) -> None:
-        code.do(f"store double {code.let(instruction)}, ptr {pointer}")
+        code.do(f"store {kind} {code.let(instruction)}, ptr {pointer}, align 8")
 
-    minor = code.variable("double", "1.0")
+    minor = code.variable(kind, _complex_literal(1) if kind == _COMPLEX else "1.0")
     with code.loop(n) as k:
         pivot = load(place(upper, k, k))
         with code.when(code.let(f"icmp ne i64 {k}, 0")), code.loop(k) as j:
-            total = code.variable("double", "0.0")
+            total = code.variable(kind, "zeroinitializer")
             with code.loop(k) as i:
                 old = load(place(result, i, j))
-                term = code.let(f"fmul double {old}, {load(place(upper, i, k))}")
-                store(f"fadd double {load(total)}, {term}", total)
-                store(f"fmul double {old}, {pivot}", place(result, i, j))
-            store(f"fneg double {load(total)}", place(result, k, j))
-        code.do(f"store double {load(minor)}, ptr {place(result, k, k)}")
-        store(f"fmul double {load(minor)}, {pivot}", minor)
+                term = code.let(_multiply(code, kind, old, load(place(upper, i, k))))
+                store(f"fadd {kind} {load(total)}, {term}", total)
+                store(_multiply(code, kind, old, pivot), place(result, i, j))
+            store(f"fneg {kind} {load(total)}", place(result, k, j))
+        code.do(f"store {kind} {load(minor)}, ptr {place(result, k, k)}, align 8")
+        store(_multiply(code, kind, load(minor), pivot), minor)
 
 
 def _write_routine(code: Code, routine: Routine, pointers: Mapping[Buffer | Memory, str]) -> None:
-    def resolve(argument: Argument) -> str | bytes | float:
+    def resolve(argument: Argument) -> str | bytes | complex:
         if argument is Memory.IGNORED_STATUS:
             return code.allocate("i32")
         return pointers[argument] if isinstance(argument, Buffer | Memory) else argument
@@ -68,7 +90,9 @@ def _write_routine(code: Code, routine: Routine, pointers: Mapping[Buffer | Memo
         case "copy", [str(target), str(source), int(nbytes)]:
             code.copy(target, source, nbytes)
         case "triangular_cofactors", [int(n), str(upper), str(result)]:
-            _write_triangular_cofactors(code, n, upper, result)
+            _write_triangular_cofactors(code, "double", n, upper, result)
+        case "complex_triangular_cofactors", [int(n), str(upper), str(result)]:
+            _write_triangular_cofactors(code, _COMPLEX, n, upper, result)
         case name, arguments:
             _call_fortran(code, name, *arguments)
 

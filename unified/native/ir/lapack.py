@@ -19,15 +19,16 @@ class Memory(enum.Enum):
 
 
 #: A buffer stands for one matrix's part of it, and `bytes` for a letter.
-Argument: TypeAlias = Buffer | Memory | bytes | int | float
+Argument: TypeAlias = Buffer | Memory | bytes | int | float | complex
 
 
 @frozen(eq=False, repr=False)
 class Routine:
-    """A call of one of LAPACK's or BLAS's routines, or of one of two that `emit.lapack` writes:
+    """A call of one of LAPACK's or BLAS's routines, or of one that `emit.lapack` writes:
 
     - `copy(target, source, nbytes)`;
-    - `triangular_cofactors(n, upper, result)`, which expects zeros in the result.
+    - `triangular_cofactors(n, upper, result)`, which expects zeros in the result;
+    - `complex_triangular_cofactors`, which is the same for complex numbers.
     """
 
     name: str

@@ -32,14 +32,14 @@ def _transposed(shape: FixedShape) -> FixedShape:
 
 
 @functools.cache
-def _takes_32_bit_integers() -> bool:
+def takes_32_bit_integers() -> bool:
     """Whether SciPy's C functions do. In a build for 64 bits, their signatures say `int64_t`."""
     return "(char *, int *, " in externals.exports("scipy.linalg.cython_lapack")["dpotrf"]
 
 
 def stack_size(value: Value) -> int:
     """How many matrices it holds. Declines complex ones, and all if LAPACK is of another kind."""
-    if not (is_native(value.spec.dtype) and _takes_32_bit_integers()):
+    if not (is_native(value.spec.dtype) and takes_32_bit_integers()):
         raise NoFormulaError
     return math.prod(shape_of(value)[:-2])
 
@@ -75,7 +75,7 @@ def any_along(lowering: Lowering, flags: Expr, shape: FixedShape, axes: Sequence
     return reduce(lowering, flags, shape, axes, operator.or_, const(False, bool_))
 
 
-def _raise_if(lowering: Lowering, node: Node, faults: Expr, shape: FixedShape) -> None:
+def raise_if(lowering: Lowering, node: Node, faults: Expr, shape: FixedShape) -> None:
     """If there is any fault, the node's kernel runs, to raise the error."""
     fault = any_along(lowering, faults, shape, range(len(shape)))
     lowering.schedule.append(HostCall(node, lowering.host_operands(node), [], only_if=fault))
@@ -107,13 +107,13 @@ def _cholesky(lowering: Lowering, node: Node) -> Expr:
     routine = Routine("dpotrf", [b"L", n, factor, n, status])
     lowering.schedule.append(EachMatrix([routine], count, updated=[factor], written=[status]))
     if node.has_effect:
-        _raise_if(lowering, node, view(status, (count,)).differs(0), (count,))
+        raise_if(lowering, node, view(status, (count,)).differs(0), (count,))
     lower = select(in_triangle(shape, lower=True), from_column_major(factor, shape), 0)
     return _nan_if_asked(node, _for_each_matrix(status, a).differs(0), lower)
 
 
 @frozen(eq=False, repr=False)
-class _LU:
+class LU:
     """What `getrf` gives."""
 
     factors: Buffer
@@ -121,13 +121,13 @@ class _LU:
     status: Buffer
 
 
-def _lu(lowering: Lowering, a: Value) -> _LU:
+def _lu(lowering: Lowering, a: Value) -> LU:
     """A solve, its gradient and a determinant of one matrix share one factorisation."""
     count, n = stack_size(a), shape_of(a)[-1]
-    lu: _LU | None = lowering.shared.get(("LU", a))
+    lu: LU | None = lowering.shared.get(("LU", a))
     if lu is None:
         lowering.schedule.close_kernels()  # With a kernel of its own, it can leave a loop.
-        lu = _LU(to_column_major(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
+        lu = LU(to_column_major(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
         lowering.shared["LU", a] = lu
         lowering.schedule.close_kernels()
         if a.spec.size:
@@ -147,7 +147,7 @@ def _solve(lowering: Lowering, node: Node) -> Expr:
         return _empty_result(node)
     lu, x = _lu(lowering, a), to_column_major(lowering, b)
     if node.has_effect:
-        _raise_if(lowering, node, view(lu.status, (count,)).differs(0), (count,))
+        raise_if(lowering, node, view(lu.status, (count,)).differs(0), (count,))
     if not columns:
         return _empty_result(node)
     routine = Routine(
@@ -177,7 +177,7 @@ def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
     matrix, x = to_column_major(lowering, a), to_column_major(lowering, b)
     zeros = _diagonal(matrix, shape_of(a)).equals(0)
     if node.has_effect:
-        _raise_if(lowering, node, zeros, shape_of(a)[:-1])
+        raise_if(lowering, node, zeros, shape_of(a)[:-1])
     if not columns:
         return _empty_result(node)
     routine = Routine("dtrsm", [b"L", *options, n, columns, 1.0, matrix, n, x, n])
@@ -189,7 +189,7 @@ def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
     return _nan_if_asked(node, singular, from_column_major(x, shape_of(b)))
 
 
-def _swap_signs(lu: _LU, shape: FixedShape) -> Expr:
+def swap_signs(lu: LU, shape: FixedShape) -> Expr:
     """For each pivot: -1 if rows were swapped to get it, and otherwise 1."""
     stayed = view(lu.swaps, shape).equals(view(_one_based_range(shape[-1]), shape[-1:]))
     return select(stayed, const(1, float64), -1)
@@ -204,7 +204,7 @@ def _determinant(lowering: Lowering, node: Node) -> list[Expr]:
     (a,), shape = node.inputs, shape_of(node.inputs[0])[:-1]
     lu = _lu(lowering, a)
     pivots = _diagonal(lu.factors, shape_of(a))
-    signs = _product(lowering, edge_cases.sign(pivots) * _swap_signs(lu, shape), shape)
+    signs = _product(lowering, edge_cases.sign(pivots) * swap_signs(lu, shape), shape)
     terms = FORMULAS["Log"](abs(pivots))
     logs = reduce(lowering, terms, shape, [len(shape) - 1], operator.add, const(0, float64))
     sign, log = view(signs, shape[:-1]) + 0, view(logs, shape[:-1])
@@ -222,5 +222,5 @@ def _cofactors(lowering: Lowering, node: Node) -> Expr:
         Routine("dlaswp", [n, result, n, 1, n, lu.swaps, -1]),
     ]
     lowering.schedule.append(EachMatrix(routines, stack_size(a), [lu.factors, lu.swaps], [result]))
-    signs = _product(lowering, _swap_signs(lu, shape[:-1]), shape[:-1])
+    signs = _product(lowering, swap_signs(lu, shape[:-1]), shape[:-1])
     return cast(view(signs, (*shape[:-2], 1, 1)) * from_column_major(result, shape), a.spec.dtype)
