@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unified.core import opdef
+from unified.core.dims import same
 from unified.core.dtypes import DType, int64, uint64
 from unified.core.errors import DTypeError
 from unified.core.shapes import broadcast_shapes
@@ -28,6 +29,14 @@ def define_elementwise(
 
     def infer(*specs: TensorSpec) -> TensorSpec:
         dtype = dtypes(*specs)[-1]
+        shaped = [spec for spec in specs if spec.shape] or specs
+        first = shaped[0]
+        if (
+            first.dtype is dtype
+            and not first.weak
+            and all(same(x.shape, first.shape) for x in shaped[1:])
+        ):
+            return first  # The usual case, which a long trace meets thousands of times.
         return TensorSpec(broadcast_shapes(name, *[spec.shape for spec in specs]), dtype)
 
     def narrows_python_integer(*specs: TensorSpec) -> bool:

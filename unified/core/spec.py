@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from unified.core.dims import Dim, Size, bounds, product, same, symbol
 from unified.core.dtypes import DType, as_dtype, float64
 from unified.core.errors import ShapeError
+from unified.core.process.caches import cached_property
 
 #: A size is a `Dim` only while tracing. In a spec that the user wrote, it may be None too.
 Shape: TypeAlias = tuple[Size, ...]
@@ -73,7 +74,7 @@ class TensorSpec:
         """The number of axes."""
         return len(self.shape)
 
-    @property
+    @cached_property
     def size(self) -> Size:
         """The number of elements."""
         try:

@@ -1,5 +1,6 @@
 """`GraphFunction`: a recorded graph that can be called."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingEr
 from unified.core.failures import failing
 from unified.core.handles import AbstractTensorHandle, Handle
 from unified.core.implementations import FACTORIES
+from unified.core.interrupts import Block
 from unified.core.process.caches import Cache, cached_property
 from unified.core.process.metrics import compile_seconds, counters
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
@@ -31,6 +33,11 @@ from unified.graph.sizes import match_sizes, require_equal
 
 _MOST_DERIVED_FUNCTIONS = 16
 MOST_SPECIALISATIONS = 64
+
+
+def collector_paused() -> Block:
+    """A compiler makes many objects and little garbage, so searching for that only takes time."""
+    return Block(gc.disable, gc.enable) if gc.isenabled() else Block(None, lambda: None)
 
 
 def _known_sizes(shape: Shape, declared: Shape) -> Shape:
@@ -110,7 +117,9 @@ class GraphFunction:
                 "program for it. A call gives a value to each size that is an axis of an argument; "
                 "to see a program, trace with fixed sizes"
             )
-        start, executable = time.perf_counter(), self._compile(self.graph)
+        start = time.perf_counter()
+        with collector_paused():
+            executable = self._compile(self.graph)
         counters.compilations += 1
         compile_seconds.add(time.perf_counter() - start)
         return executable

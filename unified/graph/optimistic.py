@@ -1,11 +1,11 @@
 """Running derivatives without their guards, until they meet a value that is not finite."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from unified.core.process import lazy
 from unified.graph.executor import Clock, Executable
-from unified.graph.ir import Graph
+from unified.graph.ir import Graph, Node
 from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.unguard import GuardsNeededError, unguard
 
@@ -36,9 +36,24 @@ class _Optimistic(Executable):
         return self._current.source()
 
 
+def _with_subgraphs(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        if node.op.unroll:
+            yield node
+            for inner in node.subgraphs():
+                yield from _with_subgraphs(inner)
+
+
+def _may_have_backward_loops(graph: Graph) -> bool:
+    """Such a loop unwinds a `While`, or is a scan that runs against another one."""
+    nodes = list(_with_subgraphs(graph))
+    directions = {node.attrs["reverse"] for node in nodes if node.op_type == "Scan"}
+    return len(directions) > 1 or any(node.op_type == "Unwind" for node in nodes)
+
+
 def with_taped_loops(graph: Graph) -> Graph:
-    """The graph with its loops taped. That pass is loaded only for a graph that has some."""
-    if not any(node.op.unroll for node in graph.nodes):
+    """The graph with its loops taped. That pass is loaded only for a graph that needs it."""
+    if not _may_have_backward_loops(graph):
         return graph
     taped: Graph = lazy.load("unified.graph.passes.taping.pairs").tape_loops(graph)
     return taped

@@ -1,5 +1,6 @@
 """Simplifying a graph. No pass changes a value, an error or the order of effects."""
 
+import weakref
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
@@ -17,17 +18,26 @@ _SMALL_CONSTANT = 64
 
 
 def rewrite(graph: Graph, offer: Callable[[Node], Replacement | None]) -> Graph:
-    """Put `offer(node)` in each node's place, once its inputs are rewritten. None keeps it."""
+    """Put `offer(node)` in each node's place, once its inputs are rewritten. None keeps it.
+
+    If all are kept, the result is the graph itself.
+    """
     renamed: dict[Value, Value] = {}
     nodes: list[Node] = []
+    has_changed, is_renamed = False, renamed.keys()
     for node in graph.nodes:
-        if not renamed.keys().isdisjoint(node.inputs):
-            node = evolve(node, inputs=tuple([renamed.get(x, x) for x in node.inputs]))
+        if renamed and not is_renamed.isdisjoint(node.inputs):
+            inputs = tuple([renamed.get(x, x) for x in node.inputs])
+            node = Node(node.op, node.attrs, inputs, node.outputs, node.origin)
         if (replacement := offer(node)) is None:
             nodes.append(node)
         else:
+            has_changed = True
             nodes += replacement[0]
-            renamed.update(zip(node.outputs, replacement[1], strict=True))
+            if replacement[1] is not node.outputs:
+                renamed.update(zip(node.outputs, replacement[1], strict=True))
+    if not has_changed:
+        return graph
     return Graph(graph.name, graph.parameters, nodes, [renamed.get(x, x) for x in graph.outputs])
 
 
@@ -55,7 +65,10 @@ def remove_transparent_ops(graph: Graph) -> Graph:
 
 def folded(node: Node) -> Replacement | None:
     """The outputs of a node on constants, unless they take more memory or it raises."""
-    if any(x.constant is None for x in node.inputs) or node.stateful or not node.op.reusable:
+    for value in node.inputs:
+        if value.constant is None:
+            return None
+    if node.stateful or not node.op.reusable:
         return None
     room = max(_SMALL_CONSTANT, sum(x.spec.size for x in node.inputs))
     if any(x.spec.size > room for x in node.outputs):
@@ -119,10 +132,15 @@ def remove_dead_code(graph: Graph) -> Graph:
 
 
 PASSES = [remove_transparent_ops, fold_constants, merge_common_subexpressions, remove_dead_code]
+_simplified: weakref.WeakSet[Graph] = weakref.WeakSet()
 
 
 def simplify(graph: Graph) -> Graph:
     """The graph after every pass."""
+    if graph in _simplified:
+        return graph
     for run_pass in PASSES:
         graph = run_pass(graph)
+    if not any(node.op.prune for node in graph.nodes):  # Pruning may leave more to do.
+        _simplified.add(graph)
     return graph

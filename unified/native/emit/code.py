@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -71,12 +71,22 @@ class Module:
         key = result, ", ".join(parameters), "alwaysinline" if inline else "noinline", body
         return self._functions.setdefault(key, f"@{role}{len(self._functions)}")
 
-    def text(self) -> str:
+    def text(self, linkage: str = "internal") -> str:
         """The module so far."""
-        functions = [
-            f"define internal {result} {name}({parameters}) nounwind {inlining} #0 {{\n{body}\n}}\n"
+        return self._after_declarations(
+            f"define {linkage} {result} {name}({parameters}) nounwind {inlining} #0 "
+            f"{{\n{body}\n}}\n"
             for (result, parameters, inlining, body), name in self._functions.items()
-        ]
+        )
+
+    def interface(self) -> str:
+        """The start of another module, which calls the functions of this one."""
+        return self._after_declarations(
+            f"declare {result} {name}({parameters}) nounwind"
+            for (result, parameters, _, _), name in self._functions.items()
+        )
+
+    def _after_declarations(self, functions: Iterable[str]) -> str:
         # Without these, LLVM splits 512-bit vectors in two.
         wide = 'attributes #0 = { "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
         return "\n".join([*self._declarations, wide, "", *functions])

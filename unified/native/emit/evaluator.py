@@ -12,6 +12,7 @@ from unified.native.ir.expr import (
     Const,
     Conversion,
     Expr,
+    Function,
     Instruction,
     Intrinsic,
     Load,
@@ -23,7 +24,7 @@ from unified.native.ir.expr import (
     select,
 )
 from unified.native.ir.indexing import stride, terms
-from unified.native.ir.traversal import postorder
+from unified.native.ir.traversal import expanded, postorder
 
 # These are cheaper to compute where they are used than to keep.
 _INDICES = (Const, Var, Affine)
@@ -137,6 +138,8 @@ class Evaluator:
             return self._load(node.buffer, node.offset, width)
         if isinstance(node, Rarely):
             return self._rarely(node, width)
+        if isinstance(node, Function):
+            return self._call_function(node, width)
         operands = [self._operand(arg, width) for arg in node.args]
         kind = register_type(node.args[-1].dtype, width)
         match node:
@@ -196,6 +199,24 @@ class Evaluator:
         code.do(f"br label %{end}")
         code.start(end)
         return code.let(f"phi {kind} {incoming}")
+
+    def _call_function(self, node: Function, width: int) -> str:
+        """Call the module's one copy of a long formula. Constant operands are a part of that."""
+        module, result = self.code.module, register_type(node.dtype, width)
+        given = {x: register_type(x.dtype, width) for x in node.args if not isinstance(x, Const)}
+        kinds = [
+            (x.dtype, x.value.tobytes() if isinstance(x, Const) else [*given].index(x))
+            for x in node.args
+        ]
+        if (key := (node.expand, width, *kinds)) not in module.memo:
+            inner = Evaluator(Code(module), {}).inside(Var(0, width), 0, width)
+            operands = {x: inner.given(f"%x{i}", x) for i, x in enumerate(given)}
+            (formula,) = expanded([Function(node.expand, [operands.get(x, x) for x in node.args])])
+            body = inner.code.text(f"ret {result} {inner.value(formula)}")
+            parameters = [f"{kind} %x{i}" for i, kind in enumerate(given.values())]
+            module.memo[key] = module.define_as(result, "function", parameters, body, inline=False)
+        arguments = ", ".join(f"{kind} {self._operand(x, width)}" for x, kind in given.items())
+        return self.code.let(f"call {result} {module.memo[key]}({arguments})")
 
     def _call(self, node: Call, operands: Sequence[str], width: int) -> str:
         code, result = self.code, register_type(node.dtype)

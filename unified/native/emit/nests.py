@@ -10,10 +10,10 @@ from unified.core.dtypes import float32, float64, int64
 from unified.native.emit.bands import with_transposed_loads
 from unified.native.emit.code import Code, literal, register_type
 from unified.native.emit.evaluator import Evaluator
-from unified.native.ir.expr import Buffer, Const, Expr, Function, Var, const
+from unified.native.ir.expr import Buffer, Const, Expr, Var, const
 from unified.native.ir.indexing import extent_of
 from unified.native.ir.steps import Kernel, Store, formulas_of, with_formulas
-from unified.native.ir.traversal import transform
+from unified.native.ir.traversal import expanded
 from unified.native.math.exact import cast
 from unified.native.plan.actions import Nest
 from unified.native.plan.nests import reduction_depth, revisits, segments
@@ -33,10 +33,8 @@ class _Accumulator:
         return register_type(self.start.dtype, self.width)
 
 
-def _expanded(formulas: Sequence[Expr]) -> list[Expr]:
-    return transform(
-        formulas, lambda node, args: node.expand(*args) if isinstance(node, Function) else None
-    )
+def _with_expanded(stores: Sequence[Store]) -> list[Store]:
+    return with_formulas(stores, expanded(formulas_of(stores)))
 
 
 class _NestWriter:
@@ -44,7 +42,7 @@ class _NestWriter:
         self._code, self._nest, self._limits, kernel = code, nest, limits, nest.kernel
         parts = segments(kernel, nest.along) if nest.along else [(const(0), kernel.stores)]
         self._parts = [
-            (local, with_formulas(stores, _expanded(formulas_of(stores))))
+            (local, stores if nest.calls_functions else _with_expanded(stores))
             for local, stores in parts
         ]
         largest = max(len(Kernel((), stores).nodes()) for _, stores in self._parts)
@@ -214,7 +212,7 @@ class _NestWriter:
 
 def write_scalar(code: Code, pointers: Mapping[Buffer, str], formula: Expr) -> str:
     """Evaluate a formula that has no loop indices, and give its register."""
-    return Evaluator(code, pointers).value(_expanded([formula])[0])
+    return Evaluator(code, pointers).value(expanded([formula])[0])
 
 
 def write_nest(code: Code, pointers: Mapping[Buffer, str], nest: Nest) -> None:

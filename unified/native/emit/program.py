@@ -9,7 +9,8 @@ Python's error indicator has been set.
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from attrs import frozen
 
@@ -18,12 +19,11 @@ from unified.core.process import lazy
 from unified.core.tensor.inputs import ALIGNMENT
 from unified.graph.executor import Progress
 from unified.graph.ir import split
-from unified.native.emit.code import UNLIKELY, Code, Module
+from unified.native.emit.code import UNLIKELY, Code, Module, memory_type
 from unified.native.emit.nests import write_nest, write_scalar
 from unified.native.emit.progress import ProgressWriter
-from unified.native.ir.expr import Buffer, Expr
+from unified.native.ir.expr import Buffer
 from unified.native.ir.steps import Copy, HostCall, IndexCheck
-from unified.native.ir.traversal import loads
 from unified.native.plan import Plan
 from unified.native.plan.actions import (
     Allocate,
@@ -32,7 +32,9 @@ from unified.native.plan.actions import (
     Nest,
     Place,
     PlannedBlock,
+    Repeat,
     Sampled,
+    Shifted,
     TakeOver,
 )
 from unified.native.target import tuning
@@ -50,17 +52,25 @@ class SignalCheck:
 Callback: TypeAlias = HostCall | ClockReading | SignalCheck
 
 
-@frozen(eq=False, repr=False)
-class Program:
-    """A module of LLVM IR, and what its `run` expects to be given."""
+class Unit(NamedTuple):
+    """A module of LLVM IR."""
 
     text: str
+    #: How hard LLVM is to try: 0 not at all, 2 for kernels, and 3 if `run` has loops of its own.
+    effort: int
+
+
+@frozen(eq=False, repr=False)
+class Program:
+    """LLVM IR, and what its `run` expects to be given."""
+
+    text: str
+    #: That text as it is compiled: whole, or in two parts if `run` is a long list of calls.
+    units: Sequence[Unit]
     #: The arrays that `%constants` points to.
     constants: Sequence[Array]
     #: By the number that `%callback` is called with: its purpose, and how many addresses it takes.
     callbacks: Sequence[tuple[Callback, int]]
-    #: Whether `run` has loops of its own, which need more of LLVM than kernels do.
-    has_loops: bool
     #: For a profile, if it has steps to sample.
     progress: Progress | None
 
@@ -90,9 +100,14 @@ class ProgramWriter:
         #: For each stack: its `%Growable`, and the variable that counts the bytes in use.
         self.stacks: dict[Hashable, tuple[str, str]] = {}
         self._pointers: dict[Buffer, str] = {}
+        self._nests: dict[Nest, str] = {}
         self._budget = self.function_variable("i64", str(tuning.WORK_BETWEEN_SIGNAL_CHECKS))
         count = len(plan.block.parameters) + len(plan.block.outputs)
         self._given = [_load_pointer(code, "%listed", i) for i in range(count)]
+        #: For some of the pointers in `run`: how to find each again.
+        self._finders: dict[str, Callable[[], str]] = {
+            name: partial(_load_pointer, code, "%listed", i) for i, name in enumerate(self._given)
+        }
         self.module.declare("declare ptr @llvm.ptrmask.p0.i64(ptr, i64)")
         unaligned = code.offset(_load_pointer(code, "%listed", count), "i8", ALIGNMENT - 1)
         code.do(f"%scratch = call ptr @llvm.ptrmask.p0.i64(ptr {unaligned}, i64 {-ALIGNMENT})")
@@ -114,15 +129,15 @@ class ProgramWriter:
         body = code.text(f"ret i32 {status}")
         listed = f"%listed = getelementptr ptr, ptr %buffers, i64 {int(self._plan.is_threaded)}"
         body = body.replace("entry:", f"entry:\n  {listed}", 1)
-        text = (
-            f"{self.module.text()}\ndefine i32 @run(ptr %buffers, ptr %constants, ptr %callback) "
-            f"#0 {{\n{body}\n}}\n"
-        )
+        run = f"\ndefine i32 @run(ptr %buffers, ptr %constants, ptr %callback) #0 {{\n{body}\n}}\n"
+        units = [whole := Unit(self.module.text() + run, 3 if self._has_loops else 2)]
+        if not self._has_loops and body.count("\n") > tuning.LONGEST_OPTIMISED_DRIVER:
+            units = [Unit(self.module.text("external"), 2), Unit(self.module.interface() + run, 0)]
         board, progress = self._progress.finish()
         if self._board is not None:
             self._constants[self._board] = board
         sampled = progress if progress.steps else None
-        return Program(text, self._constants, self._callbacks, self._has_loops, sampled)
+        return Program(whole.text, units, self._constants, self._callbacks, sampled)
 
     def pointer(self, buffer: Buffer) -> str:
         """Where a buffer lies."""
@@ -139,7 +154,11 @@ class ProgramWriter:
         """A pointer to a place. Ask once: each time gives a local variable anew."""
         if place.offset is None:
             return self.code.allocate(f"[{place.nbytes} x i8], align 16")
-        return self.code.offset("%scratch", "i8", place.offset)
+        find = partial(self.code.offset, "%scratch", "i8", place.offset)
+        pointer = find()
+        if self.code is self._run:
+            self._finders[pointer] = find
+        return pointer
 
     def function_variable(self, kind: str, value: str) -> str:
         """A pointer to a variable that starts as this constant. Its name holds in every loop."""
@@ -187,7 +206,9 @@ class ProgramWriter:
             case Allocate(buffer, place):
                 self._pointers[buffer] = self.address(place)
             case Nest():
-                self._write_nest(action)
+                self._write_nest(action, [Shifted(buffer, 0) for buffer in action.buffers])
+            case Repeat(nest, operands):
+                self._write_nest(nest, operands)
             case TakeOver(source, target):
                 self._pointers[target] = self._pointers[source]
             case Copy(source, target):
@@ -217,20 +238,25 @@ class ProgramWriter:
         for result in step.results:
             self._progress.settle(self.code, board, result, self.pointer(result))
 
-    def _write_nest(self, nest: Nest) -> None:
-        def write(code: Code, pointers: Sequence[str]) -> None:
-            write_nest(code, dict(zip(nest.buffers, pointers, strict=True)), nest)
+    def _write_nest(self, nest: Nest, operands: Sequence[Shifted]) -> None:
+        def write(code: Code, names: Sequence[str]) -> None:
+            write_nest(code, dict(zip(nest.buffers, names, strict=True)), nest)
 
+        if nest not in self._nests:
+            count = len(operands)
+            self._nests[nest] = self._define("kernel", count, write, nest.tasks, inline=nest.inline)
+        given = [self.code.offset(self._argument(x), memory_type(x.dtype), n) for x, n in operands]
+        scalar = partial(write_scalar, self.code, dict(zip(nest.buffers, given, strict=True)))
         condition = nest.kernel.condition
-        with self.code.when(self._scalar(condition)) if condition else nullcontext():
-            shares = self._scalar(nest.is_worth_sharing) if nest.is_worth_sharing else None
-            self.call(
-                "kernel", nest.buffers, write, tasks=nest.tasks, inline=nest.inline, shares=shares
-            )
+        with self.code.when(scalar(condition)) if condition else nullcontext():
+            shares = scalar(nest.is_worth_sharing) if nest.is_worth_sharing else None
+            self._invoke(self._nests[nest], given, nest.tasks, shares)
 
-    def _scalar(self, formula: Expr) -> str:
-        pointers = {load.buffer: self.pointer(load.buffer) for load in loads([formula])}
-        return write_scalar(self.code, pointers, formula)
+    def _argument(self, buffer: Buffer) -> str:
+        """`pointer`, for a call. LLVM is slow to find registers for many that last long."""
+        pointer = self.pointer(buffer)
+        find = self._finders.get(pointer) if self.code is self._run else None
+        return find() if find else pointer
 
     def _write_host_call(self, call: HostCall) -> None:
         buffers = [buffer for buffer in (*call.operands, *call.results) if buffer is not None]
@@ -277,29 +303,48 @@ class ProgramWriter:
         tasks: int = 1,
         inline: bool = False,
         workspace: Place | None = None,
-        shares: str | None = None,
     ) -> None:
         """Call a new function of these buffers. `write(code, pointers)` writes its body.
 
         With several `tasks`, threads call it once for each value of `%task`. With a `workspace`,
-        the last pointer is to the task's own part of that. If the i1 `shares` is false, this thread
-        does every task.
+        the last pointer is to the task's own part of that.
         """
-        body, given = Code(self.module, unrolls=inline), self.pointers(buffers)
+
+        def write_body(body: Code, names: list[str]) -> None:
+            if workspace is not None and tasks > 1:
+                names[-1] = body.offset(names[-1], f"[{workspace.nbytes // tasks} x i8]", "%task")
+            write(body, names)
+
+        given = list(map(self._argument, buffers))
         if workspace is not None:
             given.append(self.address(workspace))
-        names = [f"%buffer{i}" for i in range(len(given))]
+        self._invoke(self._define(role, len(given), write_body, tasks, inline=inline), given, tasks)
+
+    def _define(
+        self,
+        role: str,
+        count: int,
+        write: Callable[[Code, list[str]], None],
+        tasks: int,
+        *,
+        inline: bool,
+    ) -> str:
+        """A function of so many pointers, and of `%task` if there are several tasks."""
+        body, names = Code(self.module, unrolls=inline), [f"%buffer{i}" for i in range(count)]
         parameters = [f"ptr noalias {name}" for name in names]
         if tasks > 1:
             parameters.append("i64 %task")
-            if workspace is not None:
-                names[-1] = body.offset(names[-1], f"[{workspace.nbytes // tasks} x i8]", "%task")
         write(body, names)
-        name = self.module.define(role, parameters, body, inline=inline or tasks > 1)
+        return self.module.define(role, parameters, body, inline=inline or tasks > 1)
+
+    def _invoke(
+        self, function: str, pointers: Sequence[str], tasks: int, shares: str | None = None
+    ) -> None:
+        """Call what `_define` gave. If the i1 `shares` is false, this thread does every task."""
         if tasks > 1:
-            self._share(name, given, tasks, shares)
+            self._share(function, pointers, tasks, shares)
         else:
-            self.code.do(f"call void {name}({', '.join(f'ptr {x}' for x in given)})")
+            self.code.do(f"call void {function}({', '.join(f'ptr {x}' for x in pointers)})")
 
     def _share(
         self, function: str, pointers: Sequence[str], tasks: int, shares: str | None

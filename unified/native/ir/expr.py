@@ -27,7 +27,7 @@ class Expr:
     are the quickest both to define and to build, and the first call waits for both.
     """
 
-    __slots__ = ("args", "cost", "dtype", "own_cost", "vars")
+    __slots__ = ("args", "cost", "dtype", "has_loads", "own_cost", "vars")
 
     def __init__(self, dtype: DType, args: Iterable["Expr"], own_cost: int = 1) -> None:
         self.dtype, self.args = dtype, tuple(args)
@@ -37,8 +37,11 @@ class Expr:
         self.cost: int = own_cost
         #: The loop indices that it depends on.
         self.vars: frozenset[Var] = _NO_VARS
+        #: Whether it is a load, or depends on one.
+        self.has_loads = False
         for arg in self.args:
             self.cost += arg.cost
+            self.has_loads |= arg.has_loads
             if not arg.vars <= self.vars:
                 self.vars = self.vars | arg.vars if self.vars else arg.vars
 
@@ -265,7 +268,7 @@ class Load(Expr):
 
     def __init__(self, buffer: "Buffer", offset: Expr) -> None:
         Expr.__init__(self, buffer.dtype, (offset,))
-        self.buffer, self.offset = buffer, offset
+        self.buffer, self.offset, self.has_loads = buffer, offset, True
 
 
 class Select(Expr):

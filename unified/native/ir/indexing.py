@@ -1,5 +1,6 @@
 """Indices and offsets: weighted sums of loop indices, and what is known of their range."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -118,12 +119,22 @@ def size_of(index: Iterable[Var]) -> int:
     return math.prod([each.extent for each in index])
 
 
+@functools.lru_cache(maxsize=256)
+def _offset_along(index: tuple[Var, ...]) -> Expr:
+    return flat_offset(index, tuple(each.extent for each in index))
+
+
+@functools.lru_cache(maxsize=256)
+def offset_in(shape: FixedShape) -> Expr:
+    """Where the element at `indices(shape)` lies in a contiguous array."""
+    return flat_offset(indices(shape), shape)
+
+
 def element_of_new_buffer(dtype: DType, index: Sequence[Var]) -> Load:
     """The element at `index` of a new, contiguous buffer that has these axes."""
-    offset = flat_offset(index, tuple(each.extent for each in index))
-    return Buffer(dtype, size_of(index)).at(offset)
+    return Buffer(dtype, size_of(index)).at(_offset_along(tuple(index)))
 
 
 def view(buffer: Buffer, shape: FixedShape) -> Load:
     """The formula for a tensor that fills a buffer."""
-    return buffer.at(flat_offset(indices(shape), shape))
+    return buffer.at(offset_in(shape))

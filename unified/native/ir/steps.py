@@ -77,6 +77,8 @@ class Kernel(Step):
     #: If there is one, the kernel runs only if it holds. It has no loop indices either.
     condition: Expr | None = None
     is_pure = True
+    #: What `reads` gave, and for how many stores. Those are only ever added to.
+    _known_reads: tuple[int, Collection[Buffer]] = field(default=(-1, ()), init=False)
 
     @property
     def size(self) -> int:
@@ -89,8 +91,11 @@ class Kernel(Step):
 
     def reads(self) -> Collection[Buffer]:
         """The buffers that its formulas load from."""
-        formulas = [*formulas_of(self.stores), *self.limits.values(), self.condition]
-        return dict.fromkeys(load.buffer for load in loads(filter(None, formulas)))
+        if self._known_reads[0] != len(self.stores):
+            formulas = [*formulas_of(self.stores), *self.limits.values(), self.condition]
+            buffers = dict.fromkeys([load.buffer for load in loads(filter(None, formulas))])
+            self._known_reads = len(self.stores), buffers
+        return self._known_reads[1]
 
     def writes(self) -> Collection[Buffer]:
         """The buffers that it stores to."""

@@ -24,8 +24,8 @@ from unified.native.ir.expr import (
 from unified.native.ir.indexing import affine, clamp, terms, within
 
 
-def postorder(roots: Iterable[Expr]) -> list[Expr]:
-    """Every node, each after its arguments."""
+def postorder(roots: Iterable[Expr], *, only_loading: bool = False) -> list[Expr]:
+    """Every node, each after its arguments. `only_loading` skips arguments that have no loads."""
     done: dict[Expr, None] = {}
     for root in roots:
         # The path down from the root, with the arguments of each node that are yet to be seen.
@@ -33,6 +33,8 @@ def postorder(roots: Iterable[Expr]) -> list[Expr]:
         while path:
             node, remaining = path[-1]
             for arg in remaining:
+                if only_loading and not arg.has_loads:
+                    continue
                 if not arg.args:
                     done[arg] = None
                 elif arg not in done:
@@ -87,6 +89,22 @@ def transform(
     return [new[root] for root in roots]
 
 
+def with_loads_replaced(formula: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """The formula with others in the place of some of its loads."""
+    new = dict(replacements)
+    for node in postorder([formula], only_loading=True) if replacements else ():
+        if node not in new and not new.keys().isdisjoint(node.args):
+            new[node] = _with_args(node, tuple([new.get(arg, arg) for arg in node.args]))
+    return new.get(formula, formula)
+
+
+def expanded(roots: Sequence[Expr]) -> list[Expr]:
+    """The formulas, with the instructions of each `Function` in its place."""
+    return transform(
+        roots, lambda node, args: node.expand(*args) if isinstance(node, Function) else None
+    )
+
+
 def substitute(roots: Sequence[Expr], mapping: Mapping[Expr, Expr]) -> list[Expr]:
     """The formulas with other indices in the place of these variables, all at once."""
     changes: dict[Expr, Expr] = {
@@ -111,10 +129,10 @@ def adjacency_test(
 
 def loads(roots: Iterable[Expr]) -> list[Load]:
     """Every load in these formulas, in the order of `postorder`."""
-    return [node for node in postorder(roots) if isinstance(node, Load)]
+    return [node for node in postorder(roots, only_loading=True) if isinstance(node, Load)]
 
 
-def _label(node: Expr) -> Hashable:
+def label(node: Expr) -> Hashable:
     """What tells a node from others of its class and dtype that have the same arguments."""
     match node:
         case Const():
@@ -129,6 +147,8 @@ def _label(node: Expr) -> Hashable:
             return node.name
         case Select():
             return None
+        case Function():
+            return node.expand
         case _:
             return node
 
@@ -147,7 +167,7 @@ class Numbering:
             structure: Hashable = (
                 type(node).__name__,
                 node.dtype,
-                _label(node),
+                label(node),
                 *[numbers[x] for x in node.args],
             )
             numbers[node] = known.setdefault(structure, len(known))

@@ -64,12 +64,14 @@ def lowers(*op_types: str) -> Callable[[Rule], Rule]:
     return decorate
 
 
-def _check_size(node: Node, value: Value) -> None:
+def _check_sizes(graph: Graph) -> None:
     """Refuse what NumPy does. Even if it were never stored, its indices would wrap around."""
-    spec = value.spec
-    if math.prod(filter(None, spec.shape)) * spec.dtype.itemsize > sys.maxsize:
-        error = ShapeError(f"a {spec} tensor is too big: none can have over {sys.maxsize} bytes")
-        raise_blamed(node, error)
+    for node in graph.nodes:
+        for value in node.outputs:
+            spec = value.spec
+            if math.prod(filter(None, spec.shape)) * spec.dtype.itemsize > sys.maxsize:
+                message = f"a {spec} tensor is too big: none can have over {sys.maxsize} bytes"
+                raise_blamed(node, ShapeError(message))
 
 
 def shape_of(value: Value) -> FixedShape:
@@ -87,9 +89,7 @@ def lower(graph: Graph, machine: Machine, *, in_loop: bool = False, by_line: boo
 
     `by_line` keeps apart the scalar work of each of the user's lines in a loop, for a profile.
     """
-    for node in graph.nodes:
-        for value in node.outputs:
-            _check_size(node, value)
+    _check_sizes(graph)
     graph = simplify(graph)
     with lazy.lock:  # A rule may be listed before another thread has loaded all that it calls.
         if not all(node.op_type in RULES or node.op_type in FORMULAS for node in graph.nodes):
@@ -152,7 +152,7 @@ class Lowering:
         for position, node in enumerate(nodes):
             for value in updated_by(node):
                 self._read_before_update(node, value, position)
-            self.schedule.sources = self._sources(node)
+            self.schedule.sources = self._sources(node) if by_line else ()
             formulas = self._lower(self._with_checked_place(node) if in_loop else node)
             for value, formula in zip(node.outputs, formulas, strict=True):
                 self._fused[value] = self.schedule.sources
@@ -235,10 +235,10 @@ class Lowering:
         return [*sources][-MOST_SOURCES:]
 
     def _lower(self, node: Node) -> Sequence[Expr]:
-        computable = all(is_native(value.spec.dtype) for value in (*node.inputs, *node.outputs))
-        rule = RULES.get(node.op_type, _apply_formula if node.op_type in FORMULAS else None)
+        computable = all(map(is_native, {x.spec.dtype for x in node.inputs + node.outputs}))
+        rule = RULES.get(op_type := node.op_type, _apply_formula if op_type in FORMULAS else None)
         if rule is not None and (computable or node.op.several_outputs):
-            if not node.has_effect and not any(value.spec.size for value in node.outputs):
+            if not any(value.spec.size for value in node.outputs) and not node.has_effect:
                 return [Buffer.to_hold(value).at(const(0)) for value in node.outputs]
             try:
                 formulas = rule(self, node)
@@ -251,10 +251,11 @@ class Lowering:
         return [view(buffer, shape_of(x)) for buffer, x in zip(results, node.outputs, strict=True)]
 
     def _define(self, value: Value, formula: Expr) -> None:
-        if (ramp := as_ramp(formula)) and ramp.start is None:
-            formula = ramp.offset
+        if formula.dtype.kind != "f":
+            if (ramp := as_ramp(formula)) and ramp.start is None:
+                formula = ramp.offset
+            self._has_masks |= is_mask(formula)
         self._formulas[value] = formula
-        self._has_masks |= is_mask(formula)
         self._unexamined.append(value)
         if value in self._outputs:
             self.buffer(value)

@@ -1,16 +1,24 @@
 """Putting stores in order, and merging those over one domain into one kernel."""
 
+import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from attrs import mutable
 
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Expr, Load, Var
-from unified.native.ir.indexing import element_of_new_buffer, flat_offset, indices, is_static, terms
+from unified.native.ir.indexing import (
+    element_of_new_buffer,
+    flat_offset,
+    indices,
+    is_static,
+    offset_in,
+    terms,
+)
 from unified.native.ir.steps import Copy, Kernel, Step, Store
-from unified.native.ir.traversal import loads, substitute, transform
+from unified.native.ir.traversal import loads, substitute, with_loads_replaced
 from unified.native.target import tuning
 
 #: A profile names no more than about this many nodes for one store.
@@ -21,8 +29,25 @@ def whole_buffer(formula: Expr, shape: FixedShape) -> Buffer | None:
     """The buffer that holds exactly this tensor, if there is one."""
     if not isinstance(formula, Load) or formula.buffer.size != math.prod(shape):
         return None
-    is_in_order = terms(formula.offset) == terms(flat_offset(indices(shape), shape))
+    is_in_order = terms(formula.offset) == terms(offset_in(shape))
     return formula.buffer if is_in_order else None
+
+
+@functools.lru_cache(maxsize=256)
+def _renumbered(variables: tuple[Var, ...]) -> tuple[tuple[Var, ...], Mapping[Expr, Expr]]:
+    """These indices as the axes of one tensor, and the new name of each one that changes."""
+    domain = tuple(Var(len(variables) - 1 - i, each.extent) for i, each in enumerate(variables))
+    return domain, {old: new for old, new in zip(variables, domain, strict=True) if old != new}
+
+
+def _store_to(load: Load, kernel: Kernel) -> Store | None:
+    """The kernel's store to the very place that is loaded, if it has one."""
+    for store in kernel.stores:
+        if store.buffer is load.buffer and (
+            store.offset is load.offset or terms(store.offset) == terms(load.offset)
+        ):
+            return store
+    return None
 
 
 @mutable(eq=False)
@@ -74,11 +99,10 @@ class Schedule:
     def store(self, index: Sequence[Expr], store: Store, *, overwrites: bool = False) -> None:
         """Make a store at each point of `index`. If it `overwrites`, it keeps its turn."""
         variables = [each for each in index if isinstance(each, Var)]
-        domain = tuple(Var(len(variables) - 1 - i, each.extent) for i, each in enumerate(variables))
-        offset, value = substitute(
-            [store.offset, store.value], dict(zip(variables, domain, strict=True))
-        )
-        store = store.with_formulas(offset, value)
+        domain, renamed = _renumbered(tuple(variables))
+        if renamed:
+            store = store.with_formulas(*substitute([store.offset, store.value], renamed))
+        offset, value = store.offset, store.value
         reads_itself = overwrites and any(load.buffer is store.buffer for load in loads([value]))
         if (
             reads_itself
@@ -112,19 +136,15 @@ class Schedule:
         sources: list[Node] = []
         for load in loads([store.value]):
             if (written_at := self._written_at.get(load.buffer, -1)) >= position:
-                same_place = (
-                    s
-                    for s in kernel.stores
-                    if s.buffer is load.buffer and terms(s.offset) == terms(load.offset)
-                )
-                source = next(same_place, None)
+                source = _store_to(load, kernel)
                 if written_at > position or source is None or source.combine:
                     return False
                 forwarded[load] = source.value
                 sources += load.buffer.sources
-        (value,) = transform([store.value], lambda node, _: forwarded.get(node))
+        value = with_loads_replaced(store.value, forwarded)
         kernel.stores.append(store.with_formulas(store.offset, value))
-        store.buffer.sources = [*dict.fromkeys([*sources, *self.sources])][-2 * MOST_SOURCES :]
+        if self.sources:
+            store.buffer.sources = [*dict.fromkeys([*sources, *self.sources])][-2 * MOST_SOURCES :]
         begun.cost = cost
         self._written_at[store.buffer] = max(position, self._written_at.get(store.buffer, -1))
         return True
@@ -133,7 +153,7 @@ class Schedule:
         """A new buffer that holds this tensor."""
         buffer = Buffer(formula.dtype, math.prod(shape))
         if buffer.size:
-            self.store(indices(shape), Store(buffer, flat_offset(indices(shape), shape), formula))
+            self.store(indices(shape), Store(buffer, offset_in(shape), formula))
         return buffer
 
     def fill_if(self, condition: Expr, formula: Expr, shape: FixedShape) -> Buffer:

@@ -1,7 +1,7 @@
 """What a plan is made of: actions, which leave `emit` no choice of memory, loops or tasks."""
 
 from collections.abc import Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from attrs import frozen
 
@@ -63,6 +63,8 @@ class Nest(Action):
     is_worth_sharing: Expr | None = None
     #: Whether its code goes into its caller's.
     inline: bool = False
+    #: Whether it calls long formulas, such as `sin`, and has no copy of their code.
+    calls_functions: bool = False
     #: What it reads, and then what it only writes.
     buffers: Sequence[Buffer] = ()
 
@@ -70,6 +72,21 @@ class Nest(Action):
     def tasks(self) -> int:
         """How many tasks share it."""
         return self.task.extent if self.task else 1
+
+
+class Shifted(NamedTuple):
+    """A buffer, as if it began so many elements further on."""
+
+    buffer: Buffer
+    shift: int
+
+
+@frozen(eq=False, repr=False)
+class Repeat(Action):
+    """The code of an earlier nest, run with an operand in the place of each of its buffers."""
+
+    nest: Nest
+    operands: Sequence[Shifted]
 
 
 @frozen(eq=False, repr=False)

@@ -15,6 +15,7 @@ from unified.native.plan.actions import (
     Nest,
     Place,
     PlannedBlock,
+    Repeat,
     Sampled,
     TakeOver,
 )
@@ -86,6 +87,9 @@ class _Printer:
                 return [f"{self._step('check', action)}, in range({action.size})"]
             case Nest():
                 return self._nest(action)
+            case Repeat(nest, operands):
+                moved = (f"{self._name(x)}{f'{shift:+}' if shift else ''}" for x, shift in operands)
+                return [f"the loops over {self._list(nest.buffers)} again, over {', '.join(moved)}"]
             case HostCall(node, operands, results, only_if):
                 call = self._call(results, f"host {node.op_type}", filter(None, operands))
                 return [call if only_if is None else f"if {self._name(only_if)}: {call}"]

@@ -11,13 +11,17 @@ from unified.native.ir.steps import Block, Copy, HostCall, IndexCheck, Kernel, S
 from unified.native.plan.actions import (
     Allocate,
     AnyAction,
+    Nest,
     Place,
     PlannedBlock,
+    Repeat,
+    Shifted,
     TakeOver,
 )
 from unified.native.plan.clocking import one_line_in, with_clock
 from unified.native.plan.memory import Arena, aligned
 from unified.native.plan.nests import arrange
+from unified.native.plan.repeats import Use, find_repeats
 from unified.native.target import tuning
 from unified.native.target.machine import Machine
 
@@ -39,6 +43,9 @@ class Planner:
         #: The buffers so far that lie where their step found one of its operands.
         self.taken_over: set[Buffer] = set()
         self._loop_depth = self._stack_bytes = 0
+        self._uses: dict[Kernel, Use] = {}
+        self._nests: dict[Kernel, list[Nest]] = {}
+        self._function_count = 0
 
     def allocate(self, nbytes: int) -> Place:
         """Memory that nothing else has until it is freed."""
@@ -81,6 +88,7 @@ class Planner:
         given = {*block.parameters, *outputs}
         uses = [[owners.get(x, x) for x in (*s.reads(), *s.writes())] for s in block.steps]
         last_use = {buffer: i for i, buffers in enumerate(uses) for buffer in buffers}
+        self._find_repeats(block)
         places: dict[Buffer, Place] = {}
         actions: list[AnyAction] = []
         for i, step in enumerate(block.steps):
@@ -96,6 +104,13 @@ class Planner:
             actions += planned
             self.free([places.pop(x) for x in uses[i] if last_use[x] == i and x in places])
         return PlannedBlock(block.parameters, actions, outputs)
+
+    def _find_repeats(self, block: Block) -> None:
+        kernels = [step for step in block.steps if isinstance(step, Kernel)]
+        uses, function_count = find_repeats(kernels, in_loop=self._loop_depth > 0)
+        self._uses |= uses
+        if not self._loop_depth:
+            self._function_count += function_count
 
     def _plan_step(self, step: Step) -> Sequence[AnyAction]:
         match step:
@@ -115,21 +130,35 @@ class Planner:
 
     def _plan_kernel(self, kernel: Kernel) -> list[AnyAction]:
         """Its nests, and the buffers that those need between them."""
-        known = {*kernel.reads(), *kernel.writes()}
+        use = self._uses.get(kernel) or Use(kernel, {})
+        if not use.operands:
+            self._nests[use.model] = list(map(self._with_calls, arrange(use.model, self.machine)))
+        operands = {x: Shifted(x, 0) for x in (*use.model.reads(), *use.model.writes())}
+        operands |= use.operands
         places: list[Place] = []
         actions: list[AnyAction] = []
-        for nest in arrange(kernel, self.machine):
-            buffers = list(dict.fromkeys([*nest.kernel.reads(), *nest.kernel.writes()]))
-            for buffer in nest.kernel.writes():
-                if buffer not in known:
-                    known.add(buffer)
+        for nest in self._nests[use.model]:
+            for buffer in nest.buffers:
+                if buffer not in operands:
+                    operands[buffer] = Shifted(evolve(buffer) if use.operands else buffer, 0)
                     places.append(self.allocate(buffer.nbytes))
-                    actions.append(Allocate(buffer, places[-1]))
-            self.count_work(nest.kernel.size * len(buffers), nest.tasks)
-            inline = self._loop_depth > 0 and nest.kernel.size <= tuning.LARGEST_INLINED_DOMAIN
-            actions.append(evolve(nest, inline=inline, buffers=buffers))
+                    actions.append(Allocate(operands[buffer].buffer, places[-1]))
+            self.count_work(nest.kernel.size * len(nest.buffers), nest.tasks)
+            given = [operands[buffer] for buffer in nest.buffers]
+            actions.append(Repeat(nest, given) if use.operands else nest)
         self.free(places)
         return actions
+
+    def _with_calls(self, nest: Nest) -> Nest:
+        """The nest, with how it is called, and how it calls."""
+        kernel, in_loop = nest.kernel, self._loop_depth > 0
+        has_many_functions = not in_loop and self._function_count > tuning.MOST_EXPANDED_FUNCTIONS
+        return evolve(
+            nest,
+            inline=in_loop and kernel.size <= tuning.LARGEST_INLINED_DOMAIN,
+            calls_functions=has_many_functions and kernel.size <= tuning.LARGEST_CALLING_DOMAIN,
+            buffers=list(dict.fromkeys([*kernel.reads(), *kernel.writes()])),
+        )
 
     def _plan_clocked(self, step: Step) -> Sequence[AnyAction]:
         work_before, self._clocked = self.work, not one_line_in(step)

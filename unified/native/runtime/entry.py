@@ -98,7 +98,7 @@ def callable_for(
         runtime = _runtime()
         services = runtime.services | (pool_services() if plan.is_threaded else {})
     imports = services | externals.addresses(program.text)
-    library = jit.load(program.text, imports, ["run"], effort=3 if program.has_loops else 2)
+    library = jit.load(program.units, imports, ["run"])
     callbacks = [(host_function(each, clock), count) for each, count in program.callbacks]
 
     def callback(number: int, table: int) -> None:

@@ -145,12 +145,19 @@ def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
         return bytes(target.emit_object(module))
 
 
-def load(text: str, imports: Mapping[str, int], exports: Sequence[str], effort: int = 2) -> Library:
-    """Compile and link a module."""
+def _cached_code(text: str, effort: int) -> bytes:
     machine = host_machine()
     key = f"{VERSION} {llvm.llvm_version_info} {machine} {effort}\n{text}"
-    code = disk_cache.cached(key, lambda: object_code(text, machine, effort))
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    return disk_cache.cached(key, lambda: object_code(text, machine, effort))
+
+
+def load(
+    units: Sequence[tuple[str, int]], imports: Mapping[str, int], exports: Sequence[str]
+) -> Library:
+    """Compile modules, each with its effort, and link them."""
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    for text, effort in units:
+        builder.add_object_img(_cached_code(text, effort))
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -179,7 +186,7 @@ def load_services(text: str, imports: dict[str, int]) -> dict[str, int]:
     imports = imports | {name: address_of(ctypes.pythonapi[name]) for name in of_python}
     services = re.findall(r"define \w+ @(unified_\w+)", text)
     # These only call other functions, so optimising them would merely delay the first result.
-    library = load(text, imports, services, effort=0)
+    library = load([(text, 0)], imports, services)
     # Threads may still be in this code while the interpreter shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     return library.addresses

@@ -110,6 +110,17 @@ MOST_UNROLLED_LINES = 300
 #: This many binary searches hide each other's latency, and still fit in the registers.
 INTERLEAVED_SEARCHES = 4
 
+# Long programs
+
+#: Kernels that differ only in their numbers get at most this many versions. More share one.
+MOST_VERSIONS_BY_LITERALS = 3
+#: Each copy of a function such as `sin` takes milliseconds to compile. Beyond these, one is called.
+MOST_EXPANDED_FUNCTIONS = 32
+#: A kernel over more elements has its own copies in any case, as a call spills its registers.
+LARGEST_CALLING_DOMAIN = 256
+#: A `run` of more lines and no loops is not optimised. It only calls, so that gains little.
+LONGEST_OPTIMISED_DRIVER = 1000
+
 # Bands of columns
 
 #: A loop whose steps are this long fetches a line for each element, so it reads in bands.
