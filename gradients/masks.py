@@ -67,13 +67,17 @@ def _is_known_true(live: Tensor) -> bool:
     )
 
 
-def is_known_finite(x: Tensor) -> bool:
-    """Whether the value is at hand and finite, and no derivative can be taken through it."""
+def _is_finite_array(x: Tensor) -> bool:
     handle = x._handle
-    if not isinstance(handle, ArrayHandle) or watchers.recording or current_frame().tracing:
+    if not isinstance(handle, ArrayHandle) or current_frame().tracing:
         return False
     finite = np.isfinite(handle.value)
     return bool(np.count_nonzero(finite) == finite.size)
+
+
+def is_known_finite(x: Tensor) -> bool:
+    """Whether the value is at hand and finite, and no derivative at all is being taken."""
+    return not watchers.recording and _is_finite_array(x)
 
 
 def unless_all(live: Tensor | None) -> Tensor | None:
@@ -91,7 +95,9 @@ def guarded(value: Tensor, live: Tensor) -> Tensor:
 
     That is so if they are zero, or are only ever multiplied by zeros.
     """
-    if _is_known_true(live) or is_known_finite(value):
+    if _is_known_true(live):
+        return value
+    if not watchers.times_differentiated(value._handle) and _is_finite_array(value):
         return value
     return apply("Guard", live, value)
 

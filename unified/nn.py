@@ -16,9 +16,13 @@ from unified.ops.nn.activations import (
 )
 from unified.ops.nn.layers import (
     dropout as dropout,
-    layer_norm as layer_norm,
     one_hot as one_hot,
     softmax_cross_entropy as softmax_cross_entropy,
+)
+from unified.ops.nn.normalisation import (
+    batch_norm as batch_norm,
+    layer_norm as layer_norm,
+    rms_norm as rms_norm,
 )
 from unified.ops.nn.primitives import (
     bias_add as bias_add,
@@ -32,6 +36,8 @@ from unified.ops.nn.windows import (
     avg_pool2d as avg_pool2d,
     conv1d as conv1d,
     conv2d as conv2d,
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
     max_pool1d as max_pool1d,
     max_pool2d as max_pool2d,
 )

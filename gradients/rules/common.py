@@ -7,4 +7,5 @@ import unified.gradients.rules.math_grad
 import unified.gradients.rules.ordering_grad
 import unified.gradients.rules.product_grad
 import unified.gradients.rules.reduction_grad
+import unified.gradients.rules.signal_grad
 import unified.gradients.rules.trig_grad

@@ -1,4 +1,6 @@
-"""Rules for convolution."""
+"""Rules for convolutions and for sliding windows."""
+
+from collections.abc import Sequence
 
 from unified.core.dims import same
 from unified.core.dtypes import float32
@@ -6,51 +8,84 @@ from unified.core.opdef import Attrs
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
+from unified.formulas.sizes import fixed_shape
+from unified.formulas.windows import covered
 from unified.gradients.engine.forward_rules import forward, sum_tangents
 from unified.gradients.masks import Masked, any_along, guard, guarded
 from unified.gradients.registry import rule
-from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
+from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
+from unified.ops.array.unfolding import crop
 from unified.ops.basic.creation import ones
-from unified.ops.basic.shaping import moveaxis, permute_dims
+from unified.ops.basic.shaping import moveaxis, permute_dims, reshape
+from unified.ops.nn.convolution import padded
+from unified.ops.nn.transposed import convolve_transposed
+
+
+@rule("Unfold", NO_INPUTS)
+def _unfold(op: Op, g: Tensor) -> Tensor:
+    stride, dilation = op.attrs["stride"], op.attrs["dilation"]
+    sizes = op.inputs[0].shape[-len(stride) - 1 : -1]
+    return apply("Fold", g, sizes=sizes, stride=stride, dilation=dilation)
+
+
+@rule("Fold", NO_INPUTS)
+def _fold(op: Op, g: Tensor) -> Tensor:
+    stride, dilation = op.attrs["stride"], op.attrs["dilation"]
+    window = op.inputs[0].shape[-len(stride) - 1 : -1]
+    return apply("Unfold", g, window=window, stride=stride, dilation=dilation)
+
+
+def _margins(attrs: Attrs) -> Sequence[Sequence[int]]:
+    margins: Sequence[Sequence[int]] = attrs.get("padding", [(0, 0)] * len(attrs["stride"]))
+    return margins
+
+
+def _with_groups(x: Tensor, attrs: Attrs) -> Tensor:
+    """An operand or the result of a convolution, with an axis of groups even if there is one."""
+    return x if x.ndim == len(attrs["stride"]) + 3 else reshape(x, (*x.shape[:-1], 1, x.shape[-1]))
 
 
 def _input_gradient(g: Tensor, w: Tensor, shape: Shape, attrs: Attrs) -> Tensor:
-    """The cotangent, spread out by the stride and padded, under the filter turned round."""
-    stride, dilation = attrs["stride"], attrs["dilation"]
-    margins = [(window - 1) * gap for window, gap in zip(w.shape, dilation, strict=False)]
-    rows = zip(margins, g.shape[1:-1], stride, strict=True)
-    places = [(margin, margin + steps * step, step) for margin, steps, step in rows]
-    sizes = [size + margin for size, margin in zip(shape[1:-1], margins, strict=True)]
-    whole = (None, None, None)
-    spread = apply(
-        "Unslice", g, key=(whole, *places, whole), shape=(g.shape[0], *sizes, g.shape[-1])
+    starts, sizes = [before for before, _ in _margins(attrs)], shape[1 : len(attrs["stride"]) + 1]
+    g, w = _with_groups(g, attrs), _with_groups(w, attrs)
+    total = convolve_transposed(
+        g, w, attrs["stride"], attrs["dilation"], starts, fixed_shape(sizes)
     )
-    flipped = w[(slice(None, None, -1),) * len(stride)].mT
-    return apply("Convolve", spread, flipped, stride=(1,) * len(stride), dilation=dilation)
+    return total if total.ndim == len(shape) else total[..., 0, :]
 
 
 def _filter_gradient(g: Tensor, x: Tensor, shape: Shape, attrs: Attrs) -> Tensor:
     """The cotangent as a filter over the input, in which batch and channels trade places."""
-    inputs = permute_dims(x, (x.ndim - 1, *range(1, x.ndim - 1), 0))
-    slid = apply(
-        "Convolve", inputs, moveaxis(g, 0, -2), stride=attrs["dilation"], dilation=attrs["stride"]
+    stride, dilation, count = attrs["stride"], attrs["dilation"], len(attrs["stride"])
+    steps, window = fixed_shape(g.shape[1 : count + 1]), fixed_shape(shape[:count])
+    # Cropping comes second, so that compiled code pads once for both passes.
+    under = crop(
+        padded(x, _margins(attrs)), [0] * count, [*map(covered, steps, window, stride, dilation)]
     )
-    return moveaxis(slid, 0, -2)[tuple(slice(size) for size in shape)]
+    inputs = permute_dims(under, (x.ndim - 1, *range(1, x.ndim - 1), 0))
+    slid = apply("Convolve", inputs, moveaxis(g, 0, count), stride=dilation, dilation=stride)
+    return moveaxis(slid, 0, count)
 
 
 def _in_any_channel(live: Tensor) -> Tensor:
     return apply("Cast", any_along(live, -1), dtype=float32)
 
 
+def _window_of_ones(op: Op) -> Tensor:
+    """A filter of one channel for each group, which counts the pixels that are live."""
+    w, count = op.inputs[1], len(op.attrs["stride"])
+    return ones((*w.shape[:count], 1, *w.shape[count + 1 : -1], 1), dtype=float32)
+
+
 @rule("Convolve", kind=MaskedRule)
+@rule("PaddedConvolve", kind=MaskedRule)
 def _convolve(op: Op, g: Masked) -> Derivatives:
     (x, w), live = op.inputs, None
     if same(g.value.size, 0) or same(x.size, 0):
         return None, None
     if g.live is not None:
         # Pixels that no selected output covers add exactly zero, whatever they hold.
-        window = ones((*w.shape[:-2], 1, 1), dtype=x.dtype)
-        live = _input_gradient(_in_any_channel(g.live), window, x.shape, op.attrs) != 0
+        live = _input_gradient(_in_any_channel(g.live), _window_of_ones(op), x.shape, op.attrs) != 0
         x = guarded(x, live)
     return (
         guard(_input_gradient(g.value, w, x.shape, op.attrs), live) if op.needs[0] else None,
@@ -58,15 +93,14 @@ def _convolve(op: Op, g: Masked) -> Derivatives:
     )
 
 
-@forward("Convolve")
+@forward("Convolve", "PaddedConvolve")
 def _convolve_forward(op: Op, of_x: Masked | None, of_w: Masked | None) -> Derivatives:
-    (x, w), terms = op.inputs, []
+    (x, w), name, terms = op.inputs, op.definition.name, []
     if of_x is not None:
         live = None
         if of_x.live is not None and not same(x.size, 0):
-            window = ones((*w.shape[:-2], 1, 1), dtype=x.dtype)
-            live = apply("Convolve", _in_any_channel(of_x.live), window, **op.attrs) != 0
-        terms.append(guard(apply("Convolve", of_x.value, w, **op.attrs), live))
+            live = apply(name, _in_any_channel(of_x.live), _window_of_ones(op), **op.attrs) != 0
+        terms.append(guard(apply(name, of_x.value, w, **op.attrs), live))
     if of_w is not None:
-        terms.append(Masked(apply("Convolve", x, of_w.value, **op.attrs)))
+        terms.append(Masked(apply(name, x, of_w.value, **op.attrs)))
     return [sum_tangents(terms, op.outputs[0])]

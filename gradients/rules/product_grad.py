@@ -1,8 +1,9 @@
 """Rules for matrix products."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from unified.core.dims import same
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.backward import project
@@ -32,33 +33,61 @@ def swapped(matrices: Masked, swap: bool) -> Masked:
     return _each(lambda x: x.mT, matrices) if swap else matrices
 
 
-def _as_rows(x: Tensor) -> Tensor:
-    """A stack of matrices as one."""
-    return apply("Reshape", x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
-
-
 def _each(move: Callable[[Tensor], Tensor], derivative: Masked) -> Masked:
     value, live = derivative
     return Masked(move(value), None if live is None else move(live))
 
 
+def _rows_joined(stack: Tensor, axes: Sequence[int]) -> Tensor:
+    """The matrices along these axes, which count from the end, put one under the other."""
+    *batch, rows, columns = stack.shape
+    others = [i for i in range(len(batch)) if i - stack.ndim not in axes]
+    joined = [i for i in range(len(batch)) if i not in others]
+    if joined != list(range(len(others), len(batch))):
+        stack = apply("Transpose", stack, axes=(*others, *joined, len(batch), len(batch) + 1))
+    length = math.prod(batch[i] for i in joined) * rows
+    return apply("Reshape", stack, shape=(*(batch[i] for i in others), length, columns))
+
+
+def _right_gradient(g: Masked, left: Tensor, right: Tensor, transposed: bool) -> Masked:
+    """The gradient by `right` of `left @ right`, or if `transposed` of `left @ right.mT`.
+
+    Matrices that share a right operand join one product. Else each would have a gradient of its
+    own, only for those to be summed.
+    """
+    shape = g.value.shape
+    sizes = (1,) * (len(shape) - right.ndim) + right.shape
+    shared = [i for i in range(-len(shape), -2) if same(sizes[i], 1) and not same(shape[i], 1)]
+    if shared:
+        g, left = _each(lambda x: _rows_joined(x, shared), g), _rows_joined(left, shared)
+    # Either way round, the product comes out in the operand's own layout.
+    if transposed:
+        gradient = masked_product(swapped(g, True), left, on_left=True)
+    else:
+        gradient = masked_product(g, left.mT, on_left=False)
+    if not shared:
+        return gradient
+    kept = [1 if i in shared else shape[i] for i in range(-len(shape), -2)]
+    return _each(lambda x: apply("Reshape", x, shape=(*kept, *right.shape[-2:])), gradient)
+
+
 @rule("MatMul", kind=MaskedRule)
 def _matmul(op: Op, g: Masked) -> Derivatives:
     (a, b), transpose_a, transpose_b = op.inputs, op.attrs["transpose_a"], op.attrs["transpose_b"]
-    # A matrix that a whole stack shares would else get a gradient from each, only to sum them.
-    is_shared = a.ndim > b.ndim == 2 and not transpose_a
-    if is_shared:
-        g = _each(_as_rows, g)
     by_a = by_b = None
-    if op.needs[0]:
+    if op.needs[0] and a.ndim > b.ndim == 2 and not transpose_a:
+        # Taken as one matrix, the stack has one mask for the rows of `b`.
+        rows = _each(lambda x: _rows_joined(x, range(-x.ndim, -2)), g)
+        by_a = masked_product(rows, b if transpose_b else b.mT, on_left=True)
+        by_a = project(_each(lambda x: apply("Reshape", x, shape=a.shape), by_a), a._handle)
+    elif op.needs[0] and same(a.shape[:-2], g.value.shape[:-2]):
         by_a = masked_product(g, b if transpose_b else b.mT, on_left=True)
-        if is_shared:
-            by_a = _each(lambda rows: apply("Reshape", rows, shape=a.shape), by_a)
         by_a = project(swapped(by_a, transpose_a), a._handle)
+    elif op.needs[0]:
+        by_a = _right_gradient(swapped(g, True), b if transpose_b else b.mT, a, not transpose_a)
+        by_a = project(by_a, a._handle)
     if op.needs[1]:
-        left = _as_rows(a) if is_shared else a
-        by_b = masked_product(g, left if transpose_a else left.mT, on_left=False)
-        by_b = project(swapped(by_b, transpose_b), b._handle)
+        by_b = project(_right_gradient(g, a.mT if transpose_a else a, b, transpose_b), b._handle)
     return by_a, by_b
 
 

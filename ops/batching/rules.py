@@ -60,6 +60,7 @@ def _pass_through(op: OpDef, size: Size, *operands: Lanes) -> list[Lanes]:
 
 
 @batches("ArgSort", "Assign", "ShareTies", "SparseSoftmaxCrossEntropyWithLogits")
+@batches("Unfold", "Fold", "ConvolveVectors")
 def leading_axes(op: OpDef, size: Size, /, *operands: Lanes, **attrs: object) -> list[Lanes]:
     """The rule of an op that takes any leading axes, if all its operands have the same ones."""
     outputs = apply_many(op.name, *[x.spread(size).value for x in operands], **attrs)

@@ -15,7 +15,12 @@ from unified.formulas.sums import accurate_matmul
 def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         raise ValueError  # `_infer_matmul` words it.
-    return accurate_matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+    if a.ndim > b.ndim == 2 and a.flags.c_contiguous and a.size:
+        # NumPy would pass over `b` once for each matrix of the stack.
+        rows = accurate_matmul(a.reshape(-1, a.shape[-1]), b)
+        return rows.reshape(*a.shape[:-1], b.shape[-1])
+    return accurate_matmul(a, b)
 
 
 def _infer_matmul(a: TensorSpec, b: TensorSpec, transpose_a: bool, transpose_b: bool) -> TensorSpec:

@@ -1,4 +1,4 @@
-"""Normalisation, dropout, labels and losses, as plain functions over other ops."""
+"""Dropout, labels and losses, as plain functions over other ops."""
 
 import numbers
 from typing import Protocol
@@ -6,9 +6,9 @@ from typing import Protocol
 from numpy.typing import DTypeLike
 
 from unified.core.dims import Dim
-from unified.core.dtypes import float16, float32, float64
+from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
-from unified.core.shapes import Axes, broadcast_shapes, broadcasts_to, normalize_axis
+from unified.core.shapes import normalize_axis
 from unified.core.spec import ShapeLike, as_size
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
@@ -17,40 +17,12 @@ from unified.ops.basic.creation import arange
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import expand_dims, reshape
 from unified.ops.effects.checks import require
-from unified.ops.math.arithmetic import sqrt, square
 from unified.ops.math.logic import where
-from unified.ops.reductions.reduce import mean, sum
+from unified.ops.nn.normalisation import check_broadcasts_to
+from unified.ops.reductions.reduce import sum
 from unified.ops.special.definitions import as_floats
 from unified.ops.special.entropy import weigh
 from unified.ops.special.exponentials import log_softmax
-
-
-def _check_broadcasts_to(name: str, parameter: TensorLike, x: Tensor) -> Tensor:
-    tensor = as_tensor(parameter)
-    if not broadcasts_to(tensor.shape, x.shape):
-        raise ShapeError(f"{name} should broadcast to the shape {x.shape}, but has {tensor.shape}")
-    require_equal(broadcast_shapes(name, tensor.shape, x.shape), x.shape)
-    return tensor
-
-
-def layer_norm(
-    x: TensorLike,
-    /,
-    weight: TensorLike | None = None,
-    bias: TensorLike | None = None,
-    *,
-    axis: Axes = -1,
-    eps: TensorLike = 1e-5,
-) -> Tensor:
-    """`(x - mean) / sqrt(variance + eps)` along `axis`, times `weight`, plus `bias`."""
-    x = as_floats("layer_norm", x)
-    wide = astype(x, float32) if x.dtype == float16 else x  # Its squares overflow from 256.
-    centred = wide - mean(wide, axis, keepdims=True)
-    scale = 1 / sqrt(mean(square(centred), axis, keepdims=True) + eps)
-    result = astype(centred * scale, x.dtype, copy=False)
-    if weight is not None:
-        result = result * _check_broadcasts_to("weight", weight, x)
-    return result if bias is None else result + _check_broadcasts_to("bias", bias, x)
 
 
 class _RandomSource(Protocol):
@@ -72,7 +44,7 @@ def dropout(x: TensorLike, rate: TensorLike, *, rng: _RandomSource) -> Tensor:
             f"rng should come from un.random.default_rng(seed), but is a "
             f"{type(rng).__module__}.{type(rng).__name__}"
         )
-    is_valid = (_check_broadcasts_to("rate", rate, x) >= 0) & (rate <= 1)
+    is_valid = (check_broadcasts_to("rate", rate, x) >= 0) & (rate <= 1)
     require(is_valid, "dropout takes a rate from 0 to 1, not {}", rate)
     return where(draws >= rate, x / astype(1 - rate, x.dtype), 0)
 

@@ -11,11 +11,11 @@ from unified.core.opdef import define
 from unified.core.shapes import Axes
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import TensorLike, apply
+from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.ops.array.slice_gather import check_index
 from unified.ops.basic.creation import arange
 from unified.ops.basic.elementwise import define_elementwise, ufunc_dtypes
-from unified.ops.basic.shaping import expand_dims
+from unified.ops.basic.shaping import as_integer, expand_dims
 from unified.ops.math import arithmetic
 from unified.ops.math.logic import where
 from unified.ops.reductions import reduce
@@ -129,6 +129,17 @@ define(
 )
 
 
-def sparse_softmax_cross_entropy(logits: TensorLike, labels: TensorLike) -> Tensor:
-    """For each row of `logits`, minus the log of the probability that softmax gives its label."""
-    return apply("SparseSoftmaxCrossEntropyWithLogits", logits, labels)
+def sparse_softmax_cross_entropy(
+    logits: TensorLike, labels: TensorLike, *, ignore_index: int | None = None
+) -> Tensor:
+    """For each row of `logits`, minus the log of the probability that softmax gives its label.
+
+    A row whose label is `ignore_index` gives 0, and adds nothing to a gradient, whatever it holds.
+    """
+    if ignore_index is None:
+        return apply("SparseSoftmaxCrossEntropyWithLogits", logits, labels)
+    logits, labels = as_tensor(logits), as_tensor(labels)
+    _infer_cross_entropy(logits._handle, labels._handle)
+    counts = labels != as_integer(ignore_index, "ignore_index")
+    losses = apply("SparseSoftmaxCrossEntropyWithLogits", logits, where(counts, labels, 0))
+    return where(counts, losses, 0)

@@ -3,10 +3,9 @@
 An input has any number of batch axes, then its spatial axes, then one axis of channels.
 """
 
-import itertools
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,12 +14,14 @@ from attrs import evolve, frozen
 from unified.core.dims import Size, differ
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
+from unified.core.shapes import Axes
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
+from unified.formulas.windows import covered
 from unified.ops.basic.creation import full, ones
-from unified.ops.basic.shaping import concat, reshape
-from unified.ops.nn import convolution  # noqa: F401 (it defines the op)
+from unified.ops.basic.shaping import permute_dims, reshape
+from unified.ops.nn.transposed import convolve_transposed
 from unified.ops.reductions.reduce import max as largest, mean
 from unified.ops.special.definitions import as_floats
 
@@ -52,11 +53,6 @@ class _AxisWindow:
     @property
     def steps(self) -> Size:
         return (self.padded - self.span) // self.stride + 1
-
-    def picks(self, offset: int) -> slice:
-        """The element at this offset of every window, in the padded input."""
-        start = offset * self.dilation
-        return slice(start, start + self.steps * self.stride, self.stride)
 
 
 def _repeat_if_single(value: Any, count: int) -> list[Any]:
@@ -101,13 +97,17 @@ def _pad_widths(padding: Padding, plan: Sequence[_AxisWindow]) -> Sequence[Seque
     return [[int(amount) for amount in pair] for pair in pairs]
 
 
+def _check_layout(shape: Shape, count: int) -> None:
+    if len(shape) <= count:
+        layout = "(batch, length, channels)" if count == 1 else "(batch, height, width, channels)"
+        raise ShapeError(f"the input should have the axes {layout}, but has shape {shape}")
+
+
 def _plan_windows(
     shape: Shape, count: int, window: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = 1
 ) -> list[_AxisWindow]:
     """The window along each of `count` spatial axes, with the options checked."""
-    if len(shape) <= count:
-        layout = "(batch, length, channels)" if count == 1 else "(batch, height, width, channels)"
-        raise ShapeError(f"the input should have the axes {layout}, but has shape {shape}")
+    _check_layout(shape, count)
     options = {"window": window, "stride": stride, "dilation": dilation}
     windows, strides, dilations = (_per_axis(name, x, count) for name, x in options.items())
     rows = zip(shape[-count - 1 : -1], windows, strides, dilations, strict=True)
@@ -136,34 +136,66 @@ def _pad(x: Tensor, plan: Sequence[_AxisWindow], fill: float) -> Tensor:
     return apply("SetSlice", full(shape, fill, dtype=x.dtype), x, key=key)
 
 
-def _extract_patches(x: Tensor, plan: Sequence[_AxisWindow], fill: float = 0) -> Tensor:
-    """What each window covers, in the shape `(*batch, *steps, window's elements, channels)`."""
-    x = _pad(x, plan, fill)
-    picks = [[axis.picks(offset) for offset in range(axis.window)] for axis in plan]
-    parts = [x[..., *pick, None, :] for pick in itertools.product(*picks)]
-    return concat(parts, axis=-2)
+def _reduce_windows(
+    reduce: Callable[[Tensor, Axes], Tensor],
+    x: Tensor,
+    plan: Sequence[_AxisWindow],
+    fill: float = 0,
+) -> Tensor:
+    window = tuple(axis.window for axis in plan)
+    windows = apply("Unfold", _pad(x, plan, fill), window=window, **_moves(plan))
+    return reduce(windows, tuple(range(-len(plan) - 1, -1)))
+
+
+def _moves(plan: Sequence[_AxisWindow]) -> dict[str, tuple[int, ...]]:
+    return {
+        "stride": tuple(axis.stride for axis in plan),
+        "dilation": tuple(axis.dilation for axis in plan),
+    }
+
+
+def _in_groups(count: int, x: Tensor, w: Tensor, groups: int) -> tuple[Tensor, Tensor]:
+    """The input with one batch axis and the filter, each with an axis of groups before its last."""
+    if not _are_sizes([groups], 1, least=1):
+        raise ArgumentError(f"groups is a positive int, not {groups!r}")
+    groups = int(groups)
+    if (
+        w.ndim != count + 2
+        or differ((groups * w.shape[-2],), x.shape[-1:])
+        or differ(w.shape[-1] // groups * groups, w.shape[-1])
+        or 0 in w.shape[:count]
+    ):
+        rule = f"; each of the {groups} groups has an equal share of both" if groups > 1 else ""
+        raise ShapeError(
+            f"a filter has the axes ({'length' if count == 1 else 'height, width'}, channels in"
+            f"{' / groups' if groups > 1 else ''}, channels out) and an input has its channels "
+            f"last, but their shapes are {w.shape} and {x.shape}{rule}"
+        )
+    batch, sizes = x.shape[: -count - 1], x.shape[-count - 1 : -1]
+    return (
+        reshape(x, (math.prod(batch), *sizes, groups, w.shape[-2])),
+        reshape(w, (*w.shape[:-1], groups, w.shape[-1] // groups)),
+    )
 
 
 def _convolve(
-    count: int, x: TensorLike, w: TensorLike, stride: Sizes, padding: Padding, dilation: Sizes
+    count: int,
+    x: TensorLike,
+    w: TensorLike,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+    groups: int,
 ) -> Tensor:
     x, w = as_tensor(x), as_tensor(w)
-    if w.ndim != count + 2 or differ(w.shape[-2:-1], x.shape[-1:]) or 0 in w.shape[:count]:
-        raise ShapeError(
-            f"a filter has the axes ({'length' if count == 1 else 'height, width'}, channels in, "
-            f"channels out) and an input has its channels last, but their shapes are {w.shape} "
-            f"and {x.shape}"
-        )
+    operands = _in_groups(count, x, w, groups)
     plan = _plan_windows(x.shape, count, w.shape[:count], stride, padding, dilation)
-    x, batch = _pad(x, plan, 0), x.shape[: -count - 1]
-    y = apply(
-        "Convolve",
-        reshape(x, (math.prod(batch), *x.shape[len(batch) :])),
-        w,
-        stride=tuple(axis.stride for axis in plan),
-        dilation=tuple(axis.dilation for axis in plan),
-    )
-    return reshape(y, (*batch, *y.shape[1:]))
+    if all(axis.padded == axis.length for axis in plan):
+        y = apply("Convolve", *operands, **_moves(plan))
+    else:
+        margins = tuple((axis.before, axis.after) for axis in plan)
+        y = apply("PaddedConvolve", *operands, **_moves(plan), padding=margins)
+    return reshape(y, (*x.shape[: -count - 1], *y.shape[1:-2], w.shape[-1]))
 
 
 def conv1d(
@@ -173,9 +205,10 @@ def conv1d(
     stride: Sizes = 1,
     padding: Padding = "valid",
     dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Tensor:
     """`conv2d` for an input (batch, length, channels) and a filter (length, in, out)."""
-    return _convolve(1, x, w, stride, padding, dilation)
+    return _convolve(1, x, w, stride, padding, dilation, groups)
 
 
 def conv2d(
@@ -185,14 +218,101 @@ def conv2d(
     stride: Sizes = 1,
     padding: Padding = "valid",
     dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Tensor:
     """Slides a filter (height, width, in, out) over an input (batch, height, width, channels).
 
     The filter is not flipped. `stride` and `dilation` are an int, or one for each spatial axis.
     `padding` adds zeros: none for "valid"; for "same", enough for `ceil(size / stride)` outputs;
     or an int for every side; or for each axis an int or a pair `(before, after)`.
+
+    With `groups`, the channels that go in and come out are cut into so many equal runs, and each
+    run that comes out sees only its own run of the input. The filter is then (height, width,
+    in / groups, out). A depthwise convolution has as many groups as there are channels in.
     """
-    return _convolve(2, x, w, stride, padding, dilation)
+    return _convolve(2, x, w, stride, padding, dilation, groups)
+
+
+def _plan_transposed(
+    shape: Shape, window: Shape, stride: Sizes, padding: Padding, dilation: Sizes, extra: Sizes
+) -> list[_AxisWindow]:
+    """The windows of the convolution whose result has this shape."""
+    count = len(window)
+    _check_layout(shape, count)
+    extras = _repeat_if_single(extra, count)
+    if not _are_sizes(extras, count, least=0):
+        raise ArgumentError(
+            f"output_padding is an int that is not negative, or a tuple of {count}, not {extra!r}"
+        )
+    options = {"window": window, "stride": stride, "dilation": dilation}
+    moves = [_per_axis(name, x, count) for name, x in options.items()]
+    steps = [int(size) for size in shape[-count - 1 : -1]]
+    stretched = [_AxisWindow(n * row[1], *row) for n, *row in zip(steps, *moves, strict=True)]
+    is_same = isinstance(padding, str) and padding.lower() == "same"
+    plan = []
+    for n, axis, (before, after), more in zip(
+        steps, stretched, _pad_widths(padding, stretched), extras, strict=True
+    ):
+        whole = covered(n, axis.window, axis.stride, axis.dilation)
+        length = (axis.length if is_same else whole - before - after) + int(more)
+        if length < (1 if n else 0):
+            raise ShapeError(
+                f"a padding of {(before, after)} leaves nothing of a result of length {whole}"
+            )
+        plan.append(evolve(axis, length=length, before=before, after=after))
+    return plan
+
+
+def _convolve_transposed(
+    count: int,
+    x: TensorLike,
+    w: TensorLike,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+    groups: int,
+    output_padding: Sizes,
+) -> Tensor:
+    x, w = as_tensor(x), as_tensor(w)
+    pixels, filters = _in_groups(count, x, w, groups)
+    plan = _plan_transposed(x.shape, w.shape[:count], stride, padding, dilation, output_padding)
+    starts, sizes = [int(axis.before) for axis in plan], [int(axis.length) for axis in plan]
+    filters = permute_dims(filters, (*range(count), -1, -2, -3))
+    y = convolve_transposed(pixels, filters, **_moves(plan), starts=starts, sizes=sizes)
+    return reshape(y, (*x.shape[: -count - 1], *sizes, w.shape[-1]))
+
+
+def conv_transpose1d(
+    x: TensorLike,
+    w: TensorLike,
+    *,
+    stride: Sizes = 1,
+    padding: Padding = "valid",
+    dilation: Sizes = 1,
+    groups: int = 1,
+    output_padding: Sizes = 0,
+) -> Tensor:
+    """`conv_transpose2d` for an input (batch, length, channels) and a filter (length, in, out)."""
+    return _convolve_transposed(1, x, w, stride, padding, dilation, groups, output_padding)
+
+
+def conv_transpose2d(
+    x: TensorLike,
+    w: TensorLike,
+    *,
+    stride: Sizes = 1,
+    padding: Padding = "valid",
+    dilation: Sizes = 1,
+    groups: int = 1,
+    output_padding: Sizes = 0,
+) -> Tensor:
+    """Adds up a copy of a filter (height, width, in, out) for each pixel of `x`, `stride` apart.
+
+    This is the transpose of `conv2d` with the same options, whose filter is `w.mT` if there is one
+    group. So `padding` is cut off the result, and "same" gives `size * stride` pixels.
+    `output_padding` lengthens each axis at its end, as several sizes convolve to the same one.
+    """
+    return _convolve_transposed(2, x, w, stride, padding, dilation, groups, output_padding)
 
 
 def _max_pool(
@@ -203,7 +323,7 @@ def _max_pool(
         raise DTypeError(f"max pooling takes real numbers, not {x.dtype}; take un.abs first")
     plan = _plan_windows(x.shape, count, window, window if stride is None else stride, padding)
     lowest = -math.inf if x.dtype.kind == "f" else 0 if x.dtype == bool_ else np.iinfo(x.dtype).min
-    return largest(_extract_patches(x, plan, lowest), -2)
+    return _reduce_windows(largest, x, plan, lowest)
 
 
 def max_pool1d(
@@ -234,11 +354,11 @@ def _avg_pool(
 ) -> Tensor:
     x = as_floats("average pooling", x)
     plan = _plan_windows(x.shape, count, window, window if stride is None else stride, padding)
-    average = mean(_extract_patches(x, plan), -2)
+    average = _reduce_windows(mean, x, plan)
     if count_include_pad:
         return average
     inside = ones((*[axis.length for axis in plan], 1), dtype=x.dtype)
-    return average / mean(_extract_patches(inside, plan), -2)
+    return average / _reduce_windows(mean, inside, plan)
 
 
 def avg_pool1d(

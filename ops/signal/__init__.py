@@ -1,4 +1,4 @@
 """Fourier transforms, and functions of sampled data.
 
-Read `fourier` first: it defines the ops. `sampled` has only plain functions.
+`fourier` and `convolution` define the ops. `sampled` has only plain functions.
 """

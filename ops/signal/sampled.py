@@ -1,4 +1,4 @@
-"""Functions of sampled data: differences, integrals, interpolation and convolution."""
+"""Functions of sampled data: differences, integrals, interpolation and polynomials."""
 
 import numpy as np
 
@@ -8,12 +8,8 @@ from unified.core.shapes import Axes, normalize_axes, normalize_axis
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.ops.array.indexing import along
-from unified.ops.array.joining import atleast_1d
-from unified.ops.array.manipulation import pad
 from unified.ops.basic.creation import as_floating, full, in_double_precision, to_tensor, zeros_like
-from unified.ops.basic.shaping import as_integer, concat, moveaxis, ravel, reshape, with_size
-from unified.ops.math import arithmetic
-from unified.ops.math.complex_parts import conjugated
+from unified.ops.basic.shaping import as_integer, concat, moveaxis, reshape, with_size
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.cumulative import cumprod
@@ -153,32 +149,3 @@ def vander(x: TensorLike, /, N: int | None = None, increasing: bool = False) -> 
     factors[:, :1] = 1
     powers = cumprod(factors, 1)
     return powers if increasing else powers[:, ::-1]
-
-
-def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
-    """The convolution of two vectors, by direct sums. `mode` is "full", "same" or "valid".
-
-    All the products are held in memory at once, so for two long vectors use `un.fft`.
-    """
-    short, long = sorted(atleast_1d(v, a), key=len)
-    if short.ndim != 1 or long.ndim != 1 or not short.size:
-        raise ShapeError(
-            f"convolve takes two vectors that are not empty, not {long.shape} and {short.shape}"
-        )
-    m, n = short.size, long.size
-    windows = {"full": (0, n + m - 1), "same": ((m - 1) // 2, n), "valid": (m - 1, n - m + 1)}
-    if mode not in windows:
-        raise ArgumentError(f'mode should be "full", "same" or "valid", not {mode!r}')
-    # Cutting the padded rows one element short moves each one place further right than the last.
-    products = pad(arithmetic.multiply(short[:, None], long), ((0, 0), (0, m)))
-    shifted = reshape(ravel(products)[:-m], (m, n + m - 1))
-    start, length = windows[mode]
-    return reduce.sum(shifted[:, start : start + length], 0, dtype=products.dtype)
-
-
-def correlate(a: TensorLike, v: TensorLike, mode: str = "valid") -> Tensor:
-    """The sums of `a[n + k] * conj(v[n])` for two vectors. `mode` is as for `convolve`."""
-    a, v = atleast_1d(a, v)
-    if len(a) < len(v):  # NumPy then centres "same" from the other end.
-        return convolve(a[::-1], conjugated(v), mode)[::-1]
-    return convolve(a, conjugated(v)[::-1], mode)

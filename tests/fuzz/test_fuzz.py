@@ -32,7 +32,8 @@ programs = st.randoms(use_true_random=False).map(lambda random: Writer(random).w
 # `Weigh` is a mere product: its record is inexact only as its reference works in float64.
 ROUNDED_RESULTS = {*inexact_elementwise_ops(), "LogSum", "Norm"} - {"Weigh"}
 ROUNDED_TERMS = {
-    *("Sum", "SumTo", "Prod", "MatMul", "Convolve", "Scatter"),
+    *("Sum", "SumTo", "Prod", "MatMul", "Scatter"),
+    *("Convolve", "PaddedConvolve", "ConvolveVectors", "Fold"),
     *("Solve", "SolveTriangular", "Cholesky"),
 }
 

@@ -8,7 +8,7 @@ from helpers import assert_close, assert_equal, f32, f64, run
 from higher_derivatives import derivatives, exact
 
 import unified as un
-from records.nn import conv2d
+from records.nn import conv2d, conv_transpose2d, fold, in_groups, windows
 from unified import nn
 
 INF, NAN = np.inf, np.nan
@@ -84,6 +84,121 @@ def test_convolution_takes_any_batch_axes_and_integers(mode):
     assert_equal(run(convolve, x[None]), expected[None])
     empty = run(lambda x: nn.conv1d(x, np.ones((3, 2, 4)), padding="same"), np.ones((1, 0, 2)))
     assert empty.shape == (1, 0, 4)
+
+
+# Window, stride, dilation, and the groups with the channels into and out of each.
+GEOMETRIES = [
+    ((3, 3), (1, 1), (1, 2), (1, 9, 10)),
+    ((3, 2), (2, 3), (1, 1), (1, 9, 10)),
+    ((4, 4), (4, 4), (1, 1), (1, 3, 16)),
+    ((1, 1), (2, 2), (1, 1), (2, 8, 8)),
+    ((3, 3), (2, 4), (3, 2), (3, 2, 5)),
+    ((9, 11), (2, 3), (1, 1), (2, 3, 2)),
+    ((2, 19), (1, 4), (2, 2), (1, 2, 1)),
+    ((3, 3), (2, 1), (1, 1), (9, 1, 1)),
+    ((5, 5), (1, 1), (1, 1), (4, 1, 2)),
+]
+
+
+@pytest.mark.parametrize(("window", "stride", "dilation", "channels"), GEOMETRIES)
+def test_convolutions_and_their_gradients_match_loops(window, stride, dilation, channels, mode):
+    rng, (groups, ins, outs), margins = np.random.default_rng(0), channels, [(2, 0), (1, 3)]
+    size = [(k - 1) * gap + 6 for k, gap in zip(window, dilation, strict=True)]
+    x, w = rng.normal(size=(2, *size, groups * ins)), rng.normal(size=(*window, ins, groups * outs))
+    y = in_groups(conv2d, x, w, groups, stride, margins, dilation)
+    g = rng.normal(size=y.shape)
+    turned = np.concatenate([each.mT for each in np.split(w, groups, -1)], -1)
+    by_x = in_groups(conv_transpose2d, g, turned, groups, stride, (2, 1), size, dilation)
+
+    def by_filter(x, g):
+        return np.einsum("nyxihw,nyxo->hwio", windows(x, window, stride, margins, dilation), g)
+
+    options = {"stride": stride, "padding": margins, "dilation": dilation, "groups": groups}
+    spare = [(5 + sum(pair)) % step for pair, step in zip(margins, stride, strict=True)]
+
+    def everything(x, w, g, turned):
+        value, pull_back = un.vjp(lambda x, w: nn.conv2d(x, w, **options), x, w)
+        return value, *pull_back(g), nn.conv_transpose2d(g, turned, output_padding=spare, **options)
+
+    expected = y, by_x, in_groups(by_filter, x, g, groups), by_x
+    for found, wanted in zip(run(everything, x, w, g, turned), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-11, strict=True)
+
+
+@pytest.mark.parametrize(("window", "stride"), [(2, 2), (3, 2), (2, 3), (4, 1)])
+def test_gradients_of_pooling_match_loops(window, stride, mode):
+    rng, moves = np.random.default_rng(0), [(window, window), (stride, stride), [(1, 1)] * 2]
+    x = rng.integers(4, size=(2, 7, 8, 3)).astype(float)  # With many ties.
+    seen = np.moveaxis(windows(x, *moves, fill=-INF), 3, -1)
+    g = rng.normal(size=seen[:, :, :, :1, :1].shape)
+    wins = seen == seen.max((3, 4), keepdims=True)
+    for pool, weights in ((nn.max_pool2d, wins), (nn.avg_pool2d, np.ones(seen.shape))):
+        shares = g * weights / weights.sum((3, 4), keepdims=True)
+
+        def loss(x, pool=pool):
+            return un.sum(pool(x, window, stride=stride, padding=1) * g[:, :, :, 0, 0])
+
+        expected = fold(shares, (9, 10), moves[1])[:, 1:-1, 1:-1]
+        np.testing.assert_allclose(run(un.grad(loss), x), expected, atol=1e-14)
+
+
+def test_pixels_that_reach_no_selected_output_add_nothing(mode):
+    x = f64([[1, 2], [3, 4], [NAN, 5], [6, 7]])
+    first = un.grad(lambda x, w: nn.conv1d(un.sqrt(x), w, padding=(1, 0), groups=2)[1, 0], (0, 1))
+    by_x, by_w = run(first, x**2, np.ones((2, 1, 2)))
+    assert_close(by_x, [[1 / 2, 0], [1 / 6, 0], [0, 0], [0, 0]])
+    assert_equal(by_w, [[[1, 0]], [[3, 0]]])
+
+
+def test_batch_norm_keeps_running_statistics(mode):
+    x = np.random.default_rng(0).normal(3, 2, (4, 2, 5)).astype(np.float32)
+    means, variances = un.Variable(f32([0, 0])), un.ones(2, dtype=un.float32)
+    running = {"running_mean": means, "running_var": variances, "axis": 1}
+
+    @un.function
+    @un.grad
+    def step(x):
+        return un.sum(nn.batch_norm(x, training=True, momentum=0.25, **running) ** 3)
+
+    plain = un.grad(lambda x: un.sum(nn.batch_norm(x, training=True, axis=1) ** 3))(x)
+    for _ in range(2):
+        np.testing.assert_allclose(step(x), plain, atol=1e-5)
+    mean, variance = 7 / 16 * x.mean((0, 2)), 9 / 16 + 7 / 16 * x.var((0, 2), ddof=1)
+    found = run(lambda x: nn.batch_norm(x, training=False, eps=0, **running), x)
+    assert found.dtype == means.dtype == variances.dtype == un.float32
+    np.testing.assert_allclose([means, variances], [mean, variance], rtol=1e-6)
+    np.testing.assert_allclose(found, (x - mean[:, None]) / variance[:, None] ** 0.5, atol=1e-5)
+
+
+def test_batch_norm_refuses_statistics_that_it_cannot_update(mode):
+    def train(x, means, **options):
+        return nn.batch_norm(x, training=True, running_mean=means, running_var=variances, **options)
+
+    x, means, variances = np.ones((3, 2)), un.zeros(2), un.ones(2)
+    for problem, call in {
+        "should be a tensor": lambda: train(x, np.zeros(2)),
+        "should hold floats": lambda: train(x, un.zeros(2, dtype=un.int64)),
+        "2 or more values": lambda: train(x[:1], means),
+        "momentum is from 0 to 1": lambda: train(x, means, momentum=2),
+        "between the lanes": lambda: un.vmap(lambda x: train(x, means))(x[None]),
+    }.items():
+        with pytest.raises(un.errors.UnifiedError, match=problem):
+            run(call)
+    assert_equal([means, variances], [[0, 0], [1, 1]])
+
+
+def test_an_ignored_label_adds_nothing(mode):
+    def loss(logits, labels):
+        return un.sum(nn.sparse_softmax_cross_entropy(logits, labels, ignore_index=-100))
+
+    logits, labels = f64([[0, 0], [NAN, INF], [0, np.log(3)]]), np.array([1, -100, 0])
+    value, gradient = run(un.value_and_grad(loss), logits, labels)
+    assert_close([value, gradient], [np.log(8), [[0.5, -0.5], [0, 0], [-0.75, 0.75]]])
+    curvature = run(un.vmap(un.hessian(loss)), logits, labels)
+    assert_close(curvature, np.multiply.outer([1 / 4, 0, 3 / 16], [[1, -1], [-1, 1]]))
+    assert_close(run(loss, logits[:1], np.array([1], np.uint8)), np.log(2))
+    with pytest.raises(IndexError):
+        run(loss, logits, np.array([1, -1, 0]))
 
 
 def test_max_pooling_shares_ties_and_never_picks_padding(mode):

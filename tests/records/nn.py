@@ -5,7 +5,7 @@ import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
 
 import unified as un
-from records.kinds import FLOATS, INTEGERS, Record
+from records.kinds import FLOATS, INTEGERS, Record, op
 from records.special import REALS, in_float64, real_function
 
 IMAGE, SIGNAL = np.ones((1, 4, 4, 2)), np.ones((1, 4, 2))
@@ -21,6 +21,30 @@ def windows(x, window, stride, margins, dilation=(1, 1), fill=0):
 
 def conv2d(x, w, stride=(1, 1), margins=((0, 0), (0, 0)), dilation=(1, 1)):
     return np.einsum("nyxihw,hwio->nyxo", windows(x, w.shape[:2], stride, margins, dilation), w)
+
+
+def in_groups(convolve, x, w, groups, *options):
+    pairs = zip(np.split(x, groups, -1), np.split(w, groups, -1), strict=True)
+    return np.concatenate([convolve(*pair, *options) for pair in pairs], -1)
+
+
+def fold(parts, sizes, stride, dilation=(1, 1)):
+    """Adds windows, with the axes (batch, row, column, height, width, channel), into an image."""
+    total = np.zeros((len(parts), *sizes, parts.shape[-1]), parts.dtype)
+    for y, x, i, j in np.ndindex(parts.shape[1:-1]):
+        place = y * stride[0] + i * dilation[0], x * stride[1] + j * dilation[1]
+        total[:, *place] += parts[:, y, x, i, j]
+    return total
+
+
+def conv_transpose2d(x, w, stride, starts, sizes, dilation=(1, 1)):
+    canvas = fold(np.einsum("nyxi,hwio->nyxhwo", x, w), (64, 64), stride, dilation)
+    return canvas[:, starts[0] :, starts[1] :][:, : sizes[0], : sizes[1]]
+
+
+def batch_norms(x, weight, bias, mean, spread):
+    batch = (x - x.mean((0, 1))) / np.sqrt(x.var((0, 1)) + 1e-5)
+    return [batch * weight + bias, (x - mean) / np.sqrt(1 + spread**2 + 1e-5) * weight]
 
 
 def pool2d(reduce, x, window, stride, margins=((0, 0), (0, 0)), fill=0):
@@ -90,6 +114,49 @@ RECORDS = {
             (ValueError, lambda: un.nn.conv2d(IMAGE, np.ones((2, 2, 2, 1)), padding=-1)),
         ],
     ),
+    "PaddedConvolve": layer(
+        lambda x, w: un.nn.conv2d(x, w, stride=(2, 1), padding=[(1, 0), 1], groups=2),
+        lambda x, w: in_groups(conv2d, x, w, 2, (2, 1), [(1, 0), (1, 1)]),
+        [[(2, 4, 2, 4), (3, 2, 2, 4)], [(1, 3, 2, 2), (2, 2, 1, 2)]],
+        [
+            (ValueError, lambda: un.nn.conv2d(IMAGE, np.ones((2, 2, 2, 2)), groups=2)),
+            (ValueError, lambda: un.nn.conv2d(IMAGE, np.ones((2, 2, 1, 3)), groups=2)),
+            (ValueError, lambda: un.nn.conv2d(IMAGE, np.ones((2, 2, 1, 2)), groups=2.0)),
+        ],
+    ),
+    "nn.conv_transpose1d": layer(
+        lambda x, w: un.nn.conv_transpose1d(x, w, stride=2, padding="same"),
+        lambda x, w: conv_transpose2d(x[:, None], w[None], (1, 2), (0, 1), (1, 6))[:, 0],
+        [[(2, 3, 2), (4, 2, 3)], [(0, 3, 1), (5, 1, 1)]],
+        [(ValueError, lambda: un.nn.conv_transpose1d(SIGNAL, np.ones((1, 2, 1)), padding=2))],
+    ),
+    "nn.conv_transpose2d": layer(
+        lambda x, w: un.nn.conv_transpose2d(x, w, stride=2, padding=1, output_padding=(1, 0)),
+        lambda x, w: conv_transpose2d(x, w, (2, 2), (1, 1), (4, 4)),
+        [[(1, 2, 3, 2), (3, 2, 2, 2)]],
+        [
+            (ValueError, lambda: un.nn.conv_transpose2d(IMAGE, np.ones((2, 2, 3, 2)))),
+            (ValueError, lambda: un.nn.conv_transpose2d(IMAGE, IMAGE.mT, output_padding=-1)),
+        ],
+    ),
+    "Unfold": layer(
+        op("Unfold", window=(2, 2), stride=(2, 1), dilation=(1, 2)),
+        lambda x: np.moveaxis(windows(x, (2, 2), (2, 1), [(0, 0)] * 2, (1, 2)), 3, -1),
+        [[(2, 5, 4, 2)]],
+        [(ValueError, lambda: op("Unfold", window=(2,), stride=(1,), dilation=(1,))(np.ones(3)))],
+    ),
+    "Fold": layer(
+        op("Fold", sizes=(6, 4), stride=(2, 1), dilation=(1, 2)),
+        lambda parts: fold(parts, (6, 4), (2, 1), (1, 2)),
+        [[(1, 2, 2, 3, 2, 2)]],
+        [(ValueError, lambda: op("Fold", sizes=(3,), stride=(1,), dilation=(1,))(IMAGE))],
+    ),
+    "ConvolveVectors": layer(
+        op("ConvolveVectors", start=-1, length=4),
+        lambda a, v: np.pad(np.convolve(a, v), 1)[:4],
+        [[(4,), (2,)], [(1,), (2,)]],
+        [(ValueError, lambda: op("ConvolveVectors", start=0, length=1)(IMAGE, SIGNAL))],
+    ),
     "nn.max_pool1d": layer(
         lambda x: un.nn.max_pool1d(x, 3, stride=2, padding=1),
         lambda x: pool1d(np.max, x, 3, 2, (1, 1), -np.inf),
@@ -122,6 +189,27 @@ RECORDS = {
         layer_norm,
         [[(2, 4), (4,), (4,)], [(0, 2), (2,), ()]],
         [(ValueError, lambda: un.nn.layer_norm(np.ones(3), np.ones((3, 1))))],
+    ),
+    "nn.rms_norm": layer(
+        un.nn.rms_norm,
+        lambda x, weight: x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5) * weight,
+        [[(2, 4), (4,)], [(0, 2), ()]],
+        [(ValueError, lambda: un.nn.rms_norm(np.ones(3), np.ones((3, 1))))],
+    ),
+    "nn.batch_norm": layer(
+        lambda x, weight, bias, mean, spread: [
+            un.nn.batch_norm(x, weight, bias, training=True),
+            un.nn.batch_norm(
+                x, weight, training=False, running_mean=mean, running_var=1 + spread**2
+            ),
+        ],
+        batch_norms,
+        [[(2, 3, 2), *[(2,)] * 4]],
+        [
+            (ValueError, lambda: un.nn.batch_norm(IMAGE, training=False)),
+            (ValueError, lambda: un.nn.batch_norm(IMAGE, training="no")),
+            (ValueError, lambda: un.nn.batch_norm(IMAGE, np.ones(4), training=True)),
+        ],
     ),
     "nn.one_hot": Record(
         lambda x: [un.nn.one_hot(x, 4), un.nn.one_hot(x, 5, axis=0, dtype=un.int8)],

@@ -46,6 +46,9 @@ def is_long_product(rows: int, terms: int, columns: int, dtype: DType) -> bool:
 
 def accurate_matmul(a: Array, b: Array) -> Array:
     """`np.matmul` of stacks of matrices, whose error does not grow with the length of its sums."""
+    if (a.itemsize == 2 or b.itemsize == 2) and np.result_type(a, b) == float16:
+        # NumPy sums these in float32 too, but without BLAS.
+        return accurate_matmul(a.astype(float32), b.astype(float32)).astype(float16)
     count = a.shape[-1]
     may_be_long = count > _BLOCK and count == b.shape[-2]
     if not may_be_long or not is_long_product(

@@ -105,6 +105,13 @@ def _matmul(
     ).to(result.dtype)
 
 
+def _with_joined_groups(x: Ssa, spatial_axes: int) -> Ssa:
+    """An operand of a convolution, with the channels of all its groups along one axis."""
+    if len(x.shape) == spatial_axes + 2:
+        return x
+    return x.reshape((*x.shape[:-2], x.shape[-2] * x.shape[-1]))
+
+
 @lowers("Convolve", kinds=REAL)
 def _convolve(
     emitter: Emitter,
@@ -117,18 +124,19 @@ def _convolve(
     if 0 in w.shape:
         return emitter.zeros(result)
     axes = "".join(f"{axis}, " for axis in range(len(stride)))
-    y = _factor(x, result.dtype).op(
+    x, w = (_with_joined_groups(_factor(each, result.dtype), len(stride)) for each in (x, w))
+    y = x.op(
         "convolution",
-        _factor(w, result.dtype),
-        shape=result.shape,
+        w,
+        shape=(*result.shape[: len(stride) + 1], w.shape[-1]),
         dimension_numbers=f"#stablehlo.conv<[b, {axes}f]x[{axes}i, o]->[b, {axes}f]>",
         window_strides=integers(stride),
         rhs_dilation=integers(dilation),
-        feature_group_count="1",
+        feature_group_count=str(x.shape[-1] // w.shape[-2]),
         batch_group_count="1",
         precision_config=_FULL_PRECISION,
     )
-    return y.to(result.dtype)
+    return y.reshape(result.shape).to(result.dtype)
 
 
 def _transform(x: Ssa, kind: str, result: TensorType, axis: int, norm: str, length: int) -> Ssa:

@@ -142,9 +142,8 @@ from unified.ops.reductions.statistics import (
     std as std,
     var as var,
 )
+from unified.ops.signal.convolution import convolve as convolve, correlate as correlate
 from unified.ops.signal.sampled import (
-    convolve as convolve,
-    correlate as correlate,
     diff as diff,
     gradient as gradient,
     interp as interp,

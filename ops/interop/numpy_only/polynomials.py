@@ -10,7 +10,8 @@ from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import as_floating, in_double_precision, to_tensor, zeros
 from unified.ops.basic.shaping import as_integer, concat, reshape
 from unified.ops.interop.counterparts import answers
-from unified.ops.signal.sampled import convolve, vander
+from unified.ops.signal.convolution import convolve
+from unified.ops.signal.sampled import vander
 
 
 def _coefficients(p: TensorLike) -> Tensor:

@@ -17,7 +17,7 @@ from unified.core.opdef import Kind, find_op
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import Replacement, rewrite, simplify
 
-_PRODUCTS = ("MatMul", "Convolve")
+_PRODUCTS = ("MatMul", "Convolve", "PaddedConvolve", "ConvolveVectors")
 #: An element of an operand that is not finite makes all that it reaches so.
 _CARRIERS = frozenset(
     {*_PRODUCTS, "Add", "AddN", "Sub", "Neg", "Mul", "Square", "Sqrt", "Sum", "Where", "Cast"}

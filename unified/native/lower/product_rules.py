@@ -1,7 +1,6 @@
 """Lowering matrix products and convolutions, which are both sums of products of two formulas."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import TypeGuard
 
@@ -24,6 +23,7 @@ from unified.native.ir.steps import Store
 from unified.native.ir.traversal import loads, substitute
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.schedule import Schedule
+from unified.native.lower.window_rules import sum_over
 from unified.native.math.exact import cast
 from unified.native.target import tuning
 from unified.native.target.machine import tile_shape
@@ -31,14 +31,6 @@ from unified.native.target.machine import tile_shape
 
 def _variables(index: Sequence[Expr]) -> list[Var]:
     return [each for each in index if isinstance(each, Var)]
-
-
-def _sum(schedule: Schedule, term: Expr, domain: Sequence[Var], kept: Sequence[Var]) -> Expr:
-    total = element_of_new_buffer(term.dtype, kept)
-    schedule.store(
-        domain, Store(total.buffer, total.offset, term, operator.add, const(0, term.dtype))
-    )
-    return total
 
 
 def _is_strided(formula: Expr) -> TypeGuard[Load]:
@@ -158,7 +150,7 @@ def _multiply_in_parts(
     rest = _variables([within if each == outermost else each for each in summed])
     parts = _multiply_in_tiles(lowering, left, right, [part, *kept], rest)
     order = sorted(kept, key=lambda each: -_stride(parts, each))
-    return _sum(lowering.schedule, parts, [part, *order], order)
+    return sum_over(lowering.schedule, parts, [part, *order], order)
 
 
 def _in_memory_order(domain: Sequence[Var], operands: Sequence[Expr]) -> Sequence[Var]:
@@ -197,7 +189,7 @@ def _contract(
             for x, place in zip(node.inputs, places, strict=True)
         )
         domain = _in_memory_order([*kept[:-1], *depth, *kept[-1:]], [left, right])
-        return _sum(schedule, left * right, domain, kept) if depth else left * right + 0
+        return sum_over(schedule, left * right, domain, kept) if depth else left * right + 0
     strided = _store_strided(lowering, a, result.dtype)
     left = strided.buffer.at(at_index(strided.offset, a, places[0]))
     right = at_index(cast(lowering.formula(b), result.dtype), b, places[1])
@@ -227,11 +219,13 @@ def _matmul(lowering: Lowering, node: Node) -> Expr:
 
 @lowers("Convolve")
 def _convolve(lowering: Lowering, node: Node) -> Expr:
-    sample, *positions, feature = index = indices(shape_of(node.outputs[0]))
-    sizes = shape_of(node.inputs[1])[:-1]
+    count = len(node.attrs["stride"])
+    sample, *index, feature = indices(shape_of(node.outputs[0]))
+    positions, group, sizes = index[:count], index[count:], shape_of(node.inputs[1])[: count + 1]
     *taps, channel = summed = [
-        index_along(len(index) + len(sizes) - i, n) for i, n in enumerate(sizes)
+        index_along(len(index) + 2 + len(sizes) - i, n) for i, n in enumerate(sizes)
     ]
     rows = zip(positions, node.attrs["stride"], taps, node.attrs["dilation"], strict=True)
     under = [affine([(position, stride), (tap, gap)]) for position, stride, tap, gap in rows]
-    return _contract(lowering, node, summed, [[sample, *under, channel], [*summed, feature]])
+    places = [sample, *under, *group, channel], [*summed, *group, feature]
+    return _contract(lowering, node, summed, places)
