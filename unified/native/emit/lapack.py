@@ -1,6 +1,7 @@
 """Writing the calls of LAPACK or BLAS for each matrix of a stack."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from unified.core.dtypes import float64
 from unified.native.emit.code import Code, literal, memory_type
@@ -97,6 +98,12 @@ def _write_routine(code: Code, routine: Routine, pointers: Mapping[Buffer | Memo
             _call_fortran(code, name, *arguments)
 
 
+def _when_nonzero(code: Code, pointer: str) -> AbstractContextManager[None]:
+    return code.when(
+        code.let(f"icmp ne i32 {code.let(f'load i32, ptr {pointer}')}, 0"), rarely=True
+    )
+
+
 def write_action(writer: ProgramWriter, action: MatrixLoop) -> None:
     """Write the loop over the stack as a function, and call that."""
     step = action.step
@@ -109,7 +116,8 @@ def write_action(writer: ProgramWriter, action: MatrixLoop) -> None:
             for buffer, pointer in zip(step.buffers, pointers, strict=False):
                 start = code.weighted_sum([(position, buffer.size // step.count)])
                 parts[buffer] = code.offset(pointer, memory_type(buffer.dtype), start)
-            for routine in step.routines:
-                _write_routine(code, routine, parts)
+            with _when_nonzero(code, parts[step.only_if]) if step.only_if else nullcontext():
+                for routine in step.routines:
+                    _write_routine(code, routine, parts)
 
     writer.call("matrices", step.buffers, write, workspace=action.workspace)

@@ -47,6 +47,8 @@ class EachMatrix(Step):
     written: Sequence[Buffer] = ()
     #: How many doubles `Memory.WORKSPACE` holds.
     workspace: int = 0
+    #: One of its buffers, with an int32 for each matrix. Those whose number is 0 are left alone.
+    only_if: Buffer | None = None
     family = "lapack"
 
     @property

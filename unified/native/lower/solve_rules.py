@@ -2,15 +2,16 @@
 
 Each operand is copied to a buffer of doubles, column by column, and the routine works on that in
 place. The routines are those that the ops' kernels call, so the two find the same faults.
+Tiny matrices are spelt out instead, and reach LAPACK only if they are close to having a fault.
 """
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from unified.core.dtypes import bool_, float64, int32
 from unified.formulas import edge_cases
@@ -20,8 +21,11 @@ from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import flat_offset, indices, view
 from unified.native.ir.lapack import EachMatrix, LuFactorisation, Memory, Routine
 from unified.native.ir.steps import HostCall
+from unified.native.lower import tiny_matrices
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.math_rules import reduce
+from unified.native.lower.tiny_matrices import Stack, is_tiny
+from unified.native.math import matrices
 from unified.native.math.exact import cast
 from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
 from unified.native.target import externals
@@ -31,7 +35,7 @@ def _transposed(shape: FixedShape) -> FixedShape:
     return *shape[:-2], shape[-1], shape[-2]
 
 
-@functools.cache
+@cache
 def takes_32_bit_integers() -> bool:
     """Whether SciPy's C functions do. In a build for 64 bits, their signatures say `int64_t`."""
     return "(char *, int *, " in externals.exports("scipy.linalg.cython_lapack")["dpotrf"]
@@ -103,9 +107,15 @@ def _cholesky(lowering: Lowering, node: Node) -> Expr:
     count, n = stack_size(a), shape[-1]
     if not a.spec.size:
         return _empty_result(node)
-    factor, status = to_column_major(lowering, a), Buffer(int32, count)
-    routine = Routine("dpotrf", [b"L", n, factor, n, status])
-    lowering.schedule.append(EachMatrix([routine], count, updated=[factor], written=[status]))
+    if is_tiny(lowering, a):
+        factor, status = tiny_matrices.cholesky(Stack(lowering, a))
+        step = EachMatrix((), count, updated=[factor, status], only_if=status)
+    else:
+        factor, status = to_column_major(lowering, a), Buffer(int32, count)
+        step = EachMatrix((), count, updated=[factor], written=[status])
+    lowering.schedule.append(
+        evolve(step, routines=[Routine("dpotrf", [b"L", n, factor, n, status])])
+    )
     if node.has_effect:
         raise_if(lowering, node, view(status, (count,)).differs(0), (count,))
     lower = select(in_triangle(shape, lower=True), from_column_major(factor, shape), 0)
@@ -121,39 +131,52 @@ class LU:
     status: Buffer
 
 
+def _factorise(lowering: Lowering, a: Value) -> LU:
+    count, n = stack_size(a), shape_of(a)[-1]
+    lowering.schedule.close_kernels()  # With a kernel of its own, it can leave a loop.
+    if is_tiny(lowering, a):
+        factors, status, swaps = tiny_matrices.lu(Stack(lowering, a))
+        step = LuFactorisation((), count, updated=[factors, swaps, status], only_if=status)
+    else:
+        factors = to_column_major(lowering, a)
+        swaps, status = Buffer(int32, count * n), Buffer(int32, count)
+        step = LuFactorisation((), count, updated=[factors], written=[swaps, status])
+    lowering.schedule.close_kernels()
+    if a.spec.size:
+        routine = Routine("dgetrf", [n, n, factors, n, swaps, status])
+        lowering.schedule.append(evolve(step, routines=[routine]))
+    return LU(factors, swaps, status)
+
+
 def _lu(lowering: Lowering, a: Value) -> LU:
     """A solve, its gradient and a determinant of one matrix share one factorisation."""
-    count, n = stack_size(a), shape_of(a)[-1]
-    lu: LU | None = lowering.shared.get(("LU", a))
-    if lu is None:
-        lowering.schedule.close_kernels()  # With a kernel of its own, it can leave a loop.
-        lu = LU(to_column_major(lowering, a), Buffer(int32, count * n), Buffer(int32, count))
-        lowering.shared["LU", a] = lu
-        lowering.schedule.close_kernels()
-        if a.spec.size:
-            routine = Routine("dgetrf", [n, n, lu.factors, n, lu.swaps, lu.status])
-            step = LuFactorisation(
-                [routine], count, updated=[lu.factors], written=[lu.swaps, lu.status]
-            )
-            lowering.schedule.append(step)
+    if ("LU", a) not in lowering.shared:
+        lowering.shared["LU", a] = _factorise(lowering, a)
+    lu: LU = lowering.shared["LU", a]
     return lu
 
 
 @lowers("Solve")
 def _solve(lowering: Lowering, node: Node) -> Expr:
-    (a, b), how = node.inputs, b"T" if node.attrs["transpose"] else b"N"
+    (a, b), transpose = node.inputs, node.attrs["transpose"]
     count, (n, columns) = stack_size(a), shape_of(b)[-2:]
     if not a.spec.size:
         return _empty_result(node)
-    lu, x = _lu(lowering, a), to_column_major(lowering, b)
+    lu = _lu(lowering, a)
     if node.has_effect:
         raise_if(lowering, node, view(lu.status, (count,)).differs(0), (count,))
     if not columns:
         return _empty_result(node)
-    routine = Routine(
-        "dgetrs", [how, n, columns, lu.factors, n, lu.swaps, x, n, Memory.IGNORED_STATUS]
-    )
-    lowering.schedule.append(EachMatrix([routine], count, [lu.factors, lu.swaps], [x]))
+    if is_tiny(lowering, a):
+        stack = Stack(lowering, a)
+        factors, swaps = stack.matrix_in(lu.factors), stack.vector_in(lu.swaps)
+        x = stack.solve_each_column(b, partial(matrices.solve, factors, swaps, transpose=transpose))
+    else:
+        x, how = to_column_major(lowering, b), b"T" if transpose else b"N"
+        routine = Routine(
+            "dgetrs", [how, n, columns, lu.factors, n, lu.swaps, x, n, Memory.IGNORED_STATUS]
+        )
+        lowering.schedule.append(EachMatrix([routine], count, [lu.factors, lu.swaps], [x]))
     singular = _for_each_matrix(lu.status, a).differs(0)
     return _nan_if_asked(node, singular, from_column_major(x, shape_of(b)))
 
@@ -163,25 +186,36 @@ def _diagonal(matrices: Buffer, shape: FixedShape) -> Expr:
     return matrices.at(flat_offset([*batch, along, along], shape))
 
 
+def _substitute(lowering: Lowering, node: Node) -> Buffer:
+    """The solutions of a triangular solve."""
+    (a, b), (n, columns) = node.inputs, shape_of(node.inputs[1])[-2:]
+    lower, transpose, unit = (node.attrs[x] for x in ("lower", "transpose", "unit_diagonal"))
+    if is_tiny(lowering, a):
+        stack = Stack(lowering, a)
+        rows = matrices.transposed(stack.elements()) if transpose else stack.elements()
+        solve = partial(
+            matrices.solve_triangular, rows, lower=lower != transpose, unit_diagonal=unit
+        )
+        return stack.solve_each_column(b, solve)
+    options = b"L" if lower else b"U", b"T" if transpose else b"N", b"U" if unit else b"N"
+    matrix, x = to_column_major(lowering, a), to_column_major(lowering, b)
+    routine = Routine("dtrsm", [b"L", *options, n, columns, 1.0, matrix, n, x, n])
+    lowering.schedule.append(EachMatrix([routine], stack_size(a), [matrix], [x]))
+    return x
+
+
 @lowers("SolveTriangular")
 def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
     (a, b), attrs = node.inputs, node.attrs
-    count, (n, columns) = stack_size(a), shape_of(b)[-2:]
-    if not a.spec.size:
+    if not stack_size(a) or not a.spec.size:
         return _empty_result(node)
-    options = (
-        b"L" if attrs["lower"] else b"U",
-        b"T" if attrs["transpose"] else b"N",
-        b"U" if attrs["unit_diagonal"] else b"N",
-    )
-    matrix, x = to_column_major(lowering, a), to_column_major(lowering, b)
-    zeros = _diagonal(matrix, shape_of(a)).equals(0)
+    *batch, along = indices(shape_of(a)[:-1])
+    zeros = at_index(lowering.cheap(a), a, [*batch, along, along]).equals(0)
     if node.has_effect:
         raise_if(lowering, node, zeros, shape_of(a)[:-1])
-    if not columns:
+    if not b.spec.size:
         return _empty_result(node)
-    routine = Routine("dtrsm", [b"L", *options, n, columns, 1.0, matrix, n, x, n])
-    lowering.schedule.append(EachMatrix([routine], count, [matrix], [x]))
+    x = _substitute(lowering, node)
     singular: Expr = const(False, bool_)
     if attrs["failure"] == "nan" and not attrs["unit_diagonal"]:
         found = any_along(lowering, zeros, shape_of(a)[:-1], [a.spec.ndim - 2])
@@ -215,12 +249,19 @@ def _determinant(lowering: Lowering, node: Node) -> list[Expr]:
 @lowers("Cofactors")
 def _cofactors(lowering: Lowering, node: Node) -> Expr:
     (a,), shape, n = node.inputs, shape_of(node.inputs[0]), shape_of(node.inputs[0])[-1]
-    lu, result = _lu(lowering, a), lowering.schedule.fill(const(0, float64), shape)
-    routines = [
-        Routine("triangular_cofactors", [n, lu.factors, result]),
-        Routine("dtrsm", [b"L", b"L", b"T", b"U", n, n, 1.0, lu.factors, n, result, n]),
-        Routine("dlaswp", [n, result, n, 1, n, lu.swaps, -1]),
-    ]
-    lowering.schedule.append(EachMatrix(routines, stack_size(a), [lu.factors, lu.swaps], [result]))
+    lu = _lu(lowering, a)
+    if is_tiny(lowering, a):
+        stack = Stack(lowering, a)
+        found = matrices.cofactors(stack.matrix_in(lu.factors), stack.vector_in(lu.swaps))
+        (result,) = stack.fill(tiny_matrices.column_major(found))
+    else:
+        result = lowering.schedule.fill(const(0, float64), shape)
+        routines = [
+            Routine("triangular_cofactors", [n, lu.factors, result]),
+            Routine("dtrsm", [b"L", b"L", b"T", b"U", n, n, 1.0, lu.factors, n, result, n]),
+            Routine("dlaswp", [n, result, n, 1, n, lu.swaps, -1]),
+        ]
+        step = EachMatrix(routines, stack_size(a), [lu.factors, lu.swaps], [result])
+        lowering.schedule.append(step)
     signs = _product(lowering, swap_signs(lu, shape[:-1]), shape[:-1])
     return cast(view(signs, (*shape[:-2], 1, 1)) * from_column_major(result, shape), a.spec.dtype)
