@@ -47,13 +47,19 @@ def test_cholesky_reads_one_triangle(n, dtype):
     assert_allclose(found, np.linalg.cholesky(a), rtol=10 * np.finfo(dtype).resolution, atol=1e-14)
 
 
+@pytest.mark.parametrize("n", [4, 9])
 @pytest.mark.parametrize("lower", [False, True])
 @pytest.mark.parametrize(("trans", "unit"), [(0, False), (1, False), (1, True)])
-def test_triangular_solves(lower, trans, unit):
-    a, b = normal(COUNT, 4, 4) + 3 * np.eye(4), normal(COUNT, 4, 3)
+def test_triangular_solves_of_operands_in_either_layout(n, lower, trans, unit):
+    a, b = normal(COUNT, n, n) + 5 * np.eye(n), normal(COUNT, n, 3)
     options = {"lower": lower, "trans": trans, "unit_diagonal": unit}
-    found = compiled(lambda a, b: un.linalg.solve_triangular(a, b, **options), a, b)
-    assert_allclose(found, scipy.linalg.solve_triangular(a, b, **options), rtol=1e-9)
+
+    def solutions(a, a_t, b, b_t):
+        solve = un.linalg.solve_triangular
+        return [solve(x, y, **options) for x in (a, a_t.mT) for y in (b, b_t.mT)]
+
+    for found in compiled(solutions, a, a.mT.copy(), b, b.mT.copy()):
+        assert_allclose(found, scipy.linalg.solve_triangular(a, b, **options), rtol=1e-9)
 
 
 def test_the_same_matrices_fail_as_in_eager_mode():

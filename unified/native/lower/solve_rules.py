@@ -17,10 +17,11 @@ from unified.core.dtypes import bool_, float64, int32
 from unified.formulas import edge_cases
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node, Value
-from unified.native.ir.expr import Buffer, Expr, const, select
-from unified.native.ir.indexing import flat_offset, indices, view
+from unified.native.ir.expr import Buffer, Expr, Var, const, select
+from unified.native.ir.indexing import flat_offset, indices, stride, view
 from unified.native.ir.lapack import EachMatrix, LuFactorisation, Memory, Routine
 from unified.native.ir.steps import HostCall
+from unified.native.ir.traversal import loads
 from unified.native.lower import tiny_matrices
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.math_rules import reduce
@@ -186,9 +187,24 @@ def _diagonal(matrices: Buffer, shape: FixedShape) -> Expr:
     return matrices.at(flat_offset([*batch, along, along], shape))
 
 
-def _substitute(lowering: Lowering, node: Node) -> Buffer:
+def _lies_in_columns(formula: Expr, shape: FixedShape) -> bool:
+    """Whether the largest buffer that these matrices come from is in LAPACK's layout."""
+    row = indices(shape)[-2]
+    largest = max(loads([formula]), key=lambda x: x.buffer.nbytes, default=None)
+    return not isinstance(row, Var) or largest is None or stride(largest.offset, row) == 1
+
+
+def _copy_as_it_lies(lowering: Lowering, value: Value) -> tuple[Buffer, bool]:
+    """A copy in doubles, and whether LAPACK sees it transposed. Transposing is the slower copy."""
+    formula, shape = lowering.formula(value), shape_of(value)
+    if shape[-1] == 1 or _lies_in_columns(formula, shape):
+        return to_column_major(lowering, value), False
+    return lowering.schedule.fill(cast(formula, float64), shape), True
+
+
+def _substitute(lowering: Lowering, node: Node) -> Expr:
     """The solutions of a triangular solve."""
-    (a, b), (n, columns) = node.inputs, shape_of(node.inputs[1])[-2:]
+    (a, b), shape = node.inputs, shape_of(node.inputs[1])
     lower, transpose, unit = (node.attrs[x] for x in ("lower", "transpose", "unit_diagonal"))
     if is_tiny(lowering, a):
         stack = Stack(lowering, a)
@@ -196,12 +212,21 @@ def _substitute(lowering: Lowering, node: Node) -> Buffer:
         solve = partial(
             matrices.solve_triangular, rows, lower=lower != transpose, unit_diagonal=unit
         )
-        return stack.solve_each_column(b, solve)
-    options = b"L" if lower else b"U", b"T" if transpose else b"N", b"U" if unit else b"N"
-    matrix, x = to_column_major(lowering, a), to_column_major(lowering, b)
-    routine = Routine("dtrsm", [b"L", *options, n, columns, 1.0, matrix, n, x, n])
+        return from_column_major(stack.solve_each_column(b, solve), shape)
+    if ("triangle", a) not in lowering.shared:
+        lowering.shared["triangle", a] = _copy_as_it_lies(lowering, a)
+    (matrix, a_is_flipped), (n, columns) = lowering.shared["triangle", a], shape[-2:]
+    x, x_is_flipped = _copy_as_it_lies(lowering, b)
+    height, width = (columns, n) if x_is_flipped else (n, columns)
+    options = (
+        b"R" if x_is_flipped else b"L",
+        b"L" if lower != a_is_flipped else b"U",
+        b"T" if transpose ^ a_is_flipped ^ x_is_flipped else b"N",
+        b"U" if unit else b"N",
+    )
+    routine = Routine("dtrsm", [*options, height, width, 1.0, matrix, n, x, height])
     lowering.schedule.append(EachMatrix([routine], stack_size(a), [matrix], [x]))
-    return x
+    return view(x, shape) if x_is_flipped else from_column_major(x, shape)
 
 
 @lowers("SolveTriangular")
@@ -210,7 +235,7 @@ def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
     if not stack_size(a) or not a.spec.size:
         return _empty_result(node)
     *batch, along = indices(shape_of(a)[:-1])
-    zeros = at_index(lowering.cheap(a), a, [*batch, along, along]).equals(0)
+    zeros = at_index(lowering.formula(a), a, [*batch, along, along]).equals(0)
     if node.has_effect:
         raise_if(lowering, node, zeros, shape_of(a)[:-1])
     if not b.spec.size:
@@ -220,7 +245,7 @@ def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
     if attrs["failure"] == "nan" and not attrs["unit_diagonal"]:
         found = any_along(lowering, zeros, shape_of(a)[:-1], [a.spec.ndim - 2])
         singular = _for_each_matrix(found, a)
-    return _nan_if_asked(node, singular, from_column_major(x, shape_of(b)))
+    return _nan_if_asked(node, singular, x)
 
 
 def swap_signs(lu: LU, shape: FixedShape) -> Expr:
