@@ -21,11 +21,13 @@ def expm1(x: Array) -> Array:
 
 
 def log1p(x: Array) -> Array:
-    """`np.log1p`, whose real part keeps its digits near 0."""
+    """`np.log1p`, whose real part keeps its digits near 0, and does not overflow."""
     if not _is_complex(x):
         return np.log1p(x)
     result, a, b = np.array(np.log1p(x)), x.real, x.imag
     np.copyto(result.real, np.log1p(a * (2 + a) + b * b) / 2, where=np.abs(x) < 0.5)
+    if np.any(is_infinite := result.real == np.inf):
+        np.copyto(result.real, np.log(x).real, where=is_infinite)
     return result
 
 

@@ -109,11 +109,9 @@ def test_records_raise_the_eager_errors():
 def test_the_manual_lists_the_host_ops():
     found = set()
     for record in RECORDS.values():
-        if record.dtypes[0].startswith("float"):
+        if record.dtypes[0].startswith(("float", "complex")):
             arrays = operands(record, record.shapes[0], record.dtypes[0])
-            traced = compiled(record.call).trace(*arrays)
-            if all(y.spec.dtype.kind != "c" for node in traced.graph.nodes for y in node.outputs):
-                found |= traced.host_ops
+            found |= compiled(record.call).trace(*arrays).host_ops
     page = (ROOT / "docs" / "mlir.md").read_text()
     assert found <= set(re.findall(r"`(\w+)`", page.split("## Ops on the host")[1].split("##")[0]))
 

@@ -119,11 +119,11 @@ def test_a_long_chain_compiles():
 
 def test_other_dtypes_go_to_their_numpy_kernels():
     def f(z, half):
-        return un.exp(z) * 2, half + half, z
+        return un.sort(z) * 2, half + half, z
 
-    z, half = np.array([1j, 2]), np.ones(3, np.float16)
-    assert_close(native(f)(z, half), (np.exp(z) * 2, half * 2, z))
-    assert native(f).trace(z, half).host_ops == {"Exp", "Mul", "Add"}
+    z, half = np.array([2, 1j]), np.ones(3, np.float16)
+    assert_close(native(f)(z, half), (np.sort(z) * 2, half * 2, z))
+    assert native(f).trace(z, half).host_ops == {"Sort", "Add"}
 
 
 def test_the_entry_point_checks_its_arguments_and_keeps_no_references():

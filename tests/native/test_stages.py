@@ -123,13 +123,23 @@ def everything(a):
     halved = un.while_loop(lambda y: un.sum(y) > 1, halve, un.linalg.solve(a, a @ a))
     scanned = un.scan(lambda total, row: (total + row, total), a[0], a)[1]
     spectrum = un.abs(un.fft.rfft(un.cumsum(un.sort(scanned), 0)))
+    spectrum += un.abs(un.linalg.eigvals(a[:2, :2])[0])
     return un.sum(halved) + un.sum(spectrum) + un.sum(un.linalg.eigvalsh(un.pad(a, 1)))
 
 
 def test_every_kind_of_action_prints():
     text = str(planned(un.value_and_grad(everything), np.ones((200, 200)), clocked=True))
     words = ["cond(", "while(", "scan(", "push(", "product(", "Sort(", "RunningTotal("]
-    words += ["dgetrf(", "host Rfft(", "copy(", "clock starts", "workspace at", "task i", "swapped"]
+    words += [
+        "dgetrf(",
+        "rfft_n_even(",
+        "copy(",
+        "clock starts",
+        "workspace at",
+        "task i",
+        "swapped",
+    ]
+    words += ["host Eig("]
     assert [word for word in words if word not in text] == []
 
 

@@ -9,7 +9,6 @@ from helpers import IMPLEMENTATIONS
 
 import unified as un
 from records import RECORDS
-from records.kinds import COMPLEX
 from records.sampling import (
     DIFFERENTIABLE,
     agrees_on_special_values,
@@ -157,9 +156,7 @@ def test_bad_input_gets_the_same_clear_error_in_every_mode(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [name for name, r in RECORDS.items() if r.dtypes[0] not in COMPLEX]
-)
+@each_op
 def test_native_code_needs_no_numpy_kernel(name):
     record = RECORDS[name]
     dtype = record.dtypes[0]

@@ -20,7 +20,7 @@ RECORDS = {
     "Real": unary(un.real, np.real, dtypes=(*COMPLEX, *FLOATS)),
     "Imag": unary(un.imag, np.imag, dtypes=(*COMPLEX, *FLOATS)),
     "Conj": unary(un.conj, np.conj, dtypes=(*COMPLEX, *FLOATS)),
-    "Complex": binary(op("Complex"), lambda x, y: x + 1j * y, dtypes=FLOATS, host_ops={"Complex"}),
+    "Complex": binary(op("Complex"), lambda x, y: x + 1j * y, dtypes=FLOATS),
     **{
         f"complex {name}": attrs.evolve(REAL[name], dtypes=COMPLEX, exact=False)
         for name in TAKE_COMPLEX

@@ -23,13 +23,13 @@ def record(name, options, dtypes, bad, **traits):
     return Record(every_way(un.fft), every_way(np.fft), [[(2, 5)]], calls, dtypes, **traits)
 
 
-def transform(name, options, dtypes, host_ops=()):
+def transform(name, options, dtypes):
     bad = [(ValueError, {"norm": "none"})]
     if options is ALONG_ONE:
         bad += [(ValueError, {"n": 0}), (TypeError, {"n": 2.5}), (IndexError, {"axis": 2})]
     else:
         bad += [(ValueError, {"s": (2,), "axes": (0, 1)}), (IndexError, {"axes": (0, 2)})]
-    return record(name, options, dtypes, bad, exact=False, host_ops=frozenset(host_ops))
+    return record(name, options, dtypes, bad, exact=False)
 
 
 def shift(name):
@@ -54,15 +54,15 @@ def frequencies(name):
 
 RECORDS = {
     "Fft": transform("fft", ALONG_ONE, ANY),
-    "Rfft": transform("rfft", ALONG_ONE, REAL, {"Rfft"}),
+    "Rfft": transform("rfft", ALONG_ONE, REAL),
     "Irfft": transform("irfft", ALONG_ONE, ANY),
     "fft.ifft": transform("ifft", ALONG_ONE, ANY),
     "fft.hfft": transform("hfft", ALONG_ONE, ANY),
-    "fft.ihfft": transform("ihfft", ALONG_ONE, REAL, {"Rfft", "Conj"}),
+    "fft.ihfft": transform("ihfft", ALONG_ONE, REAL),
     **{f"fft.{name}": transform(name, ALONG_SEVERAL, ANY) for name in ("fftn", "ifftn", "irfftn")},
     **{f"fft.{name}": transform(name, ALONG_TWO, ANY) for name in ("fft2", "ifft2", "irfft2")},
-    "fft.rfftn": transform("rfftn", ALONG_SEVERAL, REAL, {"Rfft", "Fft", "Slice"}),
-    "fft.rfft2": transform("rfft2", ALONG_TWO, REAL, {"Rfft", "Fft"}),
+    "fft.rfftn": transform("rfftn", ALONG_SEVERAL, REAL),
+    "fft.rfft2": transform("rfft2", ALONG_TWO, REAL),
     **{f"fft.{name}": shift(name) for name in ("fftshift", "ifftshift")},
     **{f"fft.{name}": frequencies(name) for name in ("fftfreq", "rfftfreq")},
 }

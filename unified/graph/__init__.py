@@ -11,7 +11,7 @@ Read in this order:
 
 The rest is for looking up:
 
-- From graph to graph: `passes/`, `decompose`, and `fetching` for a part of one.
+- From graph to graph: `passes/`, `decompose`, `complex_pairs/`, and `fetching` for a part of one.
 - For transforms: `derived` traces a function from another, and `recompute` runs one again.
 - `stages` runs a graph in parts, so that a large tensor is written in place.
 - `sizes` has the ops for unknown sizes, and `display/` draws graphs.

@@ -128,6 +128,14 @@ class Graph:
         )
 
     @cached_property
+    def has_complex_values(self) -> bool:
+        """Whether any value in it is complex, at any depth."""
+        values = [*self.parameters, *self.constants, *(y for x in self.nodes for y in x.outputs)]
+        return any(value.spec.dtype.kind == "c" for value in values) or any(
+            inner.has_complex_values for node in self.nodes for inner in node.subgraphs()
+        )
+
+    @cached_property
     def symbols(self) -> frozenset[str]:
         """The names of the unknown sizes that it depends on."""
         values = [*self.parameters, *(value for node in self.nodes for value in node.outputs)]

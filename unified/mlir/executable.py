@@ -10,10 +10,11 @@ from attrs import evolve
 from unified.core.opdef import OpDef
 from unified.core.process.caches import cached_property
 from unified.core.process.config import config
+from unified.graph.complex_pairs.splitting import split_complex_values
 from unified.graph.executor import Executable, NumpyExecutable
 from unified.graph.ir import Graph, Node, Value
 from unified.mlir import array_rules, control, functions, math_rules  # noqa: F401 (they register rules)
-from unified.mlir.emitter import can_emit, emit, in_primitives, with_subgraphs
+from unified.mlir.emitter import RULES, can_emit, emit, in_primitives, with_subgraphs
 from unified.mlir.pjrt import Loaded
 
 
@@ -97,6 +98,8 @@ class MlirExecutable(Executable):
     def __init__(self, graph: Graph) -> None:
         self._name, self.host_ops = graph.name, frozenset()
         self._parts: list[_Part] = []
+        if graph.has_complex_values:
+            graph = split_complex_values(graph, RULES)
         graph = in_primitives(graph)
         if all(map(can_emit, graph.nodes)):
             self._parts.append(_Part(graph))

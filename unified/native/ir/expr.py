@@ -351,8 +351,9 @@ class Buffer:
 
     @classmethod
     def to_hold(cls, value: Value) -> "Buffer":
-        """A new buffer of this value's size."""
-        return cls(value.spec.dtype, math.prod(fixed_shape(value.spec.shape)))
+        """A new buffer of this value's size. A complex element takes two real ones."""
+        dtype, size = value.spec.dtype, math.prod(fixed_shape(value.spec.shape))
+        return cls(np.finfo(dtype).dtype, 2 * size) if dtype.kind == "c" else cls(dtype, size)
 
     @property
     def nbytes(self) -> int:

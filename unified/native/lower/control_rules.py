@@ -16,7 +16,7 @@ from unified.native.ir.indexing import flat_offset, indices, view
 from unified.native.ir.stacks import PartPop, PartPush, StackStep
 from unified.native.lower.counters import Counters
 from unified.native.lower.limits import is_mask, length_under
-from unified.native.lower.lowering import Lowering, lower, lowers, shape_of
+from unified.native.lower.lowering import Lowering, lower_block, lowers, shape_of
 
 _STEPS = {"Cond": Cond, "While": While, "Scan": Scan}
 
@@ -36,7 +36,9 @@ def _nested(lowering: Lowering, node: Node) -> Sequence[Expr]:
     fields = dict(node.attrs)
     in_loop = lowering.schedule.in_loop or node.op_type != "Cond"
     for name, graph in node.named_subgraphs().items():
-        fields[name] = lower(graph, lowering.machine, in_loop=in_loop, by_line=lowering.by_line)
+        fields[name] = lower_block(
+            graph, lowering.machine, in_loop=in_loop, by_line=lowering.by_line
+        )
     if node.op_type in ("While", "Scan"):
         counters = Counters(node.attrs["body"], node.attrs.get("carried", len(node.outputs)))
         fields["increments"] = counters.increments

@@ -41,6 +41,8 @@ Rule: TypeAlias = Callable[["Lowering", Node], Expr | Sequence[Expr]]
 
 #: By op type. An op with a formula in `math` needs none.
 RULES: dict[str, Rule] = {}
+#: The same, for the nodes that still take or give complex values once those have been split.
+COMPLEX_RULES: dict[str, Rule] = {}
 # A graph of elementwise ops, views and reductions gets its first result without waiting for these.
 _LOADED_LATER = (
     "math.random",
@@ -64,6 +66,16 @@ def lowers(*op_types: str) -> Callable[[Rule], Rule]:
     return decorate
 
 
+def lowers_complex(*op_types: str) -> Callable[[Rule], Rule]:
+    """`lowers`, for nodes with complex values."""
+
+    def decorate(rule: Rule) -> Rule:
+        COMPLEX_RULES.update(dict.fromkeys(op_types, rule))
+        return rule
+
+    return decorate
+
+
 def _check_sizes(graph: Graph) -> None:
     """Refuse what NumPy does. Even if it were never stored, its indices would wrap around."""
     for node in graph.nodes:
@@ -75,8 +87,12 @@ def _check_sizes(graph: Graph) -> None:
 
 
 def shape_of(value: Value) -> FixedShape:
-    """A value's shape. Sizes enter the compiler here, and are all fixed by then."""
-    return fixed_shape(value.spec.shape)
+    """A value's shape. Sizes enter the compiler here, and are all fixed by then.
+
+    A complex value counts as real numbers, with a last axis for its two parts.
+    """
+    shape = fixed_shape(value.spec.shape)
+    return (*shape, 2) if value.spec.dtype.kind == "c" else shape
 
 
 def element_count(value: Value) -> int:
@@ -84,11 +100,29 @@ def element_count(value: Value) -> int:
     return math.prod(shape_of(value))
 
 
-def lower(graph: Graph, machine: Machine, *, in_loop: bool = False, by_line: bool = False) -> Block:
+def _with_real_pairs(graph: Graph) -> Graph:
+    """The graph with its complex values split, at any depth. Only such a graph loads that pass."""
+    if not graph.has_complex_values:
+        return graph
+    _check_sizes(graph)
+    with lazy.lock:
+        for module in (*_LOADED_LATER, "lower.complex_rules", "lower.complex_solve_rules"):
+            lazy.load(f"unified.native.{module}")
+        splitting = lazy.load("unified.graph.complex_pairs.splitting")
+    split: Graph = splitting.split_complex_values(graph, {*RULES, *FORMULAS})
+    return split
+
+
+def lower(graph: Graph, machine: Machine, *, by_line: bool = False) -> Block:
     """The steps that compute a graph.
 
     `by_line` keeps apart the scalar work of each of the user's lines in a loop, for a profile.
     """
+    return lower_block(_with_real_pairs(graph), machine, in_loop=False, by_line=by_line)
+
+
+def lower_block(graph: Graph, machine: Machine, *, in_loop: bool, by_line: bool) -> Block:
+    """`lower`, for any of the graphs in a function whose complex values have been split."""
     _check_sizes(graph)
     graph = simplify(graph)
     with lazy.lock:  # A rule may be listed before another thread has loaded all that it calls.
@@ -98,6 +132,10 @@ def lower(graph: Graph, machine: Machine, *, in_loop: bool = False, by_line: boo
         primitives = {*RULES, *FORMULAS}
     graph = hoist_invariants(simplify(decompose(graph, primitives)))
     return Lowering(merge_updates(graph), machine, in_loop=in_loop, by_line=by_line).block
+
+
+def _has_complex_values(node: Node) -> bool:
+    return any(value.spec.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
 
 
 def _is_picked_element(formula: Expr) -> bool:
@@ -237,6 +275,8 @@ class Lowering:
     def _lower(self, node: Node) -> Sequence[Expr]:
         computable = all(map(is_native, {x.spec.dtype for x in node.inputs + node.outputs}))
         rule = RULES.get(op_type := node.op_type, _apply_formula if op_type in FORMULAS else None)
+        if not computable and op_type in COMPLEX_RULES and _has_complex_values(node):
+            rule, computable = COMPLEX_RULES[op_type], True
         if rule is not None and (computable or node.op.several_outputs):
             if not any(value.spec.size for value in node.outputs) and not node.has_effect:
                 return [Buffer.to_hold(value).at(const(0)) for value in node.outputs]
@@ -279,6 +319,8 @@ class Lowering:
                 array = np.array(value.constant, value.spec.dtype, order="C")
             except OverflowError:
                 raise NoFormulaError from None
+            if array.dtype.kind == "c":
+                array = array[..., None].view(array.real.dtype)
             short = 0 < array.size <= tuning.LARGEST_UNIFORM_CONSTANT and is_native(array.dtype)
             if short and array.tobytes() == array.flat[0].tobytes() * array.size:
                 self._formulas[value] = const(array.flat[0], array.dtype)

@@ -30,6 +30,7 @@ def signbit(x: Expr) -> Expr:
     return bits(x) >= 1 << 8 * x.dtype.itemsize - 1
 
 
+@formula("MultiplyAdd")
 def multiply_add(a: Expr, b: Operand, c: Operand) -> Expr:
     """`a * b + c`, fused if the processor can do that."""
     return intrinsic("fmuladd", a, b, c)

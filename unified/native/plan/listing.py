@@ -20,6 +20,7 @@ from unified.native.plan.actions import (
     TakeOver,
 )
 from unified.native.plan.control import Branch, Loop, ScanLoop, WhileLoop
+from unified.native.plan.fourier import TransformCalls
 from unified.native.plan.lapack import MatrixLoop
 from unified.native.plan.ordering import RowLoop
 from unified.native.plan.products import TiledProduct
@@ -123,6 +124,9 @@ class _Printer:
             case RowLoop(step, tasks, workspace):
                 call = self._step(type(step).__name__, step)
                 return [f"{call}, {step.rows} rows{_sharing(tasks, workspace)}"]
+            case TransformCalls(step):
+                call = self._step(step.loop.ufunc, step)
+                return [f"{call}, {step.outer * step.inner} rows{_sharing(action.tasks)}"]
             case MatrixLoop(step, workspace):
                 call = self._step("+".join(routine.name for routine in step.routines), step)
                 return [f"{call}, {step.count} matrices{_sharing(1, workspace)}"]

@@ -1,4 +1,4 @@
-"""C functions that SciPy and NumPy export: special functions, BLAS, LAPACK and sorts.
+"""C functions that SciPy and NumPy export: special functions, BLAS, LAPACK, sorts and FFTs.
 
 Code refers to them by name, and gets their addresses when it is linked.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from unified.core.dtypes import DType
 from unified.core.process import lazy
+from unified.native.target import fourier_loops
 
 _SYMBOL = re.compile(r'@"(([\w.]+):(\w+))"')
 _SORTS = "numpy.sort"
@@ -68,6 +69,8 @@ def sort_symbol(dtype: DType) -> str:
 def _address(module: str, name: str) -> int:
     if module == _SORTS:
         return _sort_address(np.dtype(name))
+    if module == fourier_loops.MODULE:
+        return fourier_loops.address_of(name)
     return capsule_address(lazy.load(module).__pyx_capi__[name])
 
 
