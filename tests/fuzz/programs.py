@@ -7,12 +7,14 @@ import attrs
 import numpy as np
 
 import unified as un
-from fuzz.statements import DTYPES, ROUGH_STATEMENTS, SMOOTH_STATEMENTS
+from fuzz.complex_statements import COMPLEX_STATEMENTS
+from fuzz.statements import COMPLEX_DTYPES, DTYPES, MOVEMENTS, ROUGH_STATEMENTS, SMOOTH_STATEMENTS
 
 SIZES = [1, 2, 3, 3, 4, 5, 9, 19, 0]
 SPECIAL_VALUES = [math.nan, math.inf, -math.inf, 0.0, -0.0]
 NAMESPACE = {"un": un, "np": np, "nan": math.nan, "inf": math.inf}
 LARGEST_VALUE = 4000
+COMPLEX_SHARE = 0.2
 
 
 @attrs.frozen
@@ -34,11 +36,13 @@ class Program:
 class Writer:
     """Writes a program line by line, and runs each line to learn its shape and dtype.
 
-    A `smooth` program has finite floats throughout, and keeps away from kinks and jumps.
+    A `smooth` program has finite floats throughout, and keeps away from kinks and jumps. Of the
+    others, some pass complex values from line to line.
     """
 
     def __init__(self, random, smooth=False):
         self.random, self.smooth = random, smooth
+        self.is_complex = not smooth and random.random() < COMPLEX_SHARE
         self.numbers = np.random.default_rng(random.getrandbits(32))
         self.values = dict(NAMESPACE)
         self.names, self.lines, self.exact = [], [], set()
@@ -48,6 +52,8 @@ class Writer:
         inputs = [self.input() for _ in range(self.random.randint(1, 3))]
         parameters = ", ".join(self.names)
         kinds = SMOOTH_STATEMENTS if self.smooth else SMOOTH_STATEMENTS + ROUGH_STATEMENTS
+        if self.is_complex:
+            kinds += COMPLEX_STATEMENTS
         for _ in range(self.random.randint(1, 12)):
             if not self.add_line(self.random.choice(kinds)):
                 break
@@ -74,6 +80,8 @@ class Writer:
             self.lines.append(line)
             self.names.append(name)
             self.definitions[name] = [] if "\n" in line else [line]
+            if any(self.values[each].dtype.kind == "c" for each in (name, *self.used)):
+                exact = kind in MOVEMENTS
             if exact and self.exact.issuperset(self.used):
                 self.exact.add(name)
         return True
@@ -100,6 +108,8 @@ class Writer:
         else:
             shape = self.broadcastable_shape() if self.names else self.shape()
             dtypes = DTYPES[:7] if self.smooth or not self.names else DTYPES
+            if self.is_complex and self.names:
+                dtypes = COMPLEX_DTYPES
             array = self.array(shape, self.random.choice(dtypes))
             self.values[name] = un.asarray(array)
         self.names.append(name)
@@ -123,6 +133,10 @@ class Writer:
     def array(self, shape, dtype):
         if self.smooth:
             return np.asarray(self.numbers.uniform(-2, 2, shape), dtype)
+        if dtype in COMPLEX_DTYPES:
+            z = np.empty(shape, dtype)
+            z.real, z.imag = self.array(shape, "float64"), self.array(shape, "float64")
+            return z
         values = np.asarray(self.numbers.integers(-12, 13, shape))
         if not dtype.startswith("float"):
             return np.asarray(values > 0) if dtype == "bool" else values.astype(dtype)

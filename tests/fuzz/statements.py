@@ -6,9 +6,11 @@ must compute the same bits from the same operands.
 
 import textwrap
 
+from fuzz.complex_statements import complex_detour
 from fuzz.library_statements import LIBRARY
 
 DTYPES = ["float64"] * 4 + ["float32"] * 3 + ["int64", "int32", "int8", "uint8", "uint64", "bool"]
+COMPLEX_DTYPES = ["complex128", "complex128", "complex64"]
 
 
 def arithmetic(w):
@@ -109,7 +111,8 @@ def control_flow(w):
     if not w.can_be_traced(inner):  # Eager would not meet the error in a branch that it skips.
         return inner, False
     # Bounded, and of the carry's shape and dtype.
-    update = f"un.astype({x} / 2 + un.tanh(un.mean(un.astype({inner}, un.float64))), {x}.dtype)"
+    mean = f"un.mean(un.astype(un.real({inner}), un.float64))"
+    update = f"un.astype({x} / 2 + un.tanh({mean}), {x}.dtype)"
     start, steps = f"un.asarray({x})", f"1 + (un.sum({x} > 0.3) % 3)"
     templates = [
         f"un.cond(un.any({x} > 0.3), lambda {x}: {update}, lambda {x}: {x} * {x}, {start})",
@@ -177,7 +180,8 @@ def _moves(w, shape):
 def updating_loop(w):
     """A loop that assigns to its carries, swaps them or passes them on, beside invariant work."""
     shape = w.sizes(w.random.randint(1, 2))
-    dtype, exact = w.random.choice(["un.float64", "un.float32"]), w.random.random() < 0.7
+    dtypes = COMPLEX_DTYPES if w.is_complex else ["float64", "float32"]
+    dtype, exact = f"un.{w.random.choice(dtypes)}", w.random.random() < 0.7
     a, b, k = (f"un.astype({w.with_shape(shape)}, {dtype})" for _ in "abk")
     fixed = [*w.definitions.get(w.used[-1], ()), f"k = {k}"]
     moves = w.random.choices(_moves(w, shape), k=w.random.randint(1, 5))
@@ -212,6 +216,9 @@ SMOOTH_STATEMENTS = [
     matrix_product,
     float_cast,
     control_flow,
+    complex_detour,
     *LIBRARY,
 ]
 ROUGH_STATEMENTS = [jump] * 4
+#: The only ones that every mode computes alike on complex numbers.
+MOVEMENTS = [view, indexing]

@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, Phase, given, note, settings, strategies as 
 import unified as un
 from fuzz.library_statements import inexact_elementwise_ops
 from fuzz.programs import Writer
+from records.sampling import real_parts
 from unified.gradients import backward
 from unified.gradients.masks import add_masked
 from unified.native import executable
@@ -34,8 +35,12 @@ ROUNDED_RESULTS = {*inexact_elementwise_ops(), "LogSum", "Norm"} - {"Weigh"}
 ROUNDED_TERMS = {
     *("Sum", "SumTo", "Prod", "MatMul", "Scatter"),
     *("Convolve", "PaddedConvolve", "ConvolveVectors", "Fold"),
-    *("Solve", "SolveTriangular", "Cholesky"),
+    *("Solve", "SolveTriangular", "Cholesky", "Fft", "Rfft", "Irfft"),
 }
+# These are exact on real numbers, but mix the parts of complex ones.
+ROUNDED_IF_COMPLEX = {"Mul", "Square", "Div", "DivNoNan", "Sqrt", "CumProd", "Recurrence"}
+# Where BLAS gives NaN in both parts of a complex number, other modes may keep more of it.
+COMPLEX_PRODUCTS = {"MatMul", "Convolve", "PaddedConvolve", "ConvolveVectors"}
 
 # What to try for each size at which the compiler changes its ways.
 THRESHOLDS = {
@@ -81,12 +86,21 @@ class Jitter(un.EagerContext):
         return JitteredOperation(super().create_operation(op_type, **attrs), op_type, self)
 
     def shake(self, handle):
-        if handle.dtype.kind != "f" or handle.weak:
+        if handle.dtype.kind not in "fc" or handle.weak:
             return handle
-        sizes = self.rng.uniform(4, 16, handle.shape) * self.rng.choice([-1, 1], handle.shape)
+        x = handle.numpy()
         with np.errstate(all="ignore"):
-            shaken = handle.numpy() * (1 + sizes * np.finfo(handle.dtype).eps)
-            return un.asarray(shaken.astype(handle.dtype)).handle
+            if x.dtype.kind == "f":
+                return un.asarray((x * (1 + self.noise(x))).astype(x.dtype)).handle
+            # Each part is rounded beside the size of the whole.
+            parts = as_reals(x)
+            size = np.abs(parts).max(-1, keepdims=True, initial=0, where=np.isfinite(parts))
+            shaken = (parts + size * self.noise(parts)).astype(parts.dtype)
+            return un.asarray(shaken.view(x.dtype)[..., 0]).handle
+
+    def noise(self, x):
+        sizes = self.rng.uniform(4, 16, x.shape) * self.rng.choice([-1, 1], x.shape)
+        return sizes * np.finfo(x.dtype).eps
 
     def add_cotangents(self, one, other):
         """Those of one value are a sum too, which a traced loop or branch groups otherwise."""
@@ -103,7 +117,18 @@ class JitteredOperation(un.AbstractOperation):
         if self.op_type in ROUNDED_TERMS:
             handles = map(self.shake, handles)
         outputs = self.operation.execute(*handles)
-        return tuple(map(self.shake, outputs)) if self.op_type in ROUNDED_RESULTS else outputs
+        is_complex = any(y.dtype.kind == "c" for y in outputs)
+        if is_complex and self.op_type in COMPLEX_PRODUCTS:
+            z = outputs[0].numpy()
+            return (un.asarray(np.where(np.isfinite(z), z, 1 + 1j)).handle,)
+        if self.op_type in ROUNDED_RESULTS or (is_complex and self.op_type in ROUNDED_IF_COMPLEX):
+            return tuple(map(self.shake, outputs))
+        return outputs
+
+
+def as_reals(x):
+    """A complex array gets a last axis for its two parts."""
+    return np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
 
 
 def outcome(function, inputs, calls=1, **settings):
@@ -113,7 +138,7 @@ def outcome(function, inputs, calls=1, **settings):
         with un.config.override(**settings):
             for _ in range(calls - 1):
                 function(*inputs)
-            return [leaf.numpy() for leaf in un.tree.leaves(function(*inputs))]
+            return [as_reals(leaf.numpy()) for leaf in un.tree.leaves(function(*inputs))]
     except un.errors.UnifiedError as error:
         return type(error), str(error)
 
@@ -177,13 +202,13 @@ def within_rounding(actual, expected, shaken):
 
 def total(results):
     """A scalar that weights each floating element differently."""
-    floats = [y for y in results if y.dtype.kind == "f"]
+    floats = real_parts(results)
     weighted = [y * (un.reshape(un.arange(y.size), y.shape) % 3 - 0.5) for y in floats]
     return sum(map(un.sum, weighted), un.asarray(0.0))
 
 
 def floating(inputs):
-    return tuple(i for i, x in enumerate(inputs) if np.asarray(x).dtype.kind == "f")
+    return tuple(i for i, x in enumerate(inputs) if np.asarray(x).dtype.kind in "fc")
 
 
 def fuzz(seeded_programs):
@@ -319,4 +344,4 @@ def test_other_contexts_and_saved_functions_agree_exactly(program, differentiate
     if not isinstance(traced := outcome(function, inputs, tracing_implementation="graph"), tuple):
         with un.config.override(tracing_implementation="graph"):
             found = un.tree.leaves(reloaded(function)(*inputs))
-        np.testing.assert_equal([leaf.numpy() for leaf in found], traced)
+        np.testing.assert_equal([as_reals(leaf.numpy()) for leaf in found], traced)
