@@ -25,6 +25,8 @@ class Library:
     scan: Callable[..., Any] | None = None
     #: For such a loop: `updated(x, index, value)` is `x` with `x[index] = value`.
     updated: Callable[..., Any] | None = None
+    #: Only such loops need it.
+    expm: Callable[..., Any] | None = None
 
 
 def _unified() -> Library:
@@ -46,6 +48,7 @@ def _unified() -> Library:
         lambda x, w: un.nn.conv2d(x, w, padding="same"),
         un.scan,
         updated,
+        un.linalg.expm,
     )
 
 
@@ -75,7 +78,9 @@ def _jax(*, tuned: bool) -> Library:
     nn = jax.nn
     layers = nn.logsumexp, nn.relu, nn.softmax, nn.log_softmax, convolve
     loops = jax.lax.scan, lambda x, index, value: x.at[index].set(value)
-    return Library(jax.numpy, differentiate, jax.numpy.asarray, *layers, *loops)
+    return Library(
+        jax.numpy, differentiate, jax.numpy.asarray, *layers, *loops, jax.scipy.linalg.expm
+    )
 
 
 def _torch(*, compiled: bool) -> Library:

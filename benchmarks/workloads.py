@@ -5,6 +5,7 @@
 from functools import partial
 
 import numpy as np
+from complex_workloads import COMPLEX_LOOP_WORKLOADS, COMPLEX_WORKLOADS
 from loop_workloads import LOOP_WORKLOADS
 
 
@@ -254,5 +255,10 @@ WORKLOADS = {
     **{
         f"loop-{make.__name__.replace('_', '-')}": (partial(_if_it_has_loops, make), 1.2)
         for make in LOOP_WORKLOADS
+    },
+    **{f"complex-{make.__name__}": (make, 1) for make in COMPLEX_WORKLOADS},
+    **{
+        f"complex-{make.__name__}": (partial(_if_it_has_loops, make), 1)
+        for make in COMPLEX_LOOP_WORKLOADS
     },
 }
