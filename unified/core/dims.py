@@ -118,13 +118,18 @@ class Dim:
 
     def evaluate(self, bindings: Bindings) -> Size:
         """This size with symbols replaced by ints or other sizes. Those not named stay."""
-
-        def value(atom: _Atom) -> Size:
-            if atom.function:
-                return _FUNCTIONS[atom.function](*evaluate(atom.operands, bindings))
-            return bindings[atom.text] if atom.text in bindings else _lone(atom)
-
-        return sum(k * math.prod(map(value, factors)) for factors, k in self._terms.items())
+        if self._text in bindings:
+            return bindings[self._text]
+        total: Size = 0
+        for factors, k in self._terms.items():
+            term: Size = k
+            for atom in factors:
+                if atom.function:
+                    term *= _FUNCTIONS[atom.function](*evaluate(atom.operands, bindings))
+                else:
+                    term *= bindings[atom.text] if atom.text in bindings else _lone(atom)
+            total += term
+        return total
 
     def tensor(self) -> Any:
         """This size as a traced Python int."""
@@ -384,6 +389,8 @@ def minimum(a: Size, b: Size) -> Size:
 
 def broadcast(a: Size, b: Size) -> Size:
     """The size that these broadcast to, given that they do."""
+    if type(a) is int and type(b) is int and a == b:
+        return a
     sizes = [size for size in _operands("broadcast", a, b) if not same(size, 1)] or [1]
     known = [size for size in sizes if type(size) is not Dim]
     if known or len(sizes) == 1:

@@ -38,7 +38,7 @@ from unified.function.entries import (
 )
 from unified.function.lost_writes import arrays_written, warn_of_lost_writes, write_to_arrays
 from unified.function.methods import State, States
-from unified.function.shortcut import MISS, Shortcut, shortcut
+from unified.function.shortcut import MISS, Shortcut, runs_before_shortcut, shortcut
 from unified.function.signature import Parameters
 from unified.function.traced import TracedFunction
 from unified.graph.capture import Trace, result_handles
@@ -188,7 +188,7 @@ class Function(Generic[P, R]):
             result = entry.trace.call(call.tensors())
             entry.labels.mark_result(result, call.marks)
             return result
-        if not direct or (entry.sized and TensorSpec in map(type, call.inputs)):
+        if not direct or TensorSpec in map(type, call.inputs):
             result = entry.trace.call(call.tensors())
             return result
         entry = entry.for_sizes_of(call)
@@ -232,7 +232,7 @@ class Function(Generic[P, R]):
 
     def _offer_shortcut(self, implementation: str, entry: Entry, call: Call) -> None:
         entry.direct_runs += 1
-        if entry.direct_runs == 2:  # A trace that runs once has no use for one.
+        if entry.direct_runs == runs_before_shortcut(entry.trace, call):
             entry.shortcut = shortcut(entry.trace, call, [*entry.guards, *entry.assignments])
         kind = (implementation, failure) if (failure := current_failure()) else implementation
         known = self._history.shortcuts.get(kind) or []
@@ -351,16 +351,20 @@ class Function(Generic[P, R]):
 
 def _run_directly(traced: Trace, call: Call) -> Any:
     """What `traced.call` does under the plain eager context, without going through it."""
-    executable = traced.function._executable
+    function = traced.function
     inputs: list[Any] = [*call.inputs, *traced.captured]
+    if function._has_unknown_sizes:
+        run, borrows = function._sized.prepare_for(inputs), function._sized.borrows_arguments
+    else:
+        run, borrows = function._executable.run, function._executable.borrows_arguments
     if any(isinstance(x, Tensor) and x._is_stale(OUTERMOST) for x in inputs):
         return traced.call(call.tensors())  # That sees to views that are out of date.
-    plain = _BORROWED if executable.borrows_arguments else _IMMUTABLE
+    plain = _BORROWED if borrows else _IMMUTABLE
     try:
         values = [x if type(x) in plain else x._handle.value for x in inputs]
     except AttributeError:  # An array to copy first, or something that is an error.
         return traced.call(call.tensors())
-    outputs = [box(ArrayHandle(value), OUTERMOST) for value in executable.run(*values)]
+    outputs = [box(ArrayHandle(value), OUTERMOST) for value in run(*values)]
     return (
         traced.deliver(inputs, outputs)
         if traced.written

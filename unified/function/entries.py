@@ -16,7 +16,8 @@ from unified.function.labels import TracedLabels
 from unified.function.shortcut import Shortcut
 from unified.graph.capture import Trace, trace
 from unified.graph.context import TracingContext
-from unified.graph.function import MOST_SPECIALISATIONS
+from unified.graph.sized import MOST_SPECIALISATIONS
+from unified.graph.stages import may_have_stages
 from unified.state.carrying import StateFound, traced_function
 from unified.state.changes import Watch, computed_slots, is_computed, is_leaked, restore
 from unified.state.places import Binding, Place, RandomState, Slot
@@ -48,7 +49,7 @@ class Entry:
     #: How often it has run under the plain eager context without its shortcut.
     direct_runs: int = 0
     shortcut: Shortcut | None = None
-    #: If the trace has unknown sizes: by the shapes of the arguments, an entry for just those.
+    #: If unknown sizes decide how it writes to a tensor: an entry for each set of shapes.
     sized: "Cache[Entry] | None" = None
 
     def for_sizes_of(self, call: Call) -> "Entry":
@@ -180,6 +181,6 @@ def new_entry(
     )
     if not entry.captured_ids.isdisjoint(map(id, call.inputs)):
         restore(changed)  # It captures one of its arguments, so it is traced again for this call.
-    if traced.function._has_unknown_sizes:
+    if traced.function._has_unknown_sizes and may_have_stages(traced.graph, traced.written):
         entry.sized = Cache(MOST_SPECIALISATIONS)
     return entry

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unified.core import tree
+from unified.core.dims import is_unknown
 from unified.core.handles import ArrayHandle
 from unified.core.marks import MARKED
 from unified.core.scope import OUTERMOST
@@ -24,8 +25,10 @@ from unified.state.places import Binding, Place, all_hold
 MISS = object()
 #: From `(args,)` or `(args, kwargs)` to the result, or `MISS`.
 Shortcut: TypeAlias = Callable[[object], tree.Tree]
-# With more leaves than this, writing the function would take longer than it is likely to save.
-_MOST_LEAVES = 2000
+# Writing the function for so many leaves takes as long as a few calls without it.
+_FEW_LEAVES = 200
+# For more, it takes as long as about this many.
+_RUNS_FOR_MANY_LEAVES = 30
 
 
 class _Writer:
@@ -34,6 +37,7 @@ class _Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.objects: dict[str, object] = {"MISS": MISS}
+        self.open_shapes: list[str] = []
         self._locals = 0
 
     def name(self, value: object) -> str:
@@ -70,8 +74,11 @@ class _Writer:
         pairs = zip(self.unpack(value, len(children)), children, strict=True)
         return [leaf for name, child in pairs for leaf in self.leaves(name, child)]
 
-    def argument(self, name: str, like: Any) -> str:
-        """Check that a leaf is of the same kind as `like`, and give the executable's operand."""
+    def argument(self, name: str, like: Any, *, is_open: bool) -> str:
+        """Check that a leaf is of the same kind as `like`, and give the executable's operand.
+
+        If its shape `is_open`, that is noted instead of checked.
+        """
         self.require(f"type({name}) is {self.name(type(like))}")
         if isinstance(like, float | complex):
             return name
@@ -85,17 +92,20 @@ class _Writer:
             at_hand = self.name(ArrayHandle)
             self.require(f"type({name}) is {at_hand} or isinstance({name}, {at_hand})")
             self.require(f"{name}.weak is {like.weak}")
-        self.require(
-            f"{name}.shape == {self.name(like.shape)} and {name}.dtype is {self.name(like.dtype)}"
-        )
+        self.require(f"{name}.dtype is {self.name(like.dtype)}")
+        if is_open:
+            self.open_shapes.append(f"{name}.shape")
+        else:
+            self.require(f"{name}.shape == {self.name(like.shape)}")
         return name if isinstance(like, np.ndarray) else f"{name}.value"
 
     def boxed(self, value: str, spec: TensorSpec) -> str:
         new = self.name(object.__new__)
         handle, tensor = (self.let(f"{new}({self.name(kind)})") for kind in (ArrayHandle, Tensor))
+        shape = f"{value}.shape" if is_unknown(*spec.shape) else self.name(spec.shape)
         self.lines += [
             f"{handle}.value = {value}; {handle}.token = None; {handle}.weak = {spec.weak}",
-            f"{handle}.shape = {self.name(spec.shape)}; {handle}.dtype = {self.name(spec.dtype)}",
+            f"{handle}.shape = {shape}; {handle}.dtype = {self.name(spec.dtype)}",
             f"{tensor}._handle = {handle}; {tensor}._scope = {self.name(OUTERMOST)}",
             f"{tensor}._log = None; {tensor}._view = None; {tensor}._is_array = True",
         ]
@@ -111,13 +121,22 @@ class _Writer:
         return self.let(f"{self.name(tree.container_of(kind).join)}({self.name(extra)}, [{items}])")
 
 
+def runs_before_shortcut(traced: Trace, call: Call) -> int:
+    """After how many runs writing a shortcut is likely to pay."""
+    if len(call.leaves) + len(traced.graph.outputs) + len(traced.captured) > _FEW_LEAVES:
+        return _RUNS_FOR_MANY_LEAVES
+    # Most traces that run once never run again. One for unknown sizes is meant to.
+    return 1 if traced.function._has_unknown_sizes else 2
+
+
 def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | None:
     """A function from `(args,)` or `(args, kwargs)` to the result or `MISS`, or else None."""
-    executable, writer = traced.function._executable, _Writer()
-    plain = (float, complex, np.ndarray) if executable.borrows_arguments else (float, complex)
+    function, writer = traced.function, _Writer()
+    sized = function._sized if function._has_unknown_sizes else None
+    borrows = (sized or function._executable).borrows_arguments
+    plain = (float, complex, np.ndarray) if borrows else (float, complex)
+    open_parameters = set(sized.open_parameters if sized else ())
     if call.marks:
-        return None
-    if len(call.leaves) + len(traced.graph.outputs) + len(traced.captured) > _MOST_LEAVES:
         return None
     inputs: list[str] = []
     operands, tensors = [], []
@@ -127,7 +146,7 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
             if leaf is not call.inputs[len(inputs)]:
                 return None
             inputs.append(name)
-            operands.append(writer.argument(name, leaf))
+            operands.append(writer.argument(name, leaf, is_open=len(operands) in open_parameters))
             if isinstance(leaf, Tensor):
                 tensors.append(name)
         elif isinstance(role, Static):
@@ -141,7 +160,7 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
         writer.require(f"not {marked} or {marked}.keys().isdisjoint([{handles}])")
     for box in traced.captured:
         inputs.append(name := writer.name(box))
-        operands.append(writer.argument(name, box))
+        operands.append(writer.argument(name, box, is_open=False))
         tensors.append(name)
     if len(tensors) > 1:  # A tensor that comes twice has a trace of its own.
         writer.require(f"len({{{', '.join(f'id({x})' for x in tensors)}}}) == {len(tensors)}")
@@ -156,8 +175,14 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
         if not isinstance(guard, Binding):
             writer.require(f"{writer.name(guard.holds)}()")
 
+    if sized:
+        shapes = writer.let(f"({', '.join(writer.open_shapes)},)")
+        program = writer.let(f"{writer.name(sized.exact)}({shapes})")
+        writer.require(f"{program} or ({program} := {writer.name(sized.ready)}({shapes}))")
+    else:
+        program = writer.name(function._executable.run)
     specs = [value.spec for value in traced.graph.outputs]
-    values = writer.unpack(f"{writer.name(executable.run)}({', '.join(operands)})", len(specs))
+    values = writer.unpack(f"{program}({', '.join(operands)})", len(specs))
     outputs = list(map(writer.boxed, values, specs))
     if traced.written:
         result = f"{writer.name(traced.deliver)}([{', '.join(inputs)}], [{', '.join(outputs)}])"

@@ -36,6 +36,8 @@ class TracedFunction(GraphFunction):
 
         super().__init__(flat.graph, flat.implementation, shared)
         self._trace, self._specialisations = trace, flat._specialisations
+        if flat._has_unknown_sizes:
+            vars(self)["_sized"] = flat._sized
         self._structure, self._roles = call.structure, call.roles
         self._paths = parameters.paths(call)
 

@@ -59,6 +59,8 @@ class Executable(ABC):
     host_ops: frozenset[str]
     #: Whether `run` keeps no reference to its arguments, so that callers need not copy them.
     borrows_arguments = False
+    #: Whether making one takes so long that new sizes had better share one, on padded arrays.
+    is_slow_to_compile = False
 
     @abstractmethod
     def source(self) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 
 from unified.core import opdef, tree
 from unified.core.attributes import Attribute
-from unified.core.context import Failure, current_frame
+from unified.core.context import Failure, Frame, current_frame
+from unified.core.devices import Device, ImmediateContext
 from unified.core.dims import Bindings, differ, same, symbols_in
 from unified.core.dtypes import DType
 from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
@@ -29,13 +30,13 @@ from unified.graph.fetching import cut, value_named
 from unified.graph.ir import Graph
 from unified.graph.passes.specialise import specialise
 from unified.graph.replay import inline, replay
+from unified.graph.sized import MOST_SPECIALISATIONS, SizedPrograms
 from unified.graph.sizes import match_sizes, require_equal
 
 _MOST_DERIVED_FUNCTIONS = 16
-MOST_SPECIALISATIONS = 64
 
 
-def collector_paused() -> Block:
+def _collector_paused() -> Block:
     """A compiler makes many objects and little garbage, so searching for that only takes time."""
     return Block(gc.disable, gc.enable) if gc.isenabled() else Block(None, lambda: None)
 
@@ -94,7 +95,7 @@ class GraphFunction:
 
     One from `un.function(f).trace(...)` takes and gives the containers that `f` does. One from
     `finalize` takes a value for each parameter, and gives a tuple of tensors. It is compiled when
-    it first has to run; if it has unknown sizes, once for each set of sizes.
+    it first has to run; if it has unknown sizes, as `sized` describes.
     """
 
     def __init__(self, graph: Graph, implementation: str, compile: Callable[[Graph], Executable]):
@@ -117,9 +118,19 @@ class GraphFunction:
                 "program for it. A call gives a value to each size that is an axis of an argument; "
                 "to see a program, trace with fixed sizes"
             )
+        return self._compiled(self.graph)
+
+    @cached_property
+    def _sized(self) -> SizedPrograms:
+        """What runs it, if it has unknown sizes."""
+        return SizedPrograms(
+            self.graph, lambda shapes: self._specialised(shapes)._executable, self._compiled
+        )
+
+    def _compiled(self, graph: Graph) -> Executable:
         start = time.perf_counter()
-        with collector_paused():
-            executable = self._compile(self.graph)
+        with _collector_paused():
+            executable = self._compile(graph)
         counters.compilations += 1
         compile_seconds.add(time.perf_counter() - start)
         return executable
@@ -266,10 +277,11 @@ class GraphFunction:
 
     def _run(self, handles: Sequence[Handle]) -> tuple[Handle, ...]:
         """Run under the current context, on handles that are known to fit."""
-        function = (
-            self._specialised([x.shape for x in handles]) if self._has_unknown_sizes else self
-        )
-        frame = current_frame()
+        frame, function = current_frame(), self
+        if self._has_unknown_sizes and _only_runs_ops(frame):
+            self._sized.prepare_for(handles)  # Sizes that do not fit raise before anything runs.
+        elif self._has_unknown_sizes:
+            function = self._specialised([x.shape for x in handles])
         if listener := inspector(frame):
             listener.ran_op_by_op()
         # The backward pass of a call runs it again, which must not take more items from a queue.
@@ -294,13 +306,27 @@ class GraphFunction:
         return function
 
 
+def _only_runs_ops(frame: Frame) -> bool:
+    """Whether ops just run in this process, so that nothing asks what a call is made of."""
+    is_here = isinstance(frame.context, ImmediateContext) and not isinstance(frame.context, Device)
+    return is_here and not (frame.watchers or frame.failure)
+
+
+def _call(*values: Any, function: GraphFunction) -> Sequence[Any]:
+    if function._has_unknown_sizes:
+        return function._sized.prepare_for(values)(*values)
+    return function._executable.run(*values)
+
+
 def _infer_call(*specs: TensorSpec, function: GraphFunction) -> list[TensorSpec]:
+    if function._has_unknown_sizes:
+        function = function._specialised([spec.shape for spec in specs])
     return [value.spec for value in function.graph.outputs]
 
 
 opdef.define(
     "Call",
-    lambda *values, function: function._executable.run(*values),
+    _call,
     _infer_call,
     arity=None,
     attributes={"function": Attribute()},

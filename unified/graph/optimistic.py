@@ -16,6 +16,7 @@ class _Optimistic(Executable):
     def __init__(self, quick: Executable, make_careful: Callable[[], Executable]) -> None:
         self._current, self._make_careful = quick, make_careful
         self.host_ops, self.borrows_arguments = quick.host_ops, quick.borrows_arguments
+        self.is_slow_to_compile = quick.is_slow_to_compile
 
     def run(self, *arguments: Any) -> Sequence[Any]:
         """The graph's outputs for these arguments."""

@@ -13,6 +13,7 @@ from attrs import frozen
 
 from unified.core.context import current_frame
 from unified.core.devices import Device
+from unified.core.errors import TracingError
 from unified.core.handles import ArrayHandle, Handle
 from unified.core.marks import internally
 from unified.core.memory import is_small_part
@@ -20,7 +21,7 @@ from unified.core.tensor.dispatch import execute
 from unified.core.wrapping import inspector
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
-from unified.graph.passes.simplify import simplify
+from unified.graph.passes.simplify import remove_transparent_ops, simplify
 
 # Each stage adds about as much to a call as copying this many bytes would.
 _BYTES_PER_STAGE = 1 << 19
@@ -154,6 +155,21 @@ def _run_stages(graph: Graph, stages: Sequence[_Stage], handles: Sequence[Handle
         for value in dying:
             del known[value]
     return [known[value] for value in graph.outputs]
+
+
+def may_have_stages(graph: Graph, written: Sequence[int]) -> bool:
+    """Whether `in_stages` could cut a graph of unknown sizes, once those are known."""
+    if not written:
+        return False
+    graph = remove_transparent_ops(graph)
+    try:
+        return any(
+            _small_writes(graph, output, parameter := graph.parameters[position])
+            and _nbytes(parameter) >= _BYTES_PER_STAGE
+            for position, output in zip(written, graph.outputs[-len(written) :], strict=True)
+        )
+    except TracingError:  # It depends on the sizes.
+        return True
 
 
 def in_stages(function: GraphFunction, written: Sequence[int]) -> Stages | None:

@@ -20,7 +20,7 @@ from unified.native.target.machine import host_machine
 class NativeExecutable(Executable):
     """Runs a graph as one function in machine code."""
 
-    borrows_arguments = True
+    borrows_arguments = is_slow_to_compile = True
 
     def __init__(self, graph: Graph, clock: Clock | None = None) -> None:
         self._graph = graph

@@ -28,6 +28,10 @@ class Cache(Generic[T]):
                 del self._entries[next(iter(self._entries))]
         return value
 
+    def values(self) -> list[T]:
+        """What it holds now, from the oldest."""
+        return list(self._entries.values())
+
 
 _lock = new_lock()
 _caches: "weakref.WeakSet[Cache[Any]]" = weakref.WeakSet()
