@@ -61,7 +61,7 @@ def test_every_op_ignores_its_padding(name, poisoned, monkeypatch):
     monkeypatch.setattr(padding, "LEAST_ROOM", 8)
     record, served = RECORDS[name], 0
     shapes = max(record.shapes, key=lambda x: (any(x), all(map(all, x)), len({*sum(x, ())})))
-    dtype = "float64" if "float64" in record.dtypes else record.dtypes[0]
+    dtype = next(x for x in ("float64", "complex128", record.dtypes[0]) if x in record.dtypes)
     sizes = sorted({size for shape in shapes for size in shape if size > 1})
     for unknown in dict.fromkeys([*((size,) for size in sizes), tuple(sizes)]):
         specs = [Spec([f"n{n}" if n in unknown else n for n in shape], dtype) for shape in shapes]
