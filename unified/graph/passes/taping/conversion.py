@@ -42,6 +42,8 @@ def _before_round_trip(step: Plain) -> Value | None:
 def _open_plain(node: Node, inputs: Sequence[Value], block: Block) -> Sequence[Value]:
     if node.op.transparent:
         return run_kernel(node.op, node.attrs, inputs)
+    if node.op.is_inlined:  # As one step, it would keep its loop from merging with a twin.
+        return open_graph(node.attrs["body"], inputs, block)
     step = Plain(node.origin, node.op, node.attrs, inputs).giving([y.spec for y in node.outputs])
     if (array := _before_round_trip(step)) is not None:
         return [array]
