@@ -1,12 +1,11 @@
 """The backward pass: walking a tape's records in reverse, and applying each op's rule."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import nullcontext
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import mutable
 
-from unified.core.context import current_frame
 from unified.core.dims import same
 from unified.core.errors import GradientError, TracingError
 from unified.core.handles import Handle, Token
@@ -17,7 +16,7 @@ from unified.core.shapes import broadcasts_to
 from unified.core.spec import HasSpec, Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, box
-from unified.gradients.masks import Masked, add_masked, is_known_finite
+from unified.gradients.masks import Masked, add_masked
 from unified.gradients.pinning import Pinning, may_be_pinned
 from unified.gradients.reverse_rules import Derivatives, Op, Partials, Rule, RuleTable, Selecting
 from unified.graph.sizes import require_equal
@@ -36,6 +35,8 @@ class OpInstance:
     rule: Rule | None
     #: The scope that its values belong to.
     scope: Scope
+    #: What `eager_backward` has found out about such steps, once it has asked.
+    steps: dict[Hashable, Any] | None = None
 
 
 #: One op that ran on a tracked value: its `OpInstance`; its inputs and then its outputs, with a
@@ -86,13 +87,14 @@ def _box_values(values: Sequence[Handle], positions: Iterable[int], scope: Scope
     return [box(values[i], scope) for i in positions]
 
 
-class _BackwardPass:
-    """The backward pass from some sources."""
+class BackwardPass:
+    """The backward pass from some sources. Those of `masked_sources` keep their live masks."""
 
     def __init__(
         self, sources: Collection[Token], masked_sources: Collection[Token], registry: RuleTable
     ) -> None:
         self._sources, self._registry, self._makes_masks = sources, registry, True
+        self._masked_sources = masked_sources
         self._reached: set[Token | None] = set(sources)
         #: Values whose cotangents need masks: an earlier op multiplies, so 0 could turn into NaN.
         self._needs_mask: set[Token | None] = set(masked_sources)
@@ -112,11 +114,8 @@ class _BackwardPass:
                     needs_mask.update(output_tokens)
         return path
 
-    def run(
-        self, path: list[Record], seeds: dict[Token, Masked], *, makes_masks: bool
-    ) -> dict[Token, Masked]:
+    def run(self, path: list[Record], seeds: dict[Token, Masked]) -> dict[Token, Masked]:
         """The cotangent of each source that the seeds reach. Empties `path` as it goes."""
-        self._makes_masks = makes_masks
         pending = self._pending = {}
         pending.update(seeds.items())
         while path:
@@ -211,37 +210,3 @@ class _BackwardPass:
                 if gradient is not None and op.needs[position]:
                     kept = gradient if op.needs_mask[position] else Masked(gradient.value)
                     self._accumulate(kept, record, position)
-
-
-def _may_run_twice(path: Sequence[Record], seeds: Iterable[Masked]) -> bool:
-    """Whether a pass runs at once on plain arrays, and nothing but its result would tell."""
-    if current_frame().wrappers or not all(
-        live is None and is_known_finite(value) for value, live in seeds
-    ):
-        return False
-    for instance, _, _, _, origin in path:  # An op that may fail has an origin.
-        if origin or not (instance.rule and instance.rule.built_in) or instance.definition.stateful:
-            return False
-    return True
-
-
-def backpropagate(
-    records: list[Record],
-    seeds: dict[Token, Masked],
-    sources: Collection[Token],
-    registry: RuleTable,
-    masked_sources: Collection[Token] = (),
-) -> dict[Token, Masked]:
-    """The cotangent of each source that the seeds reach. Empties `records` as it goes.
-
-    Those of `masked_sources` keep their live masks.
-    """
-    backward = _BackwardPass(sources, masked_sources, registry)
-    path = backward.records_on_path(records)
-    records.clear()
-    # Masks change no gradient that comes out finite without them, and nearly all do.
-    if not masked_sources and _may_run_twice(path, seeds.values()):
-        found = backward.run(path.copy(), seeds, makes_masks=False)
-        if all(is_known_finite(gradient.value) for gradient in found.values()):
-            return found
-    return backward.run(path, seeds, makes_masks=True)

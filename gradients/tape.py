@@ -33,7 +33,8 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor, execute
 from unified.core.tensor.variable import Variable
 from unified.core.wrapping import inspector, note_results
-from unified.gradients.backward import OpInstance, Record, backpropagate
+from unified.gradients.backward import OpInstance, Record
+from unified.gradients.eager_backward import EagerBackwardPass
 from unified.gradients.kinks import DifferentiatingContext, Kinks
 from unified.gradients.masks import Masked, add_masked
 from unified.gradients.pinning import Pinning, may_pin
@@ -46,7 +47,7 @@ from unified.ops.basic.creation import ones_like
 from unified.ops.control.dependence import BRANCHES_AND_LOOPS, reached_outputs
 from unified.ops.math.complex_parts import conjugated
 
-_AS_IT_IS = contextlib.nullcontext()
+_AS_IT_IS, _new = contextlib.nullcontext(), object.__new__
 
 
 @mutable(eq=False)
@@ -116,6 +117,8 @@ class _RecordingOperation(AbstractOperation):
     def execute(self, *handles: Handle) -> tuple[Handle, ...]:
         if len(handles) == 2:  # Python runs a call without a star much sooner.
             outputs = self._outer.execute(handles[0], handles[1])
+        elif len(handles) == 1:
+            outputs = self._outer.execute(handles[0])
         else:
             outputs = self._outer.execute(*handles)
         tracked, tokens, flags = self._state.tracked, [], 1
@@ -131,22 +134,24 @@ class _RecordingOperation(AbstractOperation):
             # A scalar takes no more room than its token.
             if values[i].shape and not (self._pins and may_pin(handles[1 - i])):
                 values[i] = tokens[i] or Token(values[i])
-        unreached = self._unreached(outputs, tokens) if instance.definition.prune else ()
+        definition, is_recorded = instance.definition, False
+        unreached = self._unreached(outputs, tokens) if definition.prune else ()
         for output in outputs:
             token = None
             if output.dtype.kind in "fc" and output not in unreached:
-                # This is `state.track`, without the cost of a call.
-                tracked.add(token := output.token or Token(output))
-                output.token = token
+                # This is `state.track`, without the cost of its calls.
+                if (token := output.token) is None:
+                    output.token = token = _new(Token)
+                    token.shape, token.dtype, token.weak = output.shape, output.dtype, output.weak
+                tracked.add(token)
+                is_recorded = True
             output_tokens.append(token)
             values.append(output if keeps_outputs else token or output)
-        if any(output_tokens):
+        if is_recorded:
             line = user_line() if self._records_line else None
             self._state.records.append((instance, values, tokens, output_tokens, line))
-            if instance.definition.name in self._kinks.op_types:
-                return (
-                    self._kinks.follow(instance.definition, instance.attrs, handles, outputs[0]),
-                )
+            if definition.name in self._kinks.op_types:
+                return (self._kinks.follow(definition, instance.attrs, handles, outputs[0]),)
         return outputs
 
     def _unreached(self, outputs: Sequence[Handle], tokens: Sequence[Token | None]) -> set[Handle]:
@@ -339,13 +344,14 @@ class Tape:
         for target, seed in zip(targets, seeds, strict=True):
             if seed is not None and (token := target.token) is not None and state.tracks(target):
                 totals[token] = add_masked(totals[token], seed) if token in totals else seed
-        records = state.records.copy()
+        wanted = {token for tokens in sources for token in tokens}
+        backward = EagerBackwardPass(wanted, masked_sources, self._registry)
+        path = backward.records_on_path(state.records)
         if not self._persistent:
             state.spent = True
             for kept in (state.records, state.tracked, state.sources, state.missed):
                 kept.clear()
-        wanted = {token for tokens in sources for token in tokens}
         with internally() if MARKED else _AS_IT_IS:
-            found = backpropagate(records, totals, wanted, self._registry, masked_sources)
+            found = backward.run(path, totals)
         parts = [[found[token] for token in tokens if token in found] for tokens in sources]
         return [functools.reduce(add_masked, terms) if terms else None for terms in parts]

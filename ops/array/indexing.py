@@ -75,7 +75,7 @@ class _Index:
 
 def _slice_bound(value: SupportsIndex | None) -> Size | None:
     try:
-        return None if value is None else as_size(value)
+        return value if value is None or type(value) is int else as_size(value)
     except TracingError as error:
         raise TracingError(
             "a slice's bounds set its shape, so they cannot be traced outside un.convert; "
@@ -147,8 +147,8 @@ def _true_positions(mask: Tensor) -> list[Tensor]:
 
 def _parse(index: object, shape: Shape) -> _Index:
     if type(index) is int and shape:
-        return _Index((index, *[_WHOLE_AXIS] * (len(shape) - 1)), {}, 0)
-    entries = [_parse_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+        return _Index((index,) + (_WHOLE_AXIS,) * (len(shape) - 1), {}, 0)
+    entries = [*map(_parse_entry, index)] if isinstance(index, tuple) else [_parse_entry(index)]
     if len(entries) <= len(shape) and {*map(type, entries)} <= {int, tuple}:  # The commonest kind.
         whole_axes = [_WHOLE_AXIS] * (len(shape) - len(entries))
         return _Index(cast(Key, (*entries, *whole_axes)), {}, 0)
@@ -158,6 +158,9 @@ def _parse(index: object, shape: Shape) -> _Index:
         raise IndexingError(f"too many indices: {len(shape) - spare} for a tensor of shape {shape}")
     if ellipses > 1:
         raise IndexingError("an index can hold only one ellipsis (...)")
+    if len(entries) == 1 and isinstance(rows := entries[0], Tensor) and not _is_mask(rows):
+        checked = apply("CheckIndex", rows, size=shape[0], axis=0)
+        return _Index((_WHOLE_AXIS,) * len(shape), {0: checked}, 0)
     advanced = any(isinstance(entry, Tensor) for entry in entries)
     key: list[Any] = []
     positions: dict[int, Tensor] = {}
@@ -270,16 +273,21 @@ def _put(x: Tensor, index: _Index, value: Tensor, *, accumulate: bool = False) -
 
 def _has_ellipsis(index: object) -> bool:
     """With one, NumPy gives a view even of a single element."""
-    return any(item is Ellipsis for item in (index if isinstance(index, tuple) else (index,)))
+    if isinstance(index, tuple):
+        return any(item is Ellipsis for item in index)
+    return index is Ellipsis
 
 
 def get_item(x: Tensor, index: object) -> Tensor:
     """`x[index]`."""
-    parsed = _parse(index, x.shape)
-    result = _take(x._without_view(), parsed)
+    parsed = _parse(index, x._handle.shape)
+    result = _take(x if x._view is None else x._without_view(), parsed)
     # A scalar tensor as an index stands for a Python integer, as when it is a traced loop counter.
-    if (result.shape or _has_ellipsis(index)) and not (parsed.positions and parsed.picked_shape):
-        known = {axis: _known(position) for axis, position in parsed.positions.items()}
+    is_array = result._handle.shape or (type(index) is not int and _has_ellipsis(index))
+    if is_array and not (parsed.positions and parsed.picked_shape):
+        known = (
+            {axis: _known(x) for axis, x in parsed.positions.items()} if parsed.positions else {}
+        )
         is_traced = known and any(position is None for position in known.values())
         return as_view(
             result,

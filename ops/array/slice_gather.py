@@ -1,5 +1,6 @@
 """The ops behind indexing. `indexing` turns the user's index into these."""
 
+import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -18,7 +19,7 @@ from unified.core.attributes import (
     tuple_of,
 )
 from unified.core.dims import Size, differ
-from unified.core.dtypes import int64
+from unified.core.dtypes import int64, uint64
 from unified.core.errors import DTypeError, IndexingError, ShapeError
 from unified.core.handles import Array
 from unified.core.memory import detached
@@ -35,6 +36,7 @@ from unified.core.spec import Shape, TensorSpec
 from unified.ops.basic.shaping import define_movement
 
 
+@functools.lru_cache(maxsize=1024)
 def numpy_key(key: Key) -> tuple[int | slice | None, ...]:
     """The key as NumPy writes it."""
     return tuple([slice(*entry) if isinstance(entry, tuple) else entry for entry in key])
@@ -104,7 +106,10 @@ define_movement(
 def check_index(index: ArrayLike, size: int, axis: int | None) -> Array:
     """Positions counted from the front. With no axis they are class labels, never negative."""
     index = np.asarray(index)
-    _infer_check_index(TensorSpec((), index.dtype), size, axis)
+    if index.dtype != int64:
+        _infer_check_index(TensorSpec((), index.dtype), size, axis)
+    elif not np.count_nonzero(index.view(uint64) >= size):  # Negative ones look huge.
+        return index
     outside = (index < (0 if axis is None else -size)) | (index >= size)
     if outside.any():
         if axis is None:

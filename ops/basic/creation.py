@@ -40,6 +40,13 @@ def to_tensor(
     """`un.asarray` for our own functions: a tensor that stands for a NumPy scalar stays so."""
     if device is not None:
         return to_tensor(obj, dtype, copy=copy).to_device(device)
+    if (
+        type(obj) is Tensor
+        and not obj._handle.weak
+        and copy is None
+        and (dtype is None or dtype is obj.dtype)
+    ):
+        return obj  # Most calls have nothing to do.
     dtype = None if dtype is None else as_dtype(dtype)
     if copy is False:
         _check_sharing(obj, dtype)

@@ -334,4 +334,7 @@ def stack(
         raise ShapeError(
             f"tensors to stack should have one shape, not {' and '.join(map(str, shapes))}"
         )
-    return concat([expand_dims(x, axis) for x in each_as(tensors, dtype)], axis=axis)
+    axis, rows = normalize_axis(axis, tensors[0].ndim + 1), []
+    for x in map(as_tensor, each_as(tensors, dtype)):
+        rows.append(apply("Reshape", x, shape=(*x.shape[:axis], 1, *x.shape[axis:])))
+    return apply("Concat", *rows, axis=axis)

@@ -5,10 +5,16 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from unified.core.errors import ArgumentError
 
 F = TypeVar("F", bound=Callable[..., object])
 _Parameter = inspect.Parameter
+_VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+
+#: The default of those of NumPy's options that it passes on only if they were given.
+NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
 
 #: By NumPy's function or ufunc: ours, where there is no public one or that takes fewer options.
 #: Loading `numpy_only` fills it.
@@ -69,18 +75,18 @@ def renames(function: Callable[..., object], counterpart: Callable[..., object])
     return by_place | {name: name for name in theirs.parameters if name in ours.parameters}
 
 
+def _is_default(value: object, default: object) -> bool:
+    # 0.0 does not stand for a default of 0, as it may change the dtype of the result.
+    is_comparable = type(value) in (str, int) or type(value) is type(default) is float
+    return value is default or (is_comparable and value == default)
+
+
 def without_defaults(options: Mapping[str, Any], defaults: Mapping[str, object]) -> dict[str, Any]:
     """The options that ask for something other than the default."""
-
-    def is_default(value: object, default: object) -> bool:
-        # 0.0 does not stand for a default of 0, as it may change the dtype of the result.
-        is_comparable = type(value) in (str, int) or type(value) is type(default) is float
-        return value is default or (is_comparable and value == default)
-
     return {
         key: value
         for key, value in options.items()
-        if key not in defaults or not is_default(value, defaults[key])
+        if key not in defaults or not _is_default(value, defaults[key])
     }
 
 
@@ -102,3 +108,31 @@ def call_by_name(ours: Callable[..., Any], arguments: Mapping[str, object]) -> A
     bound = our_signature(ours).bind_partial()
     bound.arguments.update(arguments)
     return ours(*bound.args, **bound.kwargs)
+
+
+@functools.cache
+def takes_as_given(
+    function: Callable[..., object], ours: Callable[..., object], count: int, *names: str
+) -> bool:
+    """Whether so many arguments by place, and then these by name, mean the same to both functions.
+
+    This holds only if none of them is `NOT_GIVEN`.
+    """
+    if (theirs := their_signature(function)) is None:
+        return False
+    try:
+        given, taken = (
+            signature.bind(*range(count), **{name: name for name in names}).arguments
+            for signature in (theirs, our_signature(ours))
+        )
+    except TypeError:
+        return False
+    our_names = renames(function, ours)
+    if "out" in given or taken != {our_names.get(key): x for key, x in given.items()}:
+        return False
+    for key in given:
+        their, our = theirs.parameters[key], our_signature(ours).parameters[our_names[key]]
+        is_alike = their.default is _Parameter.empty or their.default is NOT_GIVEN
+        if not (is_alike or _is_default(our.default, their.default)) or our.kind in _VARIADIC:
+            return False
+    return True

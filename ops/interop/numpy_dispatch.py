@@ -21,10 +21,11 @@ from unified.core.handles import Array
 from unified.core.marks import internally
 from unified.core.process import lazy
 from unified.core.tensor.dispatch import TensorLike
-from unified.core.tensor.tensor import Tensor, library
+from unified.core.tensor.tensor import PLAIN_OPERANDS, Tensor, library
 from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import asarray, to_tensor
 from unified.ops.interop.counterparts import (
+    NOT_GIVEN,
     NUMPY_ONLY,
     NoCounterpartError as NoCounterpartError,
     call_by_name,
@@ -33,6 +34,7 @@ from unified.ops.interop.counterparts import (
     no_option_error,
     our_signature,
     renames,
+    takes_as_given,
     their_signature,
     unknown_option,
     without_defaults,
@@ -87,6 +89,7 @@ _HIDDEN_DEFAULTS: dict[str, dict[str, object]] = {
 _IDLE_OPTIONS = ("subok", "overwrite_input", "assume_unique")
 # NumPy hands the `out=` of these to a ufunc, which broadcasts to it. Other functions refuse to.
 _ELEMENTWISE = ("clip", "round", "around", "fix", "isposinf", "isneginf", "outer")
+_PLAIN_ARGUMENTS = {*PLAIN_OPERANDS, type(None)}
 _Parameter = inspect.Parameter
 
 
@@ -96,6 +99,7 @@ def _numpy_only() -> Mapping[object, Callable[..., Any]]:
     return NUMPY_ONLY
 
 
+@functools.cache
 def _public(module: str | None, name: str) -> Callable[..., Any] | None:
     namespace = getattr(library.namespace, module) if module else library.namespace
     return getattr(namespace, name) if name in namespace.__all__ else None
@@ -129,6 +133,19 @@ def _in_effect(options: Mapping[str, Any], defaults: Mapping[str, object]) -> di
     return {key: value for key, value in options.items() if key not in _IDLE_OPTIONS}
 
 
+def _can_pass_on(
+    function: Callable[..., object],
+    ours: Callable[..., object],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> bool:
+    """Whether the arguments can go to our function as they are. Most can, and that is quick."""
+    for value in (*args, *kwargs.values()):
+        if value is NOT_GIVEN:
+            return False
+    return takes_as_given(function, ours, len(args), *kwargs)
+
+
 def _call_counterpart(
     function: Callable[..., object],
     public: Callable[..., Any] | None,
@@ -139,6 +156,8 @@ def _call_counterpart(
     """Call the first of our functions that takes these arguments, meant for NumPy's `function`."""
     if public is not None and len(args) == 1 and not kwargs:
         return public(*args)
+    if public is not None and _can_pass_on(function, public, args, kwargs):
+        return public(*args, **kwargs)
     ours, broadcasts = None, function.__name__ in _ELEMENTWISE
     for ours in _candidates(function, public):
         # That of `arange` denies that the dtype may be given by place.
@@ -246,6 +265,19 @@ def call_function(
     elif args and name in _MOVE_LABELS:
         pass_labels_on(args[0], result, lambda x: np.asarray(function(x, *args[1:], **kwargs)))
     return result
+
+
+def call_method(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    """A tensor's method. NumPy's function of that name has its signature, with the tensor first."""
+    function, ours = getattr(np, name), _public(None, name)
+    for value in (*args, *kwargs.values()):
+        if type(value) not in _PLAIN_ARGUMENTS:
+            break  # It may be of another array type, whose turn NumPy's protocol sees to.
+    else:
+        keeps_labels = name in _KEEP_LABELS or "pandas" not in sys.modules
+        if ours and keeps_labels and takes_as_given(function, ours, len(args), *kwargs):
+            return ours(*args, **kwargs)
+    return function(*args, **kwargs)
 
 
 @functools.cache

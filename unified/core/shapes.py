@@ -18,6 +18,8 @@ Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     """The shape that these broadcast to. `name` is for the error."""
+    if len(shapes) == 1:
+        return tuple(shapes[0])
     result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
@@ -63,6 +65,8 @@ def normalize_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The axes that one axis, several, or None for all names, counted from the front."""
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int:
+        return (normalize_axis(axis, ndim),)
     given = axis if isinstance(axis, Sequence) else (axis,)
     axes = tuple([normalize_axis(each, ndim) for each in given])
     if len(set(axes)) != len(axes):

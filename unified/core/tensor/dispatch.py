@@ -66,7 +66,7 @@ def mark_scalars(fresh: list[Tensor], flags: Iterable[bool]) -> list[Tensor]:
 
 def holds_tensors(value: object) -> bool:
     """Whether `value` is a nested list with a tensor, or an unknown size, somewhere in it."""
-    return isinstance(value, list | tuple) and any(
+    return isinstance(value, (list, tuple)) and any(
         isinstance(x, Tensor | Dim) for x in tree.leaves(value)
     )
 
@@ -96,8 +96,10 @@ def apply(op_type: str, /, *operands: TensorLike, **attrs: object) -> Tensor:
     frame = _top()[0]
     scope, handles = frame.scope, []
     for x in operands:
-        is_plain = type(x) is Tensor and x._scope is scope and x._view is None
-        handles.append(x._handle if is_plain else unbox(x))  # type: ignore[union-attr]
+        if type(x) is Tensor and x._scope is scope and x._view is None:
+            handles.append(x._handle)
+        else:
+            handles.append(ArrayHandle(x) if type(x) is float else unbox(x))
     if watchers.recording != frame.watchers:
         watchers.refuse_unseen_use(frame, handles)
     context, y = frame.context, _new(Tensor)
@@ -108,6 +110,8 @@ def apply(op_type: str, /, *operands: TensorLike, **attrs: object) -> Tensor:
         y._handle = execute_marked(operation, op_type, attrs, handles)[0]
     elif len(handles) == 2:  # Python runs a call without a star much sooner.
         y._handle = operation.execute(handles[0], handles[1])[0]
+    elif len(handles) == 1:
+        y._handle = operation.execute(handles[0])[0]
     else:
         y._handle = operation.execute(*handles)[0]
     y._scope, y._log, y._view = scope, None, None

@@ -69,6 +69,7 @@ class Library:
     answer_function: Callable[
         [Callable[..., object], Collection[type], Sequence[object], dict[str, object]], object
     ]
+    call_method: Callable[[str, Sequence[object], dict[str, object]], object]
     #: Whether a class is another array type, such as one with units, whose turn comes first.
     has_own_meaning: Callable[[type], bool]
     pass_operator_on: Callable[[str, object, object, "Tensor | None"], Any]
@@ -113,7 +114,10 @@ def _unary(name: str) -> Callable[["Tensor"], "Tensor"]:
 
 def _binary(name: str, *, reflected: bool = False) -> _Operator:
     def method(self: "Tensor", other: TensorLike) -> Any:
-        if type(other) not in PLAIN_OPERANDS and not isinstance(other, Tensor):
+        if type(other) in PLAIN_OPERANDS:
+            if not (self._handle.weak or reflected):  # The commonest case.
+                return library.functions[name](self, other)
+        elif not isinstance(other, Tensor):
             if library.has_own_meaning(type(other)):
                 left, right = (other, self) if reflected else (self, other)
                 return library.pass_operator_on(name, left, right, None)
@@ -169,8 +173,7 @@ def _method(name: str) -> Callable[..., "Tensor"]:
     def method(self: "Tensor", *args: Any, **options: Any) -> Any:
         if MARKED and labels_of(self._handle):
             return library.call_labelled_method(name, self, args, options)
-        # NumPy's functions have the signatures of its methods, and pass the call on to ours.
-        return getattr(np, name)(self, *args, **options)
+        return library.call_method(name, (self, *args), options)
 
     method.__name__, method.__doc__ = name, f"The same as `np.{name}(self, ...)`."
     return method
