@@ -3,8 +3,23 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
+
+
+@dataclass
+class MoreFunctions:
+    """What only the workloads in `awkward_workloads` use."""
+
+    vmap: Callable[..., Any]
+    hessian: Callable[..., Any]
+    top_k: Callable[..., Any]
+    scatter_add: Callable[..., Any]
+    gammaln: Callable[..., Any]
+    solve_triangular: Callable[..., Any]
+    #: `odeint(slope, y0, times, parameters)`, at tolerances of 1e-7.
+    odeint: Callable[..., Any]
 
 
 @dataclass
@@ -27,6 +42,7 @@ class Library:
     updated: Callable[..., Any] | None = None
     #: Only such loops need it.
     expm: Callable[..., Any] | None = None
+    more: MoreFunctions | None = None
 
 
 def _unified() -> Library:
@@ -49,6 +65,15 @@ def _unified() -> Library:
         un.scan,
         updated,
         un.linalg.expm,
+        MoreFunctions(
+            un.vmap,
+            un.hessian,
+            un.top_k,
+            un.scatter_add,
+            un.special.gammaln,
+            un.linalg.solve_triangular,
+            partial(un.integrate.odeint, rtol=1e-7, atol=1e-7),
+        ),
     )
 
 
@@ -58,6 +83,7 @@ def _jax(*, tuned: bool) -> Library:
         option = "xla_cpu_small_while_loop_byte_threshold=65536"
         os.environ["XLA_FLAGS"] = f"--xla_backend_extra_options={option}"
     import jax
+    from jax.experimental.ode import odeint
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", not tuned)
@@ -78,8 +104,17 @@ def _jax(*, tuned: bool) -> Library:
     nn = jax.nn
     layers = nn.logsumexp, nn.relu, nn.softmax, nn.log_softmax, convolve
     loops = jax.lax.scan, lambda x, index, value: x.at[index].set(value)
+    more = MoreFunctions(
+        jax.vmap,
+        jax.hessian,
+        jax.lax.top_k,
+        lambda x, index, values: x.at[index].add(values),
+        jax.scipy.special.gammaln,
+        jax.scipy.linalg.solve_triangular,
+        partial(odeint, rtol=1e-7, atol=1e-7),
+    )
     return Library(
-        jax.numpy, differentiate, jax.numpy.asarray, *layers, *loops, jax.scipy.linalg.expm
+        jax.numpy, differentiate, jax.numpy.asarray, *layers, *loops, jax.scipy.linalg.expm, more
     )
 
 

@@ -5,6 +5,7 @@
 from functools import partial
 
 import numpy as np
+from awkward_workloads import AWKWARD_WORKLOADS
 from complex_workloads import COMPLEX_LOOP_WORKLOADS, COMPLEX_WORKLOADS
 from loop_workloads import LOOP_WORKLOADS
 
@@ -260,5 +261,9 @@ WORKLOADS = {
     **{
         f"complex-{make.__name__}": (partial(_if_it_has_loops, make), 1)
         for make in COMPLEX_LOOP_WORKLOADS
+    },
+    **{
+        make.__name__.replace("_", "-"): (partial(_if_it_has_loops, make), 1)
+        for make in AWKWARD_WORKLOADS
     },
 }
