@@ -65,9 +65,9 @@ def _right_gradient(g: Masked, left: Tensor, right: Tensor, transposed: bool) ->
         gradient = masked_product(swapped(g, True), left, on_left=True)
     else:
         gradient = masked_product(g, left.mT, on_left=False)
-    if not shared:
+    if not shared or right.ndim == 2:
         return gradient
-    kept = [1 if i in shared else shape[i] for i in range(-len(shape), -2)]
+    kept = [1 if i in shared else shape[i] for i in range(-right.ndim, -2)]
     return _each(lambda x: apply("Reshape", x, shape=(*kept, *right.shape[-2:])), gradient)
 
 

@@ -5,7 +5,7 @@ import math
 from unified.core.shapes import normalize_axes
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.gradients.masks import Masked, with_reduced_axes
+from unified.gradients.masks import Masked, guarded, with_reduced_axes
 from unified.gradients.registry import register_not_differentiable, rule
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
 from unified.ops.basic.creation import ones_like, to_tensor
@@ -40,11 +40,13 @@ def _extreme(op: Op, cotangent: Masked) -> Derivatives:
     chosen = op.inputs[0] == extreme
     ties = reduce.sum(to_tensor(chosen, dtype=g.dtype), op.attrs["axis"], keepdims=True)
     unknown = isnan(extreme)
-    live = (
-        chosen | unknown if live is None else (chosen | unknown) & _restore_reduced_axes(op, live)
-    )
     share = _restore_reduced_axes(op, g) / where(unknown, math.nan, ties)
-    return [Masked(where(live, share, 0), live)]
+    reached = chosen | unknown
+    if live is None:
+        return [Masked(where(reached, share, 0), reached)]
+    # Only a guard uses the incoming mask, so compiled code need not compute that.
+    live = _restore_reduced_axes(op, live)
+    return [Masked(where(reached, guarded(share, live), 0), reached & live)]
 
 
 def _products_of_the_others(x: Tensor) -> Tensor:

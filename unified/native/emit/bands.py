@@ -11,7 +11,7 @@ from unified.native.ir.traversal import transform
 from unified.native.target import tuning
 
 
-def _transpose(code: Code, rows: list[str], kind: str) -> list[str]:
+def transposed_vectors(code: Code, rows: list[str], kind: str) -> list[str]:
     """As many vectors as each has lanes, transposed by swapping ever smaller corners."""
     size = len(rows)
     for half in (size >> shift for shift in range(1, size.bit_length())):
@@ -40,7 +40,7 @@ def _transposed_load(here: Evaluator, load: Load, along: Var, column: Var, size:
             code.let(f"load {kind}, {place(corner, (row, step), (i, step), (first, 1))}")
             for i in range(size)
         ]
-        for i, vector in enumerate(_transpose(code, rows, kind)):
+        for i, vector in enumerate(transposed_vectors(code, rows, kind)):
             code.do(f"store {kind} {vector}, {place(copy, (first, width), (i, width), (row, 1))}")
     return here.window(Buffer(load.dtype, 0), copy).at(affine([(column, width), (along, 1)]))
 

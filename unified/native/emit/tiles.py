@@ -8,9 +8,9 @@ from unified.native.target.machine import Machine
 
 _PARAMETERS = [
     *("i64 %runs", "i64 %depth", "i1 %adds"),
-    *("ptr %left", "i64 %left_run", "i64 %left_step", "i64 %left_row"),
     *("ptr %right", "i64 %right_run", "i64 %right_step"),
     *("ptr noalias %result", "i64 %result_row"),
+    *("ptr %left0", "i64 %left_run", "i64 %left_step", "i64 %left_row"),
 ]
 
 
@@ -22,6 +22,8 @@ class Walk:
     unit_strides: tuple[str, ...] = ()
     #: How many terms each turn of the loop adds. It divides the depth.
     terms: int = 1
+    #: Whether the rows are not evenly spaced, so that each after the first has a parameter too.
+    has_row_pointers: bool = False
 
 
 class _Part:
@@ -70,7 +72,8 @@ def tile_function(
     if key not in module.memo:
         code = Code(module)
         _write_tile(code, machine, dtype, rows, columns, walk)
-        module.memo[key] = module.define("tile", _PARAMETERS, code)
+        pointers = [f"ptr %left{i}" for i in range(1, rows if walk.has_row_pointers else 1)]
+        module.memo[key] = module.define("tile", [*_PARAMETERS, *pointers], code)
     return module.memo[key]
 
 
@@ -98,8 +101,12 @@ def _write_tile(
                 code.do(f"store {part.kind} {total}, ptr {slot}")
 
     with code.loop("%runs") as run:
-        left, right = moved("%left", run, "%left_run"), moved("%right", run, "%right_run")
-        starts = [moved(left, i, "%left_row") for i in range(rows)]
+        right = moved("%right", run, "%right_run")
+        if walk.has_row_pointers:
+            starts = [moved(f"%left{i}", run, "%left_run") for i in range(rows)]
+        else:
+            left = moved("%left0", run, "%left_run")
+            starts = [moved(left, i, "%left_row") for i in range(rows)]
         with code.loop("%depth", walk.terms) as first:
             for term in range(walk.terms):
                 k = code.weighted_sum([(first, 1)], term)

@@ -1,5 +1,6 @@
 """The step that multiplies matrices."""
 
+import math
 from collections.abc import Collection, Sequence
 
 from attrs import frozen
@@ -22,18 +23,26 @@ class Axis:
 class Product(Step):
     """For each point of `batch`, `result = left @ right`, summed over all the axes in `depth`.
 
-    Columns are contiguous within each panel, which is as wide as a tile.
+    The columns are cut into panels, each as wide as a tile. The rows run over all of their axes.
     """
 
     buffers: tuple[Buffer, Buffer, Buffer]
     starts: tuple[int, int, int]
     batch: Sequence[Axis]
-    rows: Axis
+    rows: Sequence[Axis]
     depth: Sequence[Axis]
     panels: Axis
     columns: int
+    #: If set, each task packs the panels that it needs, from columns that lie this far apart.
+    #: Otherwise the columns of a panel are contiguous, and are used where they lie.
+    packs_from: int | None
     family = "products"
     is_pure = True
+
+    @property
+    def row_count(self) -> int:
+        """How many rows there are at each point of the batch."""
+        return math.prod(axis.extent for axis in self.rows)
 
     def reads(self) -> Collection[Buffer]:
         """The operands."""

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TypeGuard
 
 from unified.core.dtypes import DType
-from unified.core.tensor.inputs import ALIGNMENT
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Expr, Load, Var, const
 from unified.native.ir.indexing import (
@@ -72,18 +71,21 @@ def _pack(schedule: Schedule, formula: Expr, outer: Sequence[Var], column: Var, 
     return buffer.at(flat_offset([column, *outer, const(0)], shape))
 
 
-def _space_out(schedule: Schedule, left: Load, summed: Sequence[Var]) -> Load:
-    """The left operand, copied with gaps if its terms would all fall in a few sets of the cache."""
-    itemsize = left.dtype.itemsize
-    if not summed or any(_stride(left, each) * itemsize % tuning.ALIASING_BYTES for each in summed):
-        return left
-    index = sorted(left.vars, key=lambda each: -abs(_stride(left, each)))
-    shape = (*(each.extent for each in index[:-1]), index[-1].extent + ALIGNMENT // itemsize)
-    if math.prod(shape) > 2 * left.buffer.size:  # The windows of a convolution overlap.
-        return left
-    buffer, offset = Buffer(left.dtype, math.prod(shape)), flat_offset(index, shape)
-    schedule.store(index, Store(buffer, offset, left))
-    return buffer.at(offset)
+def _choose_rows(left: Load, own: Sequence[Var], summed: Sequence[Var]) -> list[list[Var]]:
+    """The runs of indices that tiles are cut from. Any others are left to the batch."""
+    runs = _runs(own, left)
+    is_short = bool(runs) and size_of(runs[-1]) < tuning.FEWEST_EVEN_ROWS
+    is_deep = size_of(summed) >= tuning.FEWEST_TERMS_IN_UNEVEN_ROWS
+    return runs if is_short and is_deep else runs[-1:]
+
+
+def _can_pack_in_tasks(left: Load, right: Expr, summed: Sequence[Var], column: Var) -> bool:
+    """Whether a block of a panel can be copied by vectors, along its columns or its terms."""
+    if not _is_strided(right):
+        return False
+    *outer, steps = _runs(summed, left, right)
+    is_one_run = not outer or size_of(steps) >= tuning.BLOCK_DEPTH
+    return _stride(right, column) == 1 or (_stride(right, steps[-1]) == 1 and is_one_run)
 
 
 def _multiply_in_tiles(
@@ -91,10 +93,9 @@ def _multiply_in_tiles(
 ) -> Load:
     """`left` is strided, and the last of `kept` is an axis of `right` alone."""
     schedule, (*outer, column) = lowering.schedule, kept
-    if column.extent >= tuning.FEWEST_COLUMNS_SPACED_OUT:
-        left = _space_out(schedule, left, summed)
     own = [each for each in outer if each not in right.vars]
-    rows = _runs(own, left)[-1] if own else []
+    runs = _choose_rows(left, own, summed)
+    rows = [each for run in runs for each in run]
     batch = [each for each in outer if each not in rows]
     result = element_of_new_buffer(left.dtype, [*batch, *rows, column])
     width = tile_shape(lowering.machine, left.dtype, column.extent)[1]
@@ -102,25 +103,32 @@ def _multiply_in_tiles(
     in_place = small or size_of(own) <= tuning.MOST_ROWS_UNPACKED or column.extent <= width
     if in_place:
         right = _as_strided(schedule, right)
-    panel_step = width
-    if not (in_place and isinstance(right, Load) and _stride(right, column) == 1):
+    # Tasks would each pack the same panel again for a block of rows, so there have to be few.
+    has_few_blocks = size_of(own) <= tuning.MOST_ROWS_PACKING_IN_TASKS and len(rows) == len(own)
+    if in_place and _is_strided(right) and _stride(right, column) == 1:
+        packs_from, panel_step = None, width
+    elif not small and has_few_blocks and _can_pack_in_tasks(left, right, summed, column):
+        right = _as_strided(schedule, right)
+        packs_from, panel_step = _stride(right, column), width * _stride(right, column)
+    else:
         order = [each for each in batch if each in right.vars]
         order += [each for run in _runs(summed, left) for each in run]
         right = _pack(schedule, right, order, column, width)
-        panel_step = _stride(right, column)
+        packs_from, panel_step = None, _stride(right, column)
     operands = left, right, result
 
     def axis(run: Sequence[Var]) -> Axis:
-        return Axis(size_of(run), *(_stride(x, run[-1]) for x in operands)) if run else Axis()
+        return Axis(size_of(run), *(_stride(x, run[-1]) for x in operands))
 
     product = Product(
         (left.buffer, right.buffer, result.buffer),
         (terms(left.offset)[1], terms(right.offset)[1], 0),
         [axis([each]) for each in batch],
-        axis(rows),
+        [axis(run) for run in runs] or [Axis()],
         [axis(run) for run in _runs(summed, left, right)],
         Axis(math.ceil(column.extent / width), 0, panel_step, width),
         column.extent,
+        packs_from,
     )
     schedule.append(product)
     return result
@@ -165,14 +173,24 @@ def _in_memory_order(domain: Sequence[Var], operands: Sequence[Expr]) -> Sequenc
 
 
 def _contract(
-    lowering: Lowering, node: Node, summed: Sequence[Expr], places: Sequence[Sequence[Expr]]
+    lowering: Lowering,
+    node: Node,
+    summed: Sequence[Expr],
+    places: Sequence[Sequence[Expr]],
+    *,
+    transposed: bool = False,
 ) -> Expr:
-    """The sum over some indices of the product of the node's two operands, each at its place."""
+    """The sum over some indices of the product of the node's two operands, each at its place.
+
+    If `transposed`, the operands trade places, and so do the last two axes in memory.
+    """
     result, schedule = node.outputs[0].spec, lowering.schedule
     if not all(value.spec.size for value in (*node.inputs, *node.outputs)):
         return const(0, result.dtype)
     kept, depth = _variables(indices(shape_of(node.outputs[0]))), _variables(summed)
     a, b = node.inputs
+    if transposed:
+        a, b, places, kept = b, a, places[::-1], [*kept[:-2], kept[-1], kept[-2]]
     in_a, in_b = (frozenset().union(*(each.vars for each in place)) for place in places)
     is_tiled = (
         result.dtype.kind == "f"
@@ -186,7 +204,7 @@ def _contract(
         count = size_of([*kept, *depth])
         left, right = (
             at_index(lowering.converted(x, result.dtype, count), x, place)
-            for x, place in zip(node.inputs, places, strict=True)
+            for x, place in zip((a, b), places, strict=True)
         )
         domain = _in_memory_order([*kept[:-1], *depth, *kept[-1:]], [left, right])
         return sum_over(schedule, left * right, domain, kept) if depth else left * right + 0
@@ -202,6 +220,17 @@ def _store_strided(lowering: Lowering, value: Value, dtype: DType) -> Load:
     return _as_strided(lowering.schedule, formula)
 
 
+def _is_only_transposed(lowering: Lowering, node: Node) -> bool:
+    """Whether a product is wanted transposed, as is the gradient of `w` in `x @ w.T`."""
+    (result,), count = node.outputs, node.outputs[0].spec.ndim
+    swap, users = (*range(count - 2), count - 1, count - 2), lowering.users[result]
+    return (
+        min(shape_of(result)[-2:]) >= tuning.FEWEST_ROWS_AS_COLUMNS
+        and any(user.op_type == "Transpose" and tuple(user.attrs["axes"]) == swap for user in users)
+        and all(user.op_type in ("Transpose", "Slice") for user in users)
+    )
+
+
 @lowers("MatMul")
 def _matmul(lowering: Lowering, node: Node) -> Expr:
     *batch, row, column = index = indices(shape_of(node.outputs[0]))
@@ -214,7 +243,9 @@ def _matmul(lowering: Lowering, node: Node) -> Expr:
         own = zip(batch[len(index) - x.spec.ndim :], shape_of(x), strict=False)
         leading = [each if size > 1 else const(0) for each, size in own]
         places.append([*leading, *(last[::-1] if transposed else last)])
-    return _contract(lowering, node, [inner], places)
+    return _contract(
+        lowering, node, [inner], places, transposed=_is_only_transposed(lowering, node)
+    )
 
 
 @lowers("Convolve")

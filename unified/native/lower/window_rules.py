@@ -27,9 +27,7 @@ from unified.native.ir.traversal import substitute
 from unified.native.lower.lowering import Lowering, at_index, element_count, lowers, shape_of
 from unified.native.lower.schedule import Schedule
 from unified.native.math.exact import cast
-
-#: Where this many windows overlap, their terms are written out, and their indices found only once.
-MOST_UNROLLED_OVERLAPS = 9
+from unified.native.target import tuning
 
 
 @lowers("Unfold")
@@ -108,7 +106,7 @@ def _fold(lowering: Lowering, node: Node) -> Expr:
     term = at_index(lowering.formula(x), x, [*batch, *itertools.starmap(clamp, picks), channel])
     term, laps = select(is_inside, term, zero), [axis.lap for axis in axes]
     outer = [*batch, *(each for axis in axes for each in (axis.place, axis.phase))]
-    if math.prod(map(extent_of, laps)) <= MOST_UNROLLED_OVERLAPS:
+    if math.prod(map(extent_of, laps)) <= tuning.MOST_UNROLLED_OVERLAPS:
         points = itertools.product(*(map(const, range(extent_of(lap))) for lap in laps))
         terms = [substitute([term], dict(zip(laps, at, strict=True)))[0] for at in points]
         total = functools.reduce(operator.add, terms, zero)

@@ -118,7 +118,7 @@ class _Printer:
                 return [self._step("push" if step.pushes else "pop", step)]
             case TiledProduct(step):
                 depth = math.prod(axis.extent for axis in step.depth)
-                sizes = f"{step.rows.extent}x{depth} by {depth}x{step.columns}"
+                sizes = f"{step.row_count}x{depth} by {depth}x{step.columns}"
                 tiles = f"{action.tiles}x{step.panels.extent} tiles"
                 return [f"{self._step('product', step)}, {sizes}, {tiles}{_sharing(action.tasks)}"]
             case RowLoop(step, tasks, workspace):

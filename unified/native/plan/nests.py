@@ -115,12 +115,12 @@ def _loop_order(kernel: Kernel, along: Var, lanes: int) -> tuple[Var, ...]:
         return (*others, along)
     inner: list[Var] = []
     for index in reversed(others):
-        short = (
-            size_of([index, *inner]) <= tuning.SHORT_REDUCTION
-            or along.extent <= tuning.FEW_VECTORS * lanes
-        )
-        if short and not any(index in each for each in kept):
-            inner.insert(0, index)
+        if any(index in each for each in kept):
+            continue
+        is_long = size_of([index, *inner]) > tuning.SHORT_REDUCTION
+        if is_long and along.extent > tuning.FEW_VECTORS * lanes:
+            break  # A short loop from further out would jump through memory.
+        inner.insert(0, index)
     return (*(index for index in others if index not in inner), along, *inner)
 
 

@@ -44,6 +44,8 @@ COSTLIEST_KERNEL = 400
 MOST_STORES = 16
 #: A kernel without loops may have more, as it keeps nothing in registers for long.
 MOST_SCALAR_STORES = 128
+#: Where this many windows overlap, their terms are written out, and their indices found only once.
+MOST_UNROLLED_OVERLAPS = 9
 
 # Lowering: matrix products
 
@@ -53,10 +55,14 @@ SMALLEST_TILED_PRODUCT = 512
 LARGEST_UNPACKED_BYTES = 32_768
 #: So is one that serves only this many rows, which would not repay a copy.
 MOST_ROWS_UNPACKED = 12
-#: Terms that lie a multiple of this apart evict each other from the cache.
-ALIASING_BYTES = 2048
-#: Copying such terms apart pays if they serve this many columns.
-FEWEST_COLUMNS_SPACED_OUT = 64
+#: For more rows than this, the right operand is packed once, and not by each task that needs it.
+MOST_ROWS_PACKING_IN_TASKS = 512
+#: A shorter axis of rows leaves tiles short, so they run on into the next axis.
+FEWEST_EVEN_ROWS = 24
+#: Finding each row of such a tile takes time, so it must have this many terms.
+FEWEST_TERMS_IN_UNEVEN_ROWS = 128
+#: A product that is then transposed is computed the other way round, if it fills its tiles so.
+FEWEST_ROWS_AS_COLUMNS = 32
 #: A sum this long is taken in parts, as a small result gives threads nothing else to share.
 SHORTEST_SPLIT_SUM = 2048
 #: Each part has a copy of the result, so that must be small.
@@ -147,7 +153,17 @@ MOST_TILE_ROWS = 8
 #: This many terms of a panel stay in the first-level cache.
 BLOCK_DEPTH = 256
 #: The rows of this many tiles stay in the second-level cache.
-BLOCK_TILES = 20
+BLOCK_TILES = 24
+#: So does their part of the result, for this many panels.
+GROUP_PANELS = 16
+#: Terms of the left operand that lie this far apart crowd into a few sets of the cache.
+SHORTEST_PACKED_STRIDE_BYTES = 1024
+#: Packing them pays if they then serve this many panels.
+FEWEST_PANELS_SHARING_A_COPY = 4
+#: A larger operand or result does not stay in the second-level cache, so it is fetched ahead.
+LARGEST_CACHED_BYTES = 2**19
+#: That pays if the tiles that share a panel add up this many terms meanwhile.
+FEWEST_TERMS_HIDING_A_FETCH = 2048
 #: A tile's loop adds up to this many terms at a time, to spread the cost of looping.
 MOST_UNROLLED_TERMS = 4
 #: Tiles that do this much of a product get code that suits its strides.
