@@ -15,6 +15,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pretrained
 from libraries import LIBRARIES
 from plain_programs import PROGRAMS
 from workloads import WORKLOADS
@@ -145,6 +146,39 @@ def guards(rounds: int) -> None:
     _table(["Captured", "Tensor", "NumPy array", "Data frame of 4 columns"], rows)
 
 
+def pretrained_models(names: Sequence[str], rounds: int) -> None:
+    """Print the times and memory of whole networks, and how far their gradients are apart."""
+    script, rows = pretrained.__file__, []
+    for name in names:
+        task = pretrained.TASKS[name]
+        runs = [
+            json.loads(_python(script, "timed", name, library)) | {"library": library}
+            for _ in range(rounds)
+            for library in task.models
+        ]
+        runs.sort(key=lambda run: run["seconds"])
+        ours = next(run for run in runs if run["library"] == "unified")
+        peer = next(run for run in runs if run["library"] != "unified")
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, f"{library}.npz") for library in ("unified", "torch")]
+            for path in paths:
+                _python(script, "save_gradient", name, path.stem, str(path))
+            difference = pretrained.largest_difference(*paths)
+        ratio, losses = (
+            peer["seconds"] / ours["seconds"],
+            zip(ours["losses"], peer["losses"], strict=True),
+        )
+        _expect(difference <= task.tolerance, f"{name}: gradients differ")
+        _expect(all(abs(a - b) <= 1e-4 * b for a, b in losses), f"{name}: losses differ")
+        _expect(ratio >= task.target, f"{name}: {ratio:.2f}x is below {task.target}x")
+        _expect(ours["peak"] <= peer["peak"] or not task.bounds_memory, f"{name}: more memory")
+        times = [_time(ours["seconds"]), _time(peer["seconds"]), f"{ratio:.2f}x"]
+        peaks = [f"{run['peak'] / 1e6:.0f} MB" for run in (ours, peer)]
+        rows.append([name, *times, *peaks, _time(ours["first"]), f"{difference:.0e}"])
+    header = ["Model", "unified", "PyTorch", "Speed-up", "Peak memory", "PyTorch's", "First call"]
+    _table([*header, "Gradients differ by"], rows)
+
+
 def draw(ratios: dict[str, float], path: str) -> None:
     """Save a chart of the speed-ups."""
     from matplotlib.figure import Figure
@@ -166,18 +200,21 @@ def draw(ratios: dict[str, float], path: str) -> None:
 def main() -> None:
     """Run what the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, *PROGRAMS], help="just these")
+    everything = [*WORKLOADS, *PROGRAMS, *pretrained.TASKS]
+    parser.add_argument("--only", nargs="+", choices=everything, help="just these")
     parser.add_argument("--peers", nargs="*", choices=[*LIBRARIES][1:], default=[*LIBRARIES][1:])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", help="where to save a chart, such as docs/speed.png")
     options = parser.parse_args()
-    chosen = options.only or [*WORKLOADS, *PROGRAMS]
+    chosen = options.only or everything
     if workloads := [name for name in chosen if name in WORKLOADS]:
         ratios = compare(workloads, ["unified", *options.peers], options.rounds)
         if options.chart:
             draw(ratios, options.chart)
     if programs := [name for name in chosen if name in PROGRAMS]:
         plain_programs(programs, options.rounds)
+    if models := [name for name in chosen if name in pretrained.TASKS]:
+        pretrained_models(models, options.rounds)
     if not options.only:
         other_costs(options.rounds)
         guards(options.rounds)
