@@ -37,6 +37,11 @@ def _references(holder: Sequence[object], position: int) -> int:
 _ALONE = _references([object()], 0)
 
 
+def is_held_alone(holder: Sequence[object], position: int, others: int = 0) -> bool:
+    """Whether nothing refers to an object but this item of a list, and so many `others`."""
+    return _references(holder, position) == _ALONE + others
+
+
 def holds_alone(holder: Sequence[Array], position: int, others: int = 0) -> bool:
     """Whether nothing can reach an array's memory but this item of a list, and so many `others`."""
     if type(holder[position]) is not ndarray or _references(holder, position) != _ALONE + others:

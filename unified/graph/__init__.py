@@ -13,6 +13,6 @@ The rest is for looking up:
 
 - From graph to graph: `passes/`, `decompose`, `complex_pairs/`, and `fetching` for a part of one.
 - For transforms: `derived` traces a function from another, and `recompute` runs one again.
-- `stages` runs a graph in parts, so that a large tensor is written in place.
+- `stages` and `overwriting` run a graph in parts, so that a large tensor is written in place.
 - `sizes` has the ops for unknown sizes, and `display/` draws graphs.
 """

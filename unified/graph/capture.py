@@ -23,6 +23,7 @@ from unified.graph.context import GraphContext, GraphHandle, TracingContext
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
 from unified.graph.needs import needed_elements, needed_values
+from unified.graph.overwriting import Overwriting, overwriting
 from unified.graph.stages import Stages, in_stages
 
 
@@ -88,9 +89,11 @@ class Trace:
         return {i for i, value in enumerate(self.graph.parameters) if value in needed}
 
     @cached_property
-    def stages(self) -> Stages | None:
+    def stages(self) -> Stages | Overwriting | None:
         """How to run it without copying the large tensors that it writes to, if that pays."""
-        return in_stages(self.function, self.written) if self.written else None
+        if not self.written:
+            return None
+        return in_stages(self.function, self.written) or overwriting(self.function, self.written)
 
     def warn_if_stale(self, position: int, view: Tensor) -> None:
         """Warn if it reads elements that are out of date in the view given for a parameter."""
@@ -106,8 +109,12 @@ class Trace:
         """Run under the current context, write back, and give the result."""
         inputs = [*arguments, *self.captured]
         handles = self.operands(inputs)
-        if self.written and Stages.can_run(handles) and self.stages is not None:
-            return self.deliver(inputs, boxes(self.stages.run(handles)))
+        stages = self.stages if self.written and Stages.can_run(handles) else None
+        if isinstance(stages, Stages):
+            return self.deliver(inputs, boxes(stages.run(handles)))
+        # A view may overlap another input, for which `deliver` raises.
+        if stages is not None and stages.can_run() and all(x._view is None for x in inputs):
+            return stages.run(handles, lambda outputs: self.deliver(inputs, boxes(outputs)))
         return self.deliver(inputs, boxes(self.function._run(handles)))
 
     def operands(self, inputs: Sequence[Tensor]) -> list[Handle]:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 from unified.core.dtypes import bool_
 from unified.core.shapes import Key, normalize_axis, resolve_key
 from unified.formulas.sizes import FixedShape
-from unified.graph.ir import Node
+from unified.graph.ir import Node, split
+from unified.graph.overwriting import OVERWRITE
 from unified.native.ir.expr import Buffer, Const, Expr, Var, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
 from unified.native.ir.steps import Store
@@ -99,9 +100,12 @@ def _set_slice(lowering: Lowering, node: Node) -> Expr:
     shape, index = shape_of(x), indices(shape_of(values))
     base, part = lowering.formula(x), lowering.formula(values)
     picks = _picks(key, shape, index)
-    # The gradient of a write clears the slice. If that is most of the array, it needs no pass.
+    if all(pick == range(size) for (pick, _), size in zip(picks, shape, strict=True)):
+        return _overlaid(base, shape, picks, part)  # As for `x[...] = values`.
+    # The gradient of a write clears the slice, and padding fills in around it. If the slice is
+    # most of the array, neither needs a pass of its own.
     is_most = 2 * element_count(values) > element_count(x)
-    if isinstance(part, Const) and is_most and not _has_gaps(picks):
+    if (isinstance(part, Const) or isinstance(base, Const)) and is_most and not _has_gaps(picks):
         return _overlaid(base, shape, picks, part)
     return write_into(lowering, node, base, values, source_index(key, shape, index))
 
@@ -136,3 +140,12 @@ def _concat(lowering: Lowering, node: Node) -> Expr:
             )
             lowering.schedule.store(index, store)
     return view(buffer, shape)
+
+
+@lowers(OVERWRITE.name)
+def _overwrite(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    targets, values = split(node.inputs, len(node.inputs) // 2)
+    # Each value gets a buffer of its own, as it may be no more than another of the parameters.
+    sources = [lowering.schedule.fill(lowering.formula(x), shape_of(x)) for x in values]
+    lowering.schedule.overwrite(dict(zip(map(lowering.buffer, targets), sources, strict=True)))
+    return []

@@ -17,7 +17,7 @@ from unified.native.ir.indexing import (
     offset_in,
     terms,
 )
-from unified.native.ir.steps import Copy, Kernel, Step, Store
+from unified.native.ir.steps import Copy, Kernel, Step, Store, formulas_of
 from unified.native.ir.traversal import loads, substitute, with_loads_replaced
 from unified.native.target import tuning
 
@@ -64,6 +64,29 @@ class _OpenKernel:
         return bool(large) and large.issubset(self.kernel.reads())
 
 
+def _redirect(kernel: Kernel, source: Buffer, target: Buffer) -> bool:
+    """Let the kernel fill `target` instead of `source`, unless a point reads another's place."""
+    found = [i for i, store in enumerate(kernel.stores) if store.buffer is source]
+    if len(found) != 1 or kernel.size != source.size or kernel.stores[found[0]].combine:
+        return False
+    store = kernel.stores[found[0]]
+    for load in loads(formulas_of(kernel.stores)):
+        if load.buffer is source or (
+            load.buffer is target and terms(load.offset) != terms(store.offset)
+        ):
+            return False
+    kernel.stores[found[0]], target.sources = (
+        Store(target, store.offset, store.value),
+        source.sources,
+    )
+    return True
+
+
+def _copying(source: Buffer, target: Buffer) -> Kernel:
+    index = Var(0, source.size)
+    return Kernel((index,), [Store(target, index, source.at(index))])
+
+
 class Schedule:
     """The steps so far. A new store joins the last kernel over its domain, if it can."""
 
@@ -77,6 +100,7 @@ class Schedule:
         self._written_at: dict[Buffer, int] = {}
         #: For each domain, its last two kernels.
         self._open: dict[tuple[Var, ...], list[_OpenKernel]] = {}
+        self._overwritten: list[Buffer] = []
 
     def append(self, step: Step) -> None:
         """Add a step at the end."""
@@ -183,9 +207,22 @@ class Schedule:
         self.store(index, Store(element.buffer, element.offset, formula))
         return element
 
+    def overwrite(self, sources: Mapping[Buffer, Buffer]) -> None:
+        """Give each of these parameters the contents of another buffer, which is not read again.
+
+        If the last kernel fills that, it writes to the parameter instead. It loads before it
+        stores, so it may read the parameter too, but only at the place that it writes.
+        """
+        self.close_kernels()
+        self._overwritten += sources
+        last = self._steps[-1]
+        for target, source in sources.items():
+            if not (isinstance(last, Kernel) and _redirect(last, source, target)):
+                self.append(_copying(source, target))
+
     def finish(self, outputs: Collection[Buffer]) -> list[Step]:
         """The steps, without the stores that nothing reads."""
-        needed, kept = set(outputs), []
+        needed, kept = {*outputs, *self._overwritten}, []
         for step in reversed(self._steps):
             if remaining := step.without_unneeded(needed):
                 needed.update(remaining.reads())
