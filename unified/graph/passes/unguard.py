@@ -21,6 +21,7 @@ _PRODUCTS = ("MatMul", "Convolve", "PaddedConvolve", "ConvolveVectors")
 #: An element of an operand that is not finite makes all that it reaches so.
 _CARRIERS = frozenset(
     {*_PRODUCTS, "Add", "AddN", "Sub", "Neg", "Mul", "Square", "Sqrt", "Sum", "Where", "Cast"}
+    | {"Conj", "Fft", "Rfft"}
 )
 #: The ops whose subgraphs take and give doubtful values, so that no step has to check them. For
 #: each, the subgraphs that give its outputs.

@@ -262,9 +262,10 @@ class Evaluator:
 
     def _load(self, buffer: Buffer, offset: Expr, width: int) -> str:
         code, element = self.code, memory_type(buffer.dtype)
-        kind, addresses = vector_of(element, width), self._addresses(buffer, offset, width)
-        aligned = f"align {buffer.dtype.alignment}"
-        if len(addresses) == 1:
+        kind, aligned = vector_of(element, width), f"align {buffer.dtype.alignment}"
+        if width > 2 and stride(offset, self.along) == 2:
+            loaded = self._load_every_other(buffer.at(offset), width)
+        elif len(addresses := self._addresses(buffer, offset, width)) == 1:
             loaded = code.let(f"load {kind}, ptr {addresses[0]}, {aligned}")
         else:
             loaded = "poison"
@@ -276,6 +277,32 @@ class Evaluator:
             if buffer.dtype == bool_
             else loaded
         )
+
+    def _load_every_other(self, load: Load, width: int) -> str:
+        """As of one part of complex numbers. The two vectors overlap, to end at the last lane."""
+        code, element = self.code, memory_type(load.dtype)
+        kind, first = vector_of(element, width), self.address(load)
+        low, high = (
+            code.let(f"load {kind}, ptr {address}, align {load.dtype.alignment}")
+            for address in (first, code.offset(first, element, width - 1))
+        )
+        lanes = [i if i < width else i + 1 for i in range(0, 2 * width, 2)]
+        return self._shuffle(kind, low, high, lanes)
+
+    def _shuffle(self, kind: str, one: str, other: str, lanes: Sequence[int]) -> str:
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self.code.let(f"shufflevector {kind} {one}, {kind} {other}, {mask}")
+
+    def store_in_turns(self, place: Load, first: Expr, second: Expr) -> None:
+        """Write the lanes of two formulas by turns, from this place on."""
+        element, width = memory_type(place.dtype), self.width
+        self.prepare([place.offset])
+        lanes = [lane + side for lane in range(width) for side in (0, width)]
+        both = self._shuffle(
+            vector_of(element, width), self.value(first), self.value(second), lanes
+        )
+        target = f"ptr {self.address(place)}, align {place.dtype.alignment}"
+        self.code.do(f"store {vector_of(element, 2 * width)} {both}, {target}")
 
     def store(self, buffer: Buffer, offset: Expr, formula: Expr) -> None:
         """Write the formula's lanes to the buffer."""

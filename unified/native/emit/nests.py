@@ -11,7 +11,7 @@ from unified.native.emit.bands import with_transposed_loads
 from unified.native.emit.code import Code, literal, register_type
 from unified.native.emit.evaluator import Evaluator
 from unified.native.ir.expr import Buffer, Const, Expr, Var, const
-from unified.native.ir.indexing import extent_of
+from unified.native.ir.indexing import affine, extent_of, stride
 from unified.native.ir.steps import Kernel, Store, formulas_of, with_formulas
 from unified.native.ir.traversal import expanded
 from unified.native.math.exact import cast
@@ -35,6 +35,17 @@ class _Accumulator:
 
 def _with_expanded(stores: Sequence[Store]) -> list[Store]:
     return with_formulas(stores, expanded(formulas_of(stores)))
+
+
+def _take_turns(first: Store, second: Store, along: Var) -> bool:
+    """Whether they fill memory by turns, as the two parts of complex numbers do."""
+    return (
+        first.buffer is second.buffer
+        and first.buffer.dtype.kind == "f"
+        and not (first.combine or second.combine)
+        and stride(first.offset, along) == 2
+        and affine([(second.offset, 1), (first.offset, -1)]).is_const(1)
+    )
 
 
 class _NestWriter:
@@ -154,8 +165,12 @@ class _NestWriter:
         return _Accumulator(start, width, slot)
 
     def _write_body(self, here: Evaluator, stores: Sequence[Store]) -> None:
-        code = self._code
-        for i, store in enumerate(stores):
+        code, remaining = self._code, iter(enumerate(stores))
+        for i, store in remaining:
+            if here.along and i + 1 < len(stores) and _take_turns(store, stores[i + 1], here.along):
+                _, following = next(remaining)
+                here.store_in_turns(store.buffer.at(store.offset), store.value, following.value)
+                continue
             if (accumulator := self._accumulators.get(i)) is None:
                 self._put(here, i, store, store.value)
                 continue
