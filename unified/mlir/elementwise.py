@@ -75,10 +75,6 @@ def _complex(x: Ssa, y: Ssa) -> Ssa:
     return x.op("complex", y, dtype=np.result_type(x.dtype, 1j))
 
 
-def _conjugate(z: Ssa) -> Ssa:
-    return _complex(_part("real", z), -_part("imag", z)) if z.dtype.kind == "c" else z
-
-
 def is_finite(x: Ssa) -> Ssa:
     """Whether each element is neither NaN nor infinite."""
     if x.dtype.kind == "c":
@@ -90,18 +86,11 @@ def _threefry(key: Ssa, block: Ssa) -> Ssa:
     return encrypt_words(key, block, lambda x, by: x << by | x >> (32 - by))
 
 
+# All else on complex numbers has been split into their parts.
 register_formulas(
     {
-        "Add": add,
-        "Sub": operator.sub,
-        "Neg": lambda x: 0 - x if x.dtype.kind == "u" else -x,
-        "Equal": Ssa.equals,
-        "NotEqual": Ssa.differs,
-        "IsFinite": is_finite,
-        "Where": select,
         "Real": lambda z: _part("real", z) if z.dtype.kind == "c" else z,
         "Imag": lambda z: _part("imag", z) if z.dtype.kind == "c" else z.like(0),
-        "Conj": _conjugate,
         "Complex": _complex,
     },
     kinds=ANY,
@@ -109,6 +98,14 @@ register_formulas(
 register_formulas(
     {
         **edge_cases.BY_OP_TYPE,
+        "Add": add,
+        "Sub": operator.sub,
+        "Neg": lambda x: 0 - x if x.dtype.kind == "u" else -x,
+        "Equal": Ssa.equals,
+        "NotEqual": Ssa.differs,
+        "IsFinite": is_finite,
+        "Where": select,
+        "Conj": lambda x: x,
         "Mul": multiply,
         "Square": lambda x: multiply(x, x),
         "Div": operator.truediv,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from unified.core.dtypes import float64
 from unified.mlir.code import Ssa, TensorType, select
 from unified.mlir.elementwise import Formula, is_finite, multiply, register_formulas, widened
-from unified.mlir.emitter import REAL, Emitter, lowers
+from unified.mlir.emitter import Emitter, lowers
 
 # Above these, exp(-x) is nothing beside exp(x), and 1 is nothing beside x * x.
 _LARGE_EXPONENT, _LARGE = 22.0, 2.0**28
@@ -168,7 +168,7 @@ def _square_and_multiply(power: Ssa, base: Ssa, exponent: Ssa) -> Sequence[Ssa]:
     return select((exponent & 1).equals(1), power * base, power), base * base, exponent >> 1
 
 
-@lowers("Pow", kinds=REAL)
+@lowers("Pow")
 def _pow(emitter: Emitter, result: TensorType, *operands: Ssa) -> Ssa:
     x, y = (widened(operand).broadcast(result.shape) for operand in operands)
     if x.dtype.kind == "f":

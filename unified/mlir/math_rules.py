@@ -11,14 +11,14 @@ from unified.formulas import edge_cases
 from unified.formulas.sums import is_long_product, wider
 from unified.mlir.code import Ssa, TensorType, integers, select
 from unified.mlir.elementwise import add, is_finite, multiply, widened
-from unified.mlir.emitter import ANY, REAL, Emitter, lowers
+from unified.mlir.emitter import REAL, Emitter, lowers
 
 # Some devices otherwise multiply float32 in fewer bits.
 _FULL_PRECISION = "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
 
 
-def _reduction(name: str, op: str, initial: Callable[[DType], float], kinds: str = REAL) -> None:
-    @lowers(name, kinds=kinds)
+def _reduction(name: str, op: str, initial: Callable[[DType], float]) -> None:
+    @lowers(name)
     def rule(
         emitter: Emitter,
         result: TensorType,
@@ -34,7 +34,7 @@ def _reduction(name: str, op: str, initial: Callable[[DType], float], kinds: str
         return y.to(result.dtype).reshape(result.shape)
 
 
-_reduction("Sum", "add", lambda dtype: 0, ANY)
+_reduction("Sum", "add", lambda dtype: 0)
 _reduction("Prod", "multiply", lambda dtype: 1)
 _reduction("Max", "maximum", lambda dtype: edge_cases.extremes(dtype)[0])
 _reduction("Min", "minimum", lambda dtype: edge_cases.extremes(dtype)[1])
@@ -60,12 +60,12 @@ def _cumulative_sum(emitter: Emitter, result: TensorType, x: Ssa, axis: int) -> 
     return _running(x, axis, lambda i, last, row: add(last, row))
 
 
-@lowers("CumProd", kinds=REAL)
+@lowers("CumProd")
 def _cumulative_product(emitter: Emitter, result: TensorType, x: Ssa, axis: int) -> Ssa:
     return _running(x, axis, lambda i, last, row: multiply(last, row))
 
 
-@lowers("Recurrence", kinds=REAL)
+@lowers("Recurrence")
 def _recurrence(emitter: Emitter, result: TensorType, factors: Ssa, terms: Ssa, axis: int) -> Ssa:
     rows = factors.swap(0, axis)
     return _running(terms, axis, lambda i, last, row: add(row, multiply(rows.row(i - 1), last)))
@@ -112,7 +112,7 @@ def _with_joined_groups(x: Ssa, spatial_axes: int) -> Ssa:
     return x.reshape((*x.shape[:-2], x.shape[-2] * x.shape[-1]))
 
 
-@lowers("Convolve", kinds=REAL)
+@lowers("Convolve")
 def _convolve(
     emitter: Emitter,
     result: TensorType,

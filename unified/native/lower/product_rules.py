@@ -71,6 +71,20 @@ def _pack(schedule: Schedule, formula: Expr, outer: Sequence[Var], column: Var, 
     return buffer.at(flat_offset([column, *outer, const(0)], shape))
 
 
+def _pack_once(
+    lowering: Lowering, formula: Expr, outer: Sequence[Var], column: Var, width: int
+) -> Load:
+    """Products with one stored operand share its copy, as the four of a complex product do."""
+    if not _is_strided(formula):
+        return _pack(lowering.schedule, formula, outer, column, width)
+    strides, start = terms(formula.offset)
+    key = "packed", formula.buffer, frozenset(strides.items()), start, *outer, column, width
+    if key not in lowering.shared:
+        lowering.shared[key] = _pack(lowering.schedule, formula, outer, column, width)
+    packed: Load = lowering.shared[key]
+    return packed
+
+
 def _choose_rows(left: Load, own: Sequence[Var], summed: Sequence[Var]) -> list[list[Var]]:
     """The runs of indices that tiles are cut from. Any others are left to the batch."""
     runs = _runs(own, left)
@@ -113,7 +127,7 @@ def _multiply_in_tiles(
     else:
         order = [each for each in batch if each in right.vars]
         order += [each for run in _runs(summed, left) for each in run]
-        right = _pack(schedule, right, order, column, width)
+        right = _pack_once(lowering, right, order, column, width)
         packs_from, panel_step = None, _stride(right, column)
     operands = left, right, result
 
