@@ -194,6 +194,12 @@ def test_matrix_products(dtype):
     assert_close(compiled(lambda *xs: f(un, *xs), a, b), f(np, a, b), tolerance, tolerance)
 
 
+def test_convolutions():
+    z, taps = normal(40), normal(7)
+    found = compiled(lambda z, taps: (un.convolve(z, taps), un.correlate(z.real, taps)), z, taps)
+    assert_close(found, (np.convolve(z, taps), np.correlate(z.real, taps)), rtol=1e-12)
+
+
 def test_ops_that_stay_with_numpy_get_whole_values():
     def f(z):
         return un.scan(lambda z, _: (un.sort(z * 1j), None), z, length=2)[0] + 1
