@@ -9,7 +9,7 @@ import contextvars
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from attrs import evolve
@@ -89,8 +89,11 @@ def _boxed(cotangent: Masked | Array) -> Masked:
     return cotangent if isinstance(cotangent, Masked) else Masked(Tensor(ArrayHandle(cotangent)))
 
 
-def _bare(cotangent: Any) -> Any:
-    return cotangent.value._handle.value if type(cotangent) is Masked else cotangent
+def _bare(cotangent: Masked | Array) -> Array:
+    if not isinstance(cotangent, Masked):
+        return cotangent
+    value: Array = cast(ArrayHandle, cotangent.value._handle).value
+    return value
 
 
 class EagerBackwardPass(BackwardPass):
@@ -159,7 +162,7 @@ class EagerBackwardPass(BackwardPass):
         instance, values, tokens, output_tokens, _ = record
         if len(output_tokens) != 1 or values[-1].weak or not all(map(_is_small_and_local, values)):
             return None
-        inputs: list[Token | None] = [Token(x) for x in values[:-1]]
+        inputs = [Token(x) for x in values[:-1]]
         needed = [x for x, token in zip(inputs, tokens, strict=True) if token in self._reached]
         inner, positions = BackwardPass(needed, (), self._registry), list[int]()
         inner._makes_masks = False
@@ -170,7 +173,7 @@ class EagerBackwardPass(BackwardPass):
                 seeds[inputs[0]] = Masked(total)
             traced = evolve(instance, scope=current_frame().scope)
             found = inner.run(
-                [(traced, [x.handle for x in operands], inputs, [output], None)], seeds
+                [(traced, [x.handle for x in operands], [*inputs], [output], None)], seeds
             )
             positions.extend(i for i, token in enumerate(inputs) if token in found)
             return [found[inputs[i]].value for i in positions]

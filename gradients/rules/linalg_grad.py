@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable
 
-from unified.core.dims import same
+from unified.core.dims import guess, same
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.engine.forward_rules import forward, sum_tangents
@@ -137,13 +137,17 @@ def _slogdet(op: Op, of_sign: Masked | None, of_log: Masked | None) -> Tensor:
 @matrix_rule("Pinv", outputs=True)
 def _pinv(op: Op, cotangent: Masked) -> Tensor:
     a, (x,), g = op.inputs[0], op.outputs, cotangent.value.mT
+    is_tall = guess(a.shape[-2]) >= guess(a.shape[-1])
+
+    def product(p: Tensor, q: Tensor, r: Tensor) -> Tensor:
+        """By way of the smaller of the two squares."""
+        return (p @ q) @ r if is_tall else p @ (q @ r)
+
     # The terms that move the range and the row space are linear in the conjugate of a change.
     h = conjugated(cotangent.value)
-    beyond_range = x @ adjoint(x) @ h
-    beyond_rows = h @ (adjoint(x) @ x)
-    return (
-        beyond_range - (beyond_range @ a) @ x + beyond_rows - (x @ a) @ beyond_rows - (x @ g) @ x
-    ).mT
+    beyond_range, beyond_rows = product(x, adjoint(x), h), product(h, adjoint(x), x)
+    total = beyond_range - product(beyond_range, a, x) + beyond_rows - product(x, a, beyond_rows)
+    return (total - product(x, g, x)).mT
 
 
 @rule("Norm", outputs=True)

@@ -11,16 +11,17 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many, as_result
 from unified.ops.batching.context import batches
 from unified.ops.batching.rules import leading_axes
+from unified.ops.linalg import tiny_stacks
 from unified.ops.linalg.matrices import (
     as_matrices,
     check_matrices,
     double_dtype,
-    each_matrix,
     is_floating,
     real_dtype,
     routine,
     spec_like,
 )
+from unified.ops.linalg.tiny_stacks import all_at_once_or_each
 
 
 class SlogdetResult(NamedTuple):
@@ -48,14 +49,11 @@ def _pivots(a: Array) -> Array:
 
     def one(a: Array) -> list[Array]:
         factors, rows, _ = routine("getrf", a.dtype)(a)
-        return [factors.diagonal(), rows]
+        return [np.where(rows == np.arange(len(a)), factors.diagonal(), -factors.diagonal())]
 
     check_matrices("a determinant", a.shape, square=True)
-    specs = [TensorSpec(a.shape[:-1], dtype) for dtype in (double_dtype(a.dtype), int)]
-    if not a.size:
-        return np.ones(specs[0].shape)
-    pivots, rows = each_matrix(one, specs, a)
-    return np.where(rows == np.arange(a.shape[-1]), pivots, -pivots)
+    spec = TensorSpec(a.shape[:-1], double_dtype(a.dtype))
+    return all_at_once_or_each(tiny_stacks.pivots, one, spec, a) if a.size else np.ones(spec.shape)
 
 
 def _sign_and_log(a: Array) -> tuple[Array, Array]:
@@ -89,12 +87,15 @@ def _cofactors_of_one(a: Array) -> list[Array]:
         adjugate[:k, :k] *= pivot
         adjugate[k, k], minor = minor, minor * pivot
     cofactors = routine("trsm", a.dtype)(1.0, factors, adjugate.T, lower=1, trans_a=1, diag=1)
-    sign = (-1) ** np.count_nonzero(rows != np.arange(len(a)))
-    return [sign * routine("laswp", a.dtype)(cofactors, rows, inc=-1)]
+    swapped = np.flatnonzero(rows != np.arange(len(a)))
+    for k in swapped[::-1]:  # OpenBLAS would wake its threads for this, however small.
+        cofactors[[k, rows[k]]] = cofactors[[rows[k], k]]
+    return [(-1) ** len(swapped) * cofactors]
 
 
 def _cofactors(a: Array) -> Array:
-    return each_matrix(_cofactors_of_one, [_infer_cofactors(spec_like(a))], a)[0] if a.size else a
+    spec = _infer_cofactors(spec_like(a))
+    return all_at_once_or_each(tiny_stacks.cofactors, _cofactors_of_one, spec, a) if a.size else a
 
 
 define("Det", _det, _infer_det, accepts=is_floating)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from unified.ops.basic.creation import eye, to_tensor
 from unified.ops.basic.shaping import broadcast_to, moveaxis, reshape
 from unified.ops.batching.context import Lanes, batches
 from unified.ops.batching.rules import leading_axes
+from unified.ops.linalg import tiny_stacks
 from unified.ops.linalg.matrices import (
     adjoint,
     as_inexact,
@@ -30,6 +32,7 @@ from unified.ops.linalg.matrices import (
     routine,
     spec_like,
 )
+from unified.ops.linalg.tiny_stacks import all_at_once_or_each
 from unified.ops.math.complex_parts import conjugated
 
 
@@ -59,7 +62,8 @@ def _solve(a: Array, b: Array, transpose: bool, check: bool, failure: Failure) -
         return [routine("getrs", a.dtype)(factors, pivots, b, trans=transpose)[0] if b.size else b]
 
     spec = _infer_solution(spec_like(a), spec_like(b))
-    return each_matrix(one, [spec], a, b)[0] if a.size else b
+    all_at_once = partial(tiny_stacks.solve, transpose=transpose)
+    return all_at_once_or_each(all_at_once, one, spec, a, b) if a.size else b
 
 
 def _solve_triangular(
@@ -80,7 +84,10 @@ def _solve_triangular(
     spec = _infer_solution(spec_like(a), spec_like(b))
     if check and failure != "nan" and not a.diagonal(0, -2, -1).all():
         raise _singular_error()
-    return each_matrix(one, [spec], a, b)[0] if b.size else b
+    all_at_once = partial(
+        tiny_stacks.solve_triangular, lower=lower, unit_diagonal=unit_diagonal, transpose=transpose
+    )
+    return all_at_once_or_each(all_at_once, one, spec, a, b) if b.size else b
 
 
 def _define_solve(name: str, kernel: Callable[..., Array], *options: str) -> None:
@@ -209,7 +216,10 @@ def _cholesky(a: Array, failure: Failure) -> Array:
             )
         return [factor]
 
-    return each_matrix(one, [_infer_cholesky(spec_like(a))], a)[0] if a.size else a
+    spec = _infer_cholesky(spec_like(a))
+    if a.dtype.kind == "c" and a.size:
+        return each_matrix(one, [spec], a)[0]
+    return all_at_once_or_each(tiny_stacks.cholesky, one, spec, a) if a.size else a
 
 
 define(

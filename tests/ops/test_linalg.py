@@ -374,3 +374,12 @@ def test_native_code_leaves_a_lapack_with_64_bit_integers_to_scipy(monkeypatch):
     traced = un.function(everything, implementation="native").trace(a)
     assert "scipy.linalg" not in traced.source()
     assert_close(traced(a), everything(a))
+
+
+@pytest.mark.parametrize("shape", [(3000, 2), (2, 3000)])
+def test_the_gradient_of_pinv_makes_no_square_of_the_longer_side(shape):
+    a = np.random.default_rng(0).normal(size=shape)
+    gradient = un.grad(lambda a: un.sum(un.linalg.pinv(a) ** 2))
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    assert_close(gradient(a), -2 * (u / s**3) @ vh, atol=1e-18)  # It is the sum of s ** -2.
+    assert peak_megabytes(lambda: gradient(a)) < 5

@@ -14,7 +14,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from unified.core.dtypes import bool_, float64, int32
-from unified.formulas import edge_cases
+from unified.formulas import edge_cases, tiny_matrices as matrices
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Expr, Var, const, select
@@ -26,7 +26,6 @@ from unified.native.lower import tiny_matrices
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
 from unified.native.lower.math_rules import reduce
 from unified.native.lower.tiny_matrices import Stack, is_tiny
-from unified.native.math import matrices
 from unified.native.math.exact import cast
 from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
 from unified.native.target import externals

@@ -5,16 +5,18 @@ They fill the buffers that LAPACK would, so the rules in `solve_rules` can choos
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 from unified.core.dtypes import float64, int32
+from unified.formulas import tiny_matrices as matrices
 from unified.graph.ir import Value
-from unified.native.ir.expr import Buffer, Expr, Var, const, select
+from unified.native.ir.expr import Buffer, Expr, Var, const, intrinsic, select
 from unified.native.ir.indexing import affine, flat_offset, indices
 from unified.native.ir.steps import Kernel, Store
 from unified.native.lower.lowering import Lowering, at_index, shape_of
-from unified.native.math import matrices
 from unified.native.math.exact import cast
-from unified.native.math.matrices import Matrix
+
+Matrix: TypeAlias = matrices.Matrix[Expr]
 
 LARGEST_SPELT_OUT_MATRIX = 6
 FEWEST_SPELT_OUT_MATRICES = 16
@@ -93,10 +95,10 @@ def _unless_in_doubt(is_clear: Expr, factors: Matrix, a: Matrix) -> tuple[list[E
 def lu(stack: Stack) -> list[Buffer]:
     """The factors, the status and the swaps."""
     factors, swaps, is_clear = matrices.lu(a := stack.elements())
-    return stack.fill(*_unless_in_doubt(is_clear, factors, a), swaps)
+    return stack.fill(*_unless_in_doubt(is_clear, factors, a), [row.to(int32) for row in swaps])
 
 
 def cholesky(stack: Stack) -> list[Buffer]:
     """The factor and the status."""
-    factor, is_clear = matrices.cholesky(a := stack.elements())
+    factor, is_clear = matrices.cholesky(a := stack.elements(), lambda x: intrinsic("sqrt", x))
     return stack.fill(*_unless_in_doubt(is_clear, factor, a))

@@ -1,61 +1,62 @@
 """LAPACK's algorithms spelt out for tiny matrices, so that vectors can run across a stack.
 
+An element is a formula for compiled code, or an array that has it for each matrix.
+
 Rounding differs from LAPACK's. That could decide whether a matrix counts as singular, so each
 factorisation also says whether the matrix is clearly not.
 """
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from unified.core.dtypes import int32
-from unified.native.ir.expr import Expr, const, intrinsic, select
+from unified.formulas.values import V
 
 #: A list of rows.
-Matrix: TypeAlias = Sequence[Sequence[Expr]]
+Matrix: TypeAlias = Sequence[Sequence[V]]
 
 # Of a matrix scaled to 1, a determinant that is well above what rounding could make of 0.
 _CLEAR_OF_ZERO = 2.0**-32
 
 
-def _product(factors: Iterable[Expr]) -> Expr:
+def _product(factors: Iterable[V]) -> V:
     return functools.reduce(operator.mul, factors)
 
 
-def _total(terms: Iterable[Expr]) -> Expr:
+def _total(terms: Iterable[V]) -> V:
     return functools.reduce(operator.add, terms)
 
 
-def _less_products(start: Expr, xs: Sequence[Expr], ys: Sequence[Expr]) -> Expr:
+def _less_products(start: V, xs: Sequence[V], ys: Sequence[V]) -> V:
     return functools.reduce(operator.sub, map(operator.mul, xs, ys), start)
 
 
-def transposed(a: Matrix) -> Matrix:
+def transposed(a: Matrix[V]) -> Matrix[V]:
     """The columns."""
     return list(zip(*a, strict=True))
 
 
-def _swap(column: list[Expr], k: int, other: Expr) -> None:
+def _swap(column: list[V], k: int, other: V) -> None:
     """Exchange element `k` with that one or a later one, which is counted from 1."""
     first = column[k]
     for i in range(k + 1, len(column)):
         is_it = other.equals(i + 1)
-        column[k], column[i] = select(is_it, column[i], column[k]), select(is_it, first, column[i])
+        column[k], column[i] = is_it.select(column[i], column[k]), is_it.select(first, column[i])
 
 
-def lu(a: Matrix) -> tuple[Matrix, list[Expr], Expr]:
-    """The factors and the swaps that `getrf` gives, and whether the matrix is clearly regular."""
+def lu(a: Matrix[V]) -> tuple[Matrix[V], list[V], V]:
+    """`getrf`'s factors and swaps, all as floats, and whether the matrix is clearly regular."""
     columns, swaps, n = [list(column) for column in transposed(a)], [], len(a)
     scale = _product(_total(map(abs, column)) for column in columns)
     for k, current in enumerate(columns):
-        largest = abs(current[k])
-        row: Expr = const(k + 1, int32)
+        largest: V = abs(current[k])
+        row = largest.like(k + 1)
         for i in range(k + 1, n):
             is_larger = abs(current[i]) > largest
             largest, row = (
-                select(is_larger, abs(current[i]), largest),
-                select(is_larger, i + 1, row),
+                is_larger.select(abs(current[i]), largest),
+                is_larger.select(i + 1, row),
             )
         swaps.append(row)
         for column in columns:
@@ -64,16 +65,16 @@ def lu(a: Matrix) -> tuple[Matrix, list[Expr], Expr]:
             current[i] = current[i] / current[k]
             for column in columns[k + 1 :]:
                 column[i] = column[i] - current[i] * column[k]
-    is_clear = abs(_product(columns[k][k] for k in range(n))) > scale * _CLEAR_OF_ZERO
+    is_clear: V = abs(_product(columns[k][k] for k in range(n))) > scale * _CLEAR_OF_ZERO
     return transposed(columns), swaps, is_clear
 
 
-def cholesky(a: Matrix) -> tuple[Matrix, Expr]:
+def cholesky(a: Matrix[V], sqrt: Callable[[V], V]) -> tuple[Matrix[V], V]:
     """The matrix with the factor in its lower triangle, and whether it is clearly definite."""
     factor, squares = [list(row) for row in a], []
     for k, current in enumerate(factor):
         squares.append(_less_products(current[k], current[:k], current[:k]))
-        current[k] = intrinsic("sqrt", squares[-1])
+        current[k] = sqrt(squares[-1])
         for row in factor[k + 1 :]:
             row[k] = _less_products(row[k], row[:k], current[:k]) / current[k]
     # A negative square makes NaN of all later ones, and a negative last one fails the first test.
@@ -82,8 +83,8 @@ def cholesky(a: Matrix) -> tuple[Matrix, Expr]:
 
 
 def solve_triangular(
-    a: Matrix, b: Sequence[Expr], *, lower: bool, unit_diagonal: bool = False
-) -> list[Expr]:
+    a: Matrix[V], b: Sequence[V], *, lower: bool, unit_diagonal: bool = False
+) -> list[V]:
     """The solution for one right-hand side."""
     x, n = list(b), len(b)
     for i in range(n) if lower else reversed(range(n)):
@@ -93,7 +94,7 @@ def solve_triangular(
     return x
 
 
-def _undo_lower_and_swaps(factors: Matrix, swaps: Sequence[Expr], y: Sequence[Expr]) -> list[Expr]:
+def _undo_lower_and_swaps(factors: Matrix[V], swaps: Sequence[V], y: Sequence[V]) -> list[V]:
     """The last two steps of a solve with the transposed matrix."""
     x = solve_triangular(transposed(factors), y, lower=False, unit_diagonal=True)
     for k in reversed(range(len(x))):
@@ -101,9 +102,7 @@ def _undo_lower_and_swaps(factors: Matrix, swaps: Sequence[Expr], y: Sequence[Ex
     return x
 
 
-def solve(
-    factors: Matrix, swaps: Sequence[Expr], b: Sequence[Expr], *, transpose: bool
-) -> list[Expr]:
+def solve(factors: Matrix[V], swaps: Sequence[V], b: Sequence[V], *, transpose: bool) -> list[V]:
     """What `getrs` gives for one right-hand side."""
     if transpose:
         y = solve_triangular(transposed(factors), b, lower=True)
@@ -115,10 +114,10 @@ def solve(
     return solve_triangular(factors, y, lower=False)
 
 
-def cofactors(factors: Matrix, swaps: Sequence[Expr]) -> Matrix:
+def cofactors(factors: Matrix[V], swaps: Sequence[V]) -> Matrix[V]:
     """The cofactors but for the sign of the swaps, by the recurrence of the op's kernel."""
     zero, minor = factors[0][0].like(0), factors[0][0].like(1)
-    adjugate: list[list[Expr]] = []
+    adjugate: list[list[V]] = []
     for k, column in enumerate(transposed(factors)):
         adjugate = [
             [*(x * column[k] for x in row), _less_products(zero, row, column[:k])]
