@@ -7,6 +7,7 @@ from helpers import ALL_UNDER_MLIR, HAS_JAX, IMPLEMENTATIONS
 
 import unified as un
 from unified.mlir.executable import _Part
+from unified.native.runtime import graph_cache
 
 TRACED = list(dict.fromkeys([*IMPLEMENTATIONS, *["mlir"] * HAS_JAX]))
 COMPILED = ("native", "mlir")
@@ -73,6 +74,12 @@ def _no_disk_cache():
     """Tests leave the user's cache alone, also in the processes that they start."""
     os.environ["UNIFIED_CACHE_DIR"] = "none"
     un.config.cache_dir = None
+
+
+@pytest.fixture(autouse=True)
+def _no_code_from_other_tests():
+    """A test that changes the compiler must not get what an earlier one compiled."""
+    graph_cache.forget_loaded()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -80,12 +80,13 @@ class Node:
     @property
     def stateful(self) -> bool:
         """Whether running it twice differs from running it once."""
-        return self.op.stateful or any(graph.stateful for graph in self.subgraphs())
+        op = self.op
+        return op.stateful or (bool(op.unroll) and any(x.stateful for x in self.subgraphs()))
 
     @property
     def has_effect(self) -> bool:
         """Whether it must run even if nothing uses its outputs. Raising is an effect."""
-        if self.op.stateful or any(graph.has_effect for graph in self.subgraphs()):
+        if self.op.stateful or (self.op.unroll and any(x.has_effect for x in self.subgraphs())):
             return True
         can_raise = self.op.can_raise
         return can_raise is not None and can_raise(*[x.spec for x in self.inputs], **self.attrs)
@@ -123,7 +124,7 @@ class Graph:
         """Whether any op in it, at any depth, leaves it to the caller what a failure does."""
         return any(
             (is_undecided(node.op, node.attrs) and node.has_effect)
-            or any(inner.follows_errstate for inner in node.subgraphs())
+            or (node.op.unroll and any(inner.follows_errstate for inner in node.subgraphs()))
             for node in self.nodes
         )
 

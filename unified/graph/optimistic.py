@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from unified.core.process import lazy
+from unified.core.process.caches import cached_property
 from unified.graph.executor import Clock, Executable
 from unified.graph.ir import Graph, Node
 from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.unguard import GuardsNeededError, unguard
 
 
-class _Optimistic(Executable):
+class Optimistic(Executable):
     """Runs the quick program. Once that has given up, runs the careful one instead."""
 
     def __init__(self, quick: Executable, make_careful: Callable[[], Executable]) -> None:
@@ -30,7 +31,7 @@ class _Optimistic(Executable):
     def clocked(self, clock: Clock) -> Executable:
         """Both programs, telling `clock` of their steps."""
         make_careful = self._make_careful
-        return _Optimistic(self._current.clocked(clock), lambda: make_careful().clocked(clock))
+        return Optimistic(self._current.clocked(clock), lambda: make_careful().clocked(clock))
 
     def source(self) -> str:
         """The program that the next call runs."""
@@ -60,13 +61,35 @@ def with_taped_loops(graph: Graph) -> Graph:
     return taped
 
 
+class Variants:
+    """The graphs that are compiled for a recorded one. Each is made when it is first asked for."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @cached_property
+    def _checked(self) -> Graph:
+        return rely_on_checks(self.graph)
+
+    @cached_property
+    def quick(self) -> Graph | None:
+        """The one with checks in the place of its costly guards, if it has any."""
+        unguarded = unguard(self._checked)
+        return unguarded and with_taped_loops(unguarded)
+
+    @cached_property
+    def careful(self) -> Graph:
+        """The one with all of its guards."""
+        return with_taped_loops(self._checked)
+
+    @property
+    def first(self) -> Graph:
+        """The one to start with."""
+        return self.quick or self.careful
+
+
 def optimistically(graph: Graph, compile: Callable[[Graph], Executable]) -> Executable:
     """`compile(graph)`, but costly guards are compiled only once a call needs them."""
-
-    graph = rely_on_checks(graph)
-
-    def careful() -> Executable:
-        return compile(with_taped_loops(graph))
-
-    quick = unguard(graph)
-    return careful() if quick is None else _Optimistic(compile(with_taped_loops(quick)), careful)
+    variants = Variants(graph)
+    first = compile(variants.first)
+    return Optimistic(first, lambda: compile(variants.careful)) if variants.quick else first

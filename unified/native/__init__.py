@@ -1,7 +1,8 @@
 """The "native" implementation: a whole graph as one function in machine code, through LLVM.
 
-Only `context`, which registers it, loads with the library. `executable` takes a graph through the
-stages. Each is a package that imports only from those before it:
+Only `context`, which registers it, loads with the library. `executable` looks for a graph's code
+in the caches, and otherwise has `compiler` take it through the stages. Each is a package that
+imports only from those before it:
 
 1. `target`: the processor, and every tuning threshold.
 2. `ir`: the data. Formulas for one element, buffers, and steps.

@@ -5,7 +5,6 @@ from unified.core.process import lazy
 from unified.graph.context import GraphContext
 from unified.graph.executor import Executable
 from unified.graph.ir import Graph
-from unified.graph.optimistic import optimistically
 
 
 class NativeContext(GraphContext):
@@ -13,7 +12,8 @@ class NativeContext(GraphContext):
 
     def compile(self, graph: Graph) -> Executable:
         """The graph as one native function."""
-        return optimistically(graph, lazy.load("unified.native.executable").NativeExecutable)
+        executable: Executable = lazy.load("unified.native.executable").executable_for(graph)
+        return executable
 
 
 register_tracing_implementation("native", NativeContext)

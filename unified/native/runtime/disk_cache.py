@@ -78,13 +78,30 @@ def _trim(folder: Path) -> None:
             os.unlink(path)
 
 
-def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` gives, or gave in an earlier run for the same key."""
-    if (folder := _private_folder()) is None:
-        return make()
-    path = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
-    if (code := _read(path)) is None:
-        code = make()
+def _path(key: str) -> Path | None:
+    folder = _private_folder()
+    return folder and folder / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
+
+
+def is_usable() -> bool:
+    """Whether there is a folder that can be trusted."""
+    return _private_folder() is not None
+
+
+def read(key: str) -> bytes | None:
+    """What was written under this key, if that is still there and whole."""
+    return None if (path := _path(key)) is None else _read(path)
+
+
+def write(key: str, code: bytes) -> None:
+    """Keep this for later runs, if possible."""
+    if (path := _path(key)) is not None:
         with contextlib.suppress(OSError):
             _write(path, code)
+
+
+def cached(key: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, or gave in an earlier run for the same key."""
+    if (code := read(key)) is None:
+        write(key, code := make())
     return code

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
@@ -14,10 +13,8 @@ from unified.core.handles import Array
 from unified.core.process import lazy
 from unified.core.spec import TensorSpec
 from unified.formulas.sizes import fixed_shape
-from unified.graph.executor import Clock
-from unified.native.emit.program import Program
-from unified.native.plan import Plan
 from unified.native.runtime import jit
+from unified.native.runtime.binary import Binary
 from unified.native.runtime.host import host_function
 from unified.native.runtime.threads import pool_services
 from unified.native.target import externals, tuning
@@ -84,28 +81,30 @@ def _words(values: Sequence[int]) -> Array:
     return np.array(values, np.uintp)
 
 
+def link(binary: Binary) -> jit.Library:
+    """Load a binary's code, with the services and the outside functions that it calls."""
+    with lazy.lock:
+        services = _runtime().services | (pool_services() if binary.is_threaded else {})
+    imports = services | {name: externals.address_of(name) for name in binary.externals}
+    return jit.load(binary.code, imports, ["run"])
+
+
 def callable_for(
-    plan: Plan,
-    program: Program,
+    binary: Binary,
+    library: jit.Library,
     parameters: Sequence[TensorSpec],
     outputs: Sequence[TensorSpec],
-    clock: Clock | None,
 ) -> Callable[..., Sequence[Any]]:
     """A builtin that takes an array for each parameter, and gives a new one for each output."""
-    if plan.scratch_bytes > sys.maxsize:
-        raise MemoryError(f"unable to allocate {plan.scratch_bytes} bytes for temporary values")
-    with lazy.lock:
-        runtime = _runtime()
-        services = runtime.services | (pool_services() if plan.is_threaded else {})
-    imports = services | externals.addresses(program.text)
-    library = jit.load(program.units, imports, ["run"])
-    callbacks = [(host_function(each, clock), count) for each, count in program.callbacks]
+    runtime = _runtime()  # Linking has made it.
+    callbacks = [(host_function(each), count) for each, count in binary.callbacks]
+    arrays = [np.require(array, requirements="CA") for array in binary.constants]
 
     def callback(number: int, table: int) -> None:
         function, count = callbacks[number]
         function((ctypes.c_size_t * count).from_address(table)[:])
 
-    specs = [*parameters, *outputs, TensorSpec((plan.scratch_bytes,), uint8)]
+    specs = [*parameters, *outputs, TensorSpec((binary.scratch_bytes,), uint8)]
     shapes = [_words(fixed_shape(spec.shape)) for spec in specs]
     rows = _words(
         [
@@ -114,7 +113,7 @@ def callable_for(
             for word in (id(spec.dtype), spec.ndim, shape.ctypes.data)
         ]
     )
-    constants = _words([array.ctypes.data for array in program.constants])
+    constants = _words([array.ctypes.data for array in arrays])
     # An object array releases what it points to, and may point to nothing.
     idle_scratch = np.empty(1, object)
     ctypes.c_void_p.from_address(idle_scratch.ctypes.data).value = None
@@ -125,7 +124,7 @@ def callable_for(
             len(outputs),
             *(array.ctypes.data for array in (rows, idle_scratch, constants)),
             id(callback),
-            plan.work >= tuning.LEAST_WORK_UNLOCKED or program.progress is not None,
+            binary.is_long,
         ]
     ).view(_Table)
     table.owned = (
@@ -136,7 +135,7 @@ def callable_for(
         shapes,
         rows,
         constants,
-        program.constants,
+        arrays,
         idle_scratch,
     )
     return runtime.bind(table)

@@ -13,11 +13,9 @@ from unified.core.kernels import bound_kernel, quiet
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec
 from unified.formulas.sizes import fixed_shape
-from unified.graph.executor import Clock, raise_blamed
+from unified.graph.executor import raise_blamed
 from unified.graph.ir import Node
-from unified.native.emit.program import Callback, SignalCheck
-from unified.native.ir.steps import HostCall
-from unified.native.plan.actions import ClockReading
+from unified.native.runtime.binary import Callback
 
 
 def _view(address: int, spec: TensorSpec) -> Array:
@@ -47,13 +45,8 @@ def _run_kernel(node: Node, addresses: Sequence[int]) -> None:
         _view(address, value.spec)[...] = result
 
 
-def host_function(callback: Callback, clock: Clock | None) -> Callable[[Sequence[int]], None]:
+def host_function(callback: Callback) -> Callable[[Sequence[int]], None]:
     """What to call with the addresses of the callback's buffers."""
-    match callback:
-        case HostCall(node=node):
-            return functools.partial(_run_kernel, node)
-        case ClockReading(nodes, is_start):
-            assert clock is not None
-            return lambda _: clock.read(nodes, is_start)
-        case SignalCheck():
-            return lambda _: check_cancelled()  # Running any Python handles signals.
+    if isinstance(callback, Node):
+        return functools.partial(_run_kernel, callback)
+    return lambda _: (callback or check_cancelled)()  # Running any Python handles signals.

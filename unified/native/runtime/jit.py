@@ -145,19 +145,22 @@ def object_code(text: str, machine: Machine, effort: int = 2) -> bytes:
         return bytes(target.emit_object(module))
 
 
-def _cached_code(text: str, effort: int) -> bytes:
-    machine = host_machine()
-    key = f"{VERSION} {llvm.llvm_version_info} {machine} {effort}\n{text}"
-    return disk_cache.cached(key, lambda: object_code(text, machine, effort))
+def target_key() -> str:
+    """What the code for a text depends on."""
+    return f"{VERSION} {llvm.llvm_version_info} {host_machine()}"
 
 
-def load(
-    units: Sequence[tuple[str, int]], imports: Mapping[str, int], exports: Sequence[str]
-) -> Library:
-    """Compile modules, each with its effort, and link them."""
+def cached_code(text: str, effort: int) -> bytes:
+    """`object_code` for this machine, from the disk cache if that has it."""
+    key = f"{target_key()} {effort}\n{text}"
+    return disk_cache.cached(key, lambda: object_code(text, host_machine(), effort))
+
+
+def load(code: Sequence[bytes], imports: Mapping[str, int], exports: Sequence[str]) -> Library:
+    """Link object files into this process."""
     builder = llvm.JITLibraryBuilder().add_current_process()
-    for text, effort in units:
-        builder.add_object_img(_cached_code(text, effort))
+    for image in code:
+        builder.add_object_img(image)
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -186,7 +189,7 @@ def load_services(text: str, imports: dict[str, int]) -> dict[str, int]:
     imports = imports | {name: address_of(ctypes.pythonapi[name]) for name in of_python}
     services = re.findall(r"define \w+ @(unified_\w+)", text)
     # These only call other functions, so optimising them would merely delay the first result.
-    library = load([(text, 0)], imports, services)
+    library = load([cached_code(text, effort=0)], imports, services)
     # Threads may still be in this code while the interpreter shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     return library.addresses

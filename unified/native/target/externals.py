@@ -74,6 +74,11 @@ def _address(module: str, name: str) -> int:
     return capsule_address(lazy.load(module).__pyx_capi__[name])
 
 
-def addresses(text: str) -> dict[str, int]:
-    """The address of each such function that some LLVM IR names."""
-    return {whole: _address(module, name) for whole, module, name in set(_SYMBOL.findall(text))}
+def named_in(text: str) -> list[str]:
+    """The name of each such function that some LLVM IR has."""
+    return sorted({whole for whole, _, _ in _SYMBOL.findall(text)})
+
+
+def address_of(name: str) -> int:
+    """Where the function of such a name lies in this process."""
+    return _address(*name.split(":"))
