@@ -139,7 +139,8 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
     if call.marks:
         return None
     inputs: list[str] = []
-    operands, tensors = [], []
+    operands: list[str] = []
+    tensors = []
     names = writer.leaves("arguments", call.structure)
     for name, leaf, role in zip(names, call.leaves, call.roles, strict=True):
         if isinstance(role, Parameter) and (type(leaf) in plain or isinstance(leaf, Tensor)):

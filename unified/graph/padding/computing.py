@@ -34,7 +34,7 @@ def _recurrence(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequ
     axis, expected = normalize_axis(node.attrs["axis"], len(terms.extents)), [*terms.extents]
     expected[axis] = padder.extents.of(size_of(expected[axis]) - 1)
     require(factors.extents == expected)
-    return _unchanged(padder, node, operands)
+    return padder.like(node, *[x.value for x in operands])
 
 
 @pads("Size")
@@ -152,7 +152,7 @@ def _search(padder: Padder, node: Node, operands: Sequence[Operand]) -> Value:
 @pads("Fft", "Rfft", "Irfft")
 def _transform(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[Value]:
     require(isinstance(operands[0].extents[node.attrs["axis"]], int))
-    return _unchanged(padder, node, operands)
+    return padder.like(node, *[x.value for x in operands])
 
 
 @pads("Cholesky", "Cofactors", "Det", "Eigh", "Qr", "Slogdet", "Solve", "SolveTriangular", "Svd")

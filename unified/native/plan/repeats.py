@@ -47,7 +47,7 @@ class _Structure:
             self.function_count += 1
             # Its instructions may depend on a constant, as those of a power do.
             own = own, *[label(x) for x in node.args if isinstance(x, Const)]
-        return type(node), node.dtype, own, *map(self._operand, node.args)
+        return type(node).__name__, node.dtype, own, *map(self._operand, node.args)
 
     def _store(self, store: Store) -> Hashable:
         initial = store.initial and (store.initial.dtype, label(store.initial))

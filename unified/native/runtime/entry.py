@@ -98,7 +98,7 @@ def callable_for(
     """A builtin that takes an array for each parameter, and gives a new one for each output."""
     runtime = _runtime()  # Linking has made it.
     callbacks = [(host_function(each), count) for each, count in binary.callbacks]
-    arrays = [np.require(array, requirements="CA") for array in binary.constants]
+    arrays = [np.require(array, requirements=("C", "A")) for array in binary.constants]
 
     def callback(number: int, table: int) -> None:
         function, count = callbacks[number]

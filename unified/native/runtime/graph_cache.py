@@ -74,7 +74,7 @@ def _installation() -> str | None:
         files = {x.path: x.stat() for folder in folders for x in _source_files(folder)}
         if __file__ not in files:
             return None
-        for path in filter(None, [np.__file__, llvmlite.__file__, scipy and scipy.origin]):
+        for path in filter(None, [np.__file__, llvmlite.__file__, scipy.origin if scipy else None]):
             files[path] = os.stat(path)
     except OSError:
         return None
