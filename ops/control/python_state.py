@@ -5,7 +5,7 @@ results of the branches, and gets its last value when the op is done.
 """
 
 import numbers
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,8 +21,9 @@ from unified.ops.control.agreement import StrictReconciler
 from unified.ops.control.staging import fresh
 from unified.state.carrying import StateFound, holding, put
 from unified.state.changes import Watch, is_accumulated, is_computed, is_leaked, restore
+from unified.state.copies import ArrayCopies
 from unified.state.identity import array_positions, flags_of, rejoined, up_to_date
-from unified.state.places import MISSING, Binding, Contents, Members, Place, RandomState, Slot
+from unified.state.places import MISSING, Binding, Elements, Members, Place, RandomState, Slot
 
 T = TypeVar("T")
 #: How often a callback runs.
@@ -51,7 +52,7 @@ class PythonState:
         self.slots: list[Slot] = []
         self._may_skip = False
         #: For a place that starts with no number, and is written before it is read: a start.
-        self._starts: dict[Slot, Callable[[], tree.Tree]] = {}
+        self._starts: dict[Hashable, Callable[[], tree.Tree]] = {}
         #: What the places held before the op, and the place and position of each array in that
         #: which a callback may leave where it is.
         self._originals: list[tree.Tree] = []
@@ -70,17 +71,21 @@ class PythonState:
         """
         self._may_skip = may_skip
         while True:
-            self._originals, self._kept = list(map(self._start_of, self.slots)), set()
+            copies = ArrayCopies(self._name)
+            self._originals = [copies.in_place_of(self._start_of(x), x.path) for x in self.slots]
+            self._kept = set()
             try:
                 result, values = attempt(self._packed(self._originals))
             except StateFound as found:
                 self.slots += found.slots
             else:
-                put(self.slots, self._unpacked(values, None if may_skip else self._kept))
+                last = self._unpacked(values, None if may_skip else self._kept)
+                put(self.slots, list(map(copies.with_arrays, last)))
+                copies.watch()
                 return result
 
     def _start_of(self, slot: Slot) -> tree.Tree:
-        return self._starts[slot]() if slot in self._starts else slot.get()
+        return self._starts[slot.key]() if slot.key in self._starts else slot.get()
 
     def _packed(self, held: Sequence[tree.Tree]) -> list[tree.Tree]:
         """What carries each of these: a copy, and whether its arrays are still the originals."""
@@ -150,9 +155,8 @@ class PythonState:
                 slots = [place for place in found if isinstance(place, Slot)]
                 for slot in slots:
                     if not _is_numeric(slot.expected):
-                        self._starts[slot] = _zeros_like(slot.get())
+                        self._starts[slot.key] = _zeros_like(slot.get())
                 restore(changed)
-                self._warn_of_writes_to_copies(slots, changed)
                 raise StateFound(slots)
             if self._runs != "once":
                 self._warn_of(changed, watch)
@@ -196,18 +200,6 @@ class PythonState:
                     SideEffectWarning,
                 )
 
-    def _warn_of_writes_to_copies(self, slots: Sequence[Slot], changed: Sequence[Place]) -> None:
-        """A NumPy array is carried as a copy, so its other names miss what is written to that."""
-        arrays = [place for place in changed if isinstance(place, Contents)]
-        for slot in slots:
-            if any(x.overlaps(leaf) for x in arrays for leaf in tree.leaves(slot.expected)):
-                warn(
-                    f"{self._name} rebinds {slot.path}, and writes to the NumPy array that it "
-                    "held. That is carried as a copy, which shares no write with the array's other "
-                    "names. Start from a tensor, made with un.array",
-                    SideEffectWarning,
-                )
-
     def _is_lost(self, place: Place, watch: Watch) -> bool:
         """Whether a result may differ because a change that is not carried happens just once."""
         if isinstance(place, Members) and place.has_named_items:
@@ -217,6 +209,9 @@ class PythonState:
             is_blank = place.expected is MISSING or (place.expected is None and place.consulted)
             if is_blank or not (place.consulted or self._runs == "maybe"):
                 return False
+        may_not_run = self._runs == "maybe" or self._may_skip
+        if isinstance(place, Elements) and may_not_run and watch.is_assigned(place):
+            return True
         return watch.is_read_later(place)
 
 

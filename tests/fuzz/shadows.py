@@ -26,6 +26,8 @@ class Memory:
 
     born: int
     is_numpy: bool = False
+    #: Whether it is NumPy's, and a branch or a loop may have left a copy of it in some place.
+    is_copied: bool = False
     #: Whether it was computed from a transpose, so that NumPy may keep it in another order.
     is_permuted: bool = False
     #: The `+=` on scalars that its values depend on.
@@ -77,6 +79,8 @@ class Shadow:
             value.read()
             self.memory.updates |= value.memory.updates
         oracle.note_write(self)
+        if self.memory.is_copied:
+            oracle.doubt("a write to a NumPy array that may be carried as a copy")
         if self.rests_on_order:
             oracle.doubt("a write that rests on the order in memory")
         for other in oracle.shadows:
@@ -310,6 +314,8 @@ class Oracle:
         self.bodies.pop()
         if kind in ("step", "branch") and any(memory.is_numpy for memory in body.written):
             self.doubt("a write to a NumPy array in a loop or a branch")
+        if any(memory.is_copied for memory in body.written):
+            self.doubt("a write to a NumPy array that may be carried as a copy")
 
     def run(self, kind, f, *args):
         with self.running(kind, args):
@@ -366,6 +372,7 @@ class Oracle:
         is_kept = is_shadow(start) and any(x.memory is start.memory for x in shadows)
         if is_kept and not start.is_scalar:
             result = start.view(start.numbers)
+            result.memory.is_copied = result.memory.is_numpy
             result.memory.updates |= self.make(0.0, shadows).memory.updates
             return result
         result = self.make(shadows[0].numbers, shadows)

@@ -44,7 +44,7 @@ from unified.function.traced import TracedFunction
 from unified.graph.capture import Trace, result_handles
 from unified.graph.context import create_tracing_context
 from unified.graph.function import GraphFunction
-from unified.state.carrying import WithState
+from unified.state.carrying import HeldState, WithState
 from unified.state.places import all_hold
 
 P = ParamSpec("P")
@@ -211,15 +211,14 @@ class Function(Generic[P, R]):
         inner._python = WithState(self._python, entry.slots)
         inner._parameters = self._parameters.undeclared()
         inner._carried = self._carried | {slot.key for slot in entry.slots}
-        # The state of a function around this one, if it has any, goes in under its own keyword.
-        state = {inner._python.keyword: [slot.get() for slot in entry.slots]}
+        # A converted function passes its writes back to the arrays themselves.
+        state = HeldState(entry.slots, self._name, copies_arrays=not self._is_converted)
         count = entry.history.count
         result: R
-        result, changed = inner(*args, **kwargs, **state)
+        # The state of a function around this one, if it has any, goes in under its own keyword.
+        result, changed = inner(*args, **kwargs, **{inner._python.keyword: state.values})
         self._history.count += entry.history.count - count
-        for position, value in changed.items():
-            slot = entry.slots[position]
-            slot.set(value.unpack(slot.get()))
+        state.update(changed)
         return result
 
     def _call(

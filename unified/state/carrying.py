@@ -4,7 +4,7 @@ Which places some code rebinds is known only once it has run. So its first trace
 changes are undone, and it is traced again with those places among its arguments and results.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 
 from attrs import frozen
@@ -13,8 +13,9 @@ from unified.core import tree
 from unified.core.interrupts import Block
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import is_scalar
+from unified.state.copies import ArrayCopies
 from unified.state.identity import flags_of, rejoined, up_to_date
-from unified.state.places import Slot
+from unified.state.places import MISSING, Binding, Slot
 
 STATE = "outer state"
 
@@ -24,7 +25,8 @@ class StateFound(BaseException):
 
     def __init__(self, slots: Sequence[Slot]) -> None:
         super().__init__()
-        self.slots = slots
+        # They forget what they held, which would otherwise look as if it had another name.
+        self.slots = [x.expecting(MISSING) if isinstance(x, Binding) else x for x in slots]
 
 
 def holding(slots: Sequence[Slot], values: Sequence[object]) -> Block:
@@ -100,6 +102,26 @@ class WithState:
             after = [slot.get() for slot in self.slots]
         changed = (i for i, value in enumerate(after) if not tree.is_unchanged(value, before[i]))
         return result, {i: Packed.of(after[i], before[i][0]) for i in changed}
+
+
+class HeldState:
+    """What some places hold, to pass to one call of a `WithState`."""
+
+    def __init__(self, slots: Sequence[Slot], user: str, *, copies_arrays: bool) -> None:
+        self._slots, self._copies = slots, ArrayCopies(user)
+        self.values = [
+            self._copies.in_place_of(x.get(), x.path) if copies_arrays else x.get() for x in slots
+        ]
+
+    def update(self, changed: Mapping[int, Packed]) -> None:
+        """Give the places what the call has left in them."""
+        copies = self._copies
+        for position, (slot, old) in enumerate(zip(self._slots, self.values, strict=True)):
+            if position in changed:
+                slot.set(copies.with_arrays(changed[position].unpack(old)))
+            elif copies.is_written(old):
+                slot.set(copies.with_arrays(old))
+        copies.watch()
 
 
 #: The function whose trace is under way, if places can be made arguments of that.

@@ -19,6 +19,7 @@ from unified.state.places import (
     MISSING,
     SCALARS,
     Binding,
+    Elements,
     Members,
     Place,
     RandomState,
@@ -82,6 +83,9 @@ class Watch:
             for key, place in self.after.places.items()
             if isinstance(place, Binding) and key not in places and self._is_new(place)
         ]
+        for place in changed:
+            if isinstance(place, Elements) and place.tallied and not place.consulted:
+                place.consulted = not place.has_only_counted()  # `a += dt` is no count of calls.
         # Where items shift, they change as one.
         shifted = {x.key[0] for x in changed if isinstance(x, Members) and not x.has_named_items}
         return [x for x in changed if isinstance(x, Members) or x.key[0] not in shifted]
@@ -101,15 +105,22 @@ class Watch:
 
     def is_read_later(self, place: Place) -> bool:
         """Whether a result may depend on a changed place: in the function, or in what follows."""
+        if place.tallied and Counter.at(place).is_read:
+            return True
         if place.consulted or (names := _enclosing.get()) is None:
             return place.consulted or (place.tallied and isinstance(place, Binding))
         survey = self.after if place.key in self.after.places else self.before
         return survey.routes.is_consulted(survey.places[place.key], names)
 
+    def is_assigned(self, place: Place) -> bool:
+        """Whether the function may set a place, as in `x = 0` or `a[i] = 0`."""
+        survey = self.after if place.key in self.after.places else self.before
+        return survey.routes.is_assigned(place, survey.names)
+
     def share_counters(self, changed: Sequence[Place]) -> None:
         """Tell other traced functions which numbers this one reads, and learn which they read."""
         for place in self.after.places.values():
-            if isinstance(place, Binding) and place.consulted and _is_number(place.expected):
+            if place.consulted and _may_hold_a_count(place):
                 place.counter = counter = Counter.at(place)
                 counter.note_read(place.path)
         for place in _unread(changed):
@@ -121,7 +132,8 @@ class Watch:
 
     def guards(self, changed: Sequence[Place]) -> list[Place]:
         """What has to stay as it is now, for the function to do the same again."""
-        keys = {place.key for place in changed}
+        # To set elements again does nothing, as long as they are as this trace has left them.
+        keys = {x.key for x in changed if x.tallied or not isinstance(x, Elements)}
         guards = [
             place
             for key, place in self.after.places.items()
@@ -133,6 +145,9 @@ class Watch:
             if not self._is_constant(place.expected):
                 # Only Python can make another such object, which it must once this one is used.
                 guards += [place, *self._places_in(place.expected)]
+        for guard in guards:
+            if isinstance(guard, Members):
+                guard.expected = None  # A guard restores nothing, so need not keep the items alive.
         return guards + [Counter.at(x) for x in _unread(changed) if x.tallied]
 
     def _is_constant(self, value: object) -> bool:
@@ -144,10 +159,12 @@ class Watch:
 
     def _may_hide_assignment(self, place: Place) -> bool:
         """Whether the function may have given a place the value that it had, leaving no sign."""
+        if isinstance(place, Elements):
+            return place.tallied or self.is_assigned(place)
         if not isinstance(place, Binding):
             return False
         value = place.expected
-        return self.after.routes.names[place.key] in self.after.names.assigned and (
+        return self.is_assigned(place) and (
             isinstance(value, (*SCALARS, tuple)) or self.after.holders[id(value)] > 1
         )
 
@@ -161,12 +178,14 @@ class Watch:
                     yield from self._places_in(place.expected)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | np.number)
+def _may_hold_a_count(place: Place) -> bool:
+    if isinstance(place, Binding):
+        return isinstance(place.expected, int | float | np.number)
+    return isinstance(place, Elements)
 
 
-def _unread(changed: Iterable[Place]) -> list[Binding]:
-    return [x for x in changed if isinstance(x, Binding) and not x.consulted]
+def _unread(changed: Iterable[Place]) -> list[Binding | Elements]:
+    return [x for x in changed if isinstance(x, Binding | Elements) and not x.consulted]
 
 
 def _assigned(changed: Iterable[Place]) -> list[Binding]:
@@ -174,7 +193,8 @@ def _assigned(changed: Iterable[Place]) -> list[Binding]:
     return [
         place.expecting(value)
         for place in _unread(changed)
-        if not (place.tallied or _is_traced(value := place.get()) or is_leaked(value))
+        if isinstance(place, Binding)
+        and not (place.tallied or _is_traced(value := place.get()) or is_leaked(value))
     ]
 
 

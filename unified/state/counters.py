@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Hashable
 
 from unified.core.warnings import SideEffectWarning, warn
-from unified.state.places import Binding, Place
+from unified.state.places import Elements, Place
 
 #: By the key of the place. Each lasts as long as some trace that counts in it or reads it.
 _counters: "weakref.WeakValueDictionary[Hashable, Counter]" = weakref.WeakValueDictionary()
@@ -17,19 +17,21 @@ _counters: "weakref.WeakValueDictionary[Hashable, Counter]" = weakref.WeakValueD
 class Counter(Place):
     """The guard of a trace that leaves out a count: no traced function reads that."""
 
-    __slots__ = ("__weakref__", "_is_behind", "_place", "is_read")
+    __slots__ = ("__weakref__", "_is_behind", "_owner", "is_read")
 
     verb = "read by another function"
 
-    def __init__(self, place: Binding) -> None:
-        super().__init__(place, Counter, place.path)
-        self._place = place  # It keeps the owner alive, and so the key from being used again.
+    def __init__(self, owner: object, path: str) -> None:
+        super().__init__(owner, Counter, path)
+        self._owner = owner  # While it lives, its key is not used again.
         self.is_read = self._is_behind = False
 
     @staticmethod
-    def at(place: Binding) -> "Counter":
+    def at(place: Place) -> "Counter":
         """The one that all traces share for this place."""
-        return _counters.setdefault(place.key, Counter(place))
+        if isinstance(place, Elements):
+            return _counters.setdefault(id(place.owner), Counter(place.owner, place.path))
+        return _counters.setdefault(place.key, Counter(place, place.path))
 
     def holds(self) -> bool:
         """Whether a call may leave out the count. Only a call that is about to do so asks."""

@@ -57,10 +57,11 @@ class Names:
     #: Those outside it that it gives a new value in any other way, as in `self.total = 0`.
     assigned: frozenset[Hashable] = frozenset()
     #: The containers from which it may read any item, those from which it reads constant keys,
-    #: and those in which it updates items.
+    #: those in which it updates items, and those in which it only sets or adds them.
     opened: frozenset[Hashable] = frozenset()
     indexed: frozenset[Hashable] = frozenset()
     tallied_in: frozenset[Hashable] = frozenset()
+    assigned_in: frozenset[Hashable] = frozenset()
     #: The modules that it imports, with a leading dot for each level of a relative import.
     imports: frozenset[str] = frozenset()
     #: Whether it may read attributes that it does not name.
@@ -190,6 +191,7 @@ def names_used(code: types.CodeType) -> Names:
         opened=words | items["opened"],
         indexed=frozenset(items["indexed"]),
         tallied_in=frozenset(items["tallied"]),
+        assigned_in=frozenset(items["written"]),
         imports=frozenset(
             "." * tokens[i - 2].value + token.value
             for i, token in enumerate(tokens)

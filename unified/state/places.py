@@ -30,7 +30,7 @@ Container: TypeAlias = list[Any] | dict[Any, Any] | set[Any] | collections.deque
 class Place(ABC):
     """Somewhere that the code under a trace can read, or change."""
 
-    __slots__ = ("consulted", "key", "path", "tallied")
+    __slots__ = ("consulted", "counter", "key", "path", "tallied")
 
     #: What messages say was done to it.
     verb = "changed"
@@ -43,6 +43,8 @@ class Place(ABC):
         self.consulted = True
         #: Whether the code updates it, as in `calls += 1`.
         self.tallied = False
+        #: As a guard, it keeps alive the note that a trace reads it. See `counters`.
+        self.counter: Place | None = None
 
     @abstractmethod
     def holds(self) -> bool:
@@ -86,7 +88,7 @@ def _item(items: Sequence[object], index: int) -> object:
 class Binding(Slot):
     """A name, an attribute, or an item of a dict, list or deque."""
 
-    __slots__ = ("_owner", "counter", "read")
+    __slots__ = ("_owner", "read")
 
     verb = "rebound"
 
@@ -107,8 +109,6 @@ class Binding(Slot):
         else:
             self.read = functools.partial(getattr, owner, name, MISSING)
         self.expected = self.read()
-        #: As a guard, it keeps alive the note that a trace reads it. See `counters`.
-        self.counter: Place | None = None
 
     def holds(self) -> bool:
         """Whether it still holds that object, or a scalar exactly equal to it."""
@@ -238,7 +238,22 @@ def _bits(array: Array) -> object:
     return array.tolist() if array.dtype.hasobject else array.tobytes()
 
 
-class Contents(Place):
+class Elements(Place):
+    """All the values in an array or a table."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def owner(self) -> object:
+        """What keeps the values, which is the same for all views of them."""
+
+    @abstractmethod
+    def has_only_counted(self) -> bool:
+        """Whether each value that has changed was a whole number, and is one still."""
+
+
+class Contents(Elements):
     """The elements of a NumPy array."""
 
     __slots__ = ("_array", "_bits", "_dtype", "_sample", "_shape")
@@ -264,9 +279,28 @@ class Contents(Place):
         except (ValueError, TypeError):  # It holds objects with no one truth value.
             return False
 
-    def overlaps(self, value: object) -> bool:
-        """Whether a value is a NumPy array that may have some of them."""
-        return isinstance(value, np.ndarray) and np.may_share_memory(value, self._array)
+    @property
+    def owner(self) -> Array:
+        """The array that this one is a view of, or else itself."""
+        array = self._array
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        return array
+
+    def has_only_counted(self) -> bool:
+        """Whether each element that has changed was a whole number, and is one still."""
+        return self.differs_by_counts(self._array)
+
+    def differs_by_counts(self, array: Array) -> bool:
+        """Whether another array has the same elements, but for some that are whole in both."""
+        if array.shape != self._shape or array.dtype != self._dtype:
+            return False
+        if array.dtype.kind not in "fc":
+            return True
+        assert isinstance(self._bits, bytes)
+        old, new = np.frombuffer(self._bits, self._dtype), self._sample(array).ravel()
+        is_same = (old == new) | (np.isnan(old) & np.isnan(new))
+        return bool(np.all(is_same | ((old == old.round()) & (new == new.round()))))
 
     def restore(self) -> None:
         """Put the elements back, if all were kept."""
@@ -274,7 +308,7 @@ class Contents(Place):
             self._array[...] = np.frombuffer(self._bits, self._dtype).reshape(self._shape)
 
 
-class Table(Place):
+class Table(Elements):
     """The labels and values of a pandas series or data frame, which may swap its arrays."""
 
     __slots__ = ("_axes", "_columns", "_table")
@@ -298,6 +332,15 @@ class Table(Place):
         return all(one is other or one.equals(other) for one, other in pairs) and all(
             map(Contents.matches, self._columns, self._arrays())
         )
+
+    @property
+    def owner(self) -> object:
+        """The series or the data frame."""
+        return self._table
+
+    def has_only_counted(self) -> bool:
+        """Whether each value that has changed was a whole number, and is one still."""
+        return all(map(Contents.differs_by_counts, self._columns, self._arrays()))
 
 
 class Reading(Place):

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from unified.state.names import Key, Names
-from unified.state.places import MISSING, SCALARS, Binding, Contents, Members, Place, Table
+from unified.state.places import MISSING, SCALARS, Binding, Elements, Members, Place
 
 # A container that lies inside more others than this is taken to be read.
 _DEEPEST_LOG = 2
@@ -35,20 +35,31 @@ class Routes:
 
     def is_tallied(self, place: Place, names: Names) -> bool:
         """Whether code that uses these names updates a place, as in `calls += 1`."""
-        containers = (route.name for route in self.to[place.key[0]])
+        if isinstance(place, Elements) and self._is_among(place, names.tallied):
+            return True
         is_named = self.names.get(place.key, _UNNAMED) in names.tallied
-        return is_named or not names.tallied_in.isdisjoint(containers)
+        return is_named or self._is_among(place, names.tallied_in)
+
+    def is_assigned(self, place: Place, names: Names) -> bool:
+        """Whether code that uses these names may set a place, as in `x = 0` or `a[i] = 0`."""
+        if isinstance(place, Elements):
+            return self._is_among(place, names.assigned_in)
+        return self.names.get(place.key, _UNNAMED) in names.assigned
+
+    def _is_among(self, place: Place, containers: frozenset[Hashable]) -> bool:
+        """Whether the owner of a place goes by one of these names."""
+        return any(route.name in containers for route in self.to[place.key[0]])
 
     def is_consulted(self, place: Place, names: Names) -> bool:
         """Whether the results of code that uses these names may depend on a place."""
         owner = place.key[0]
-        if isinstance(place, Members | Contents | Table):
+        is_tallied = self.is_tallied(place, names)
+        if is_tallied and self.is_assigned(place, names):
+            return True  # What is also reset, as the patience of early stopping is, is no mere log.
+        if isinstance(place, Members | Elements):
             return self._is_read(owner, names, by_key=True)
         if not isinstance(place, Binding) or (name := self.names[place.key]) in names.consulted:
             return True
-        is_tallied = self.is_tallied(place, names)
-        if is_tallied and name in names.assigned:
-            return True  # What is also reset, as the patience of early stopping is, is no mere log.
         if is_tallied and not (place.expected is MISSING or isinstance(place.expected, SCALARS)):
             return True  # `+=` may change it in place, so it matters which object is there.
         if isinstance(name, Key):

@@ -23,6 +23,7 @@ import numpy as np
 from unified.core import tree
 from unified.core.origin import is_installed, is_our_module, is_standard
 from unified.core.tensor import Tensor
+from unified.state.copies import copied_array
 from unified.state.names import Key, Names, names_used
 from unified.state.objects import instance_dict, is_data, place_of, wrapped_by
 from unified.state.places import (
@@ -143,6 +144,8 @@ class Survey:
         self.places[place.key] = place
 
     def _follow(self, path: str, value: object, route: Route | None = None) -> None:
+        if isinstance(value, Tensor) and (array := copied_array(value)) is not None:
+            value = array
         if value is not MISSING and not isinstance(value, _OPAQUE):
             self.routes.to[id(value)].append(route or Route())
             self._pending.append((path, value))
