@@ -15,6 +15,11 @@ INPUT_SHAPES = {"x": (3, 4), "y": (4,), "w": ()}
 DEEPEST = 3
 
 
+def unshared(value):
+    """Under a mask alone, NumPy assigns from an overlapping array while it overwrites that."""
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 @attrs.frozen
 class Program:
     seed: int
@@ -23,7 +28,8 @@ class Program:
 
     def load(self, names):
         """The generator function, with globals of its own."""
-        namespace = {"__name__": "random_program", "np": np, "Box": types.SimpleNamespace, **names}
+        namespace = {"__name__": "random_program", "np": np, "Box": types.SimpleNamespace}
+        namespace |= {"unshared": unshared, **names}
         exec(compile(self.source, "<random program>", "exec"), namespace)
         return namespace["program"]
 
@@ -41,7 +47,7 @@ class Value:
     #: False for what may be a scalar, and so cannot be indexed.
     is_array: bool = True
     is_complex: bool = False
-    #: It belongs to NumPy in every mode, so only constants may be written to it.
+    #: It is NumPy's unless a traced body rebinds it, so only constants may be written to it.
     is_numpy: bool = False
     is_view: bool = False
 
@@ -220,7 +226,7 @@ class Writer:
         """A new value that can stand for this one."""
         start = f"{self.constant()} * {value.text}"
         if value.is_numpy:
-            return f"np.array({start})" if value.is_array and not value.shape else start
+            return f"({start})[...]" if value.is_array and not value.shape else start
         if not value.is_complex and self.chance(0.25):
             start = f"xp.zeros({value.shape})"
         text = f"{start} + {self.expression(value.shape)}"
@@ -316,7 +322,10 @@ class Writer:
             target = parent.followed_by(self.pick([".real", ".imag"]))
         else:
             target = (self.picked if parent.shape and self.chance(0.2) else self.indexed)(parent)
-        self.emit(f"{target.text} {self.pick(['=', '=', '+=', '-='])} {self.value_for(target)}")
+        operator, value = self.pick(["=", "=", "+=", "-="]), self.value_for(target)
+        if target.text.endswith(("True]]", "False]]")):
+            value = f"unshared({value})"
+        self.emit(f"{target.text} {operator} {value}")
 
     def update(self):
         self.declare(target := self.variable())
