@@ -128,7 +128,7 @@ def _reshaped_view(x: TensorLike, tensor: Tensor, shape: Shape, *, flattens: boo
         reshapes=True,
     )
     if tensor._is_stale(current_frame().scope) and result._shared_view() is None:
-        warn_of_stale_view()  # Taking a view reads nothing, but making a copy does.
+        warn_of_stale_view(tensor._view)  # Taking a view reads nothing, but making a copy does.
     return result
 
 

@@ -157,7 +157,7 @@ def captured_operands(outer: Iterable[Tensor], *bodies: Body) -> list[Tensor]:
     """
 
     def operand(box: Tensor) -> Tensor:
-        if box._view is None:
+        if box._view is None or box._view.is_alias:
             return box
         is_written = any(id(box) in body.written for body in bodies)
         is_read = any(body.reads(box) for body in bodies)

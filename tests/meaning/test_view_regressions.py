@@ -88,6 +88,32 @@ def test_a_name_that_is_not_rebound_stays_an_alias(mode, maybe, runs):
     assert_equal(f(un.zeros(2), un.asarray(runs)).numpy(), expected)
 
 
+def sum_in_a_loop(a):
+    return un.scan(lambda *_: (a.sum(), None), 0.0, length=1)[0]
+
+
+@pytest.mark.parametrize("runs", [False, True])
+@pytest.mark.parametrize("read", [un.sum, sum_in_a_loop])
+def test_a_name_that_may_be_an_alias_can_be_both_passed_and_captured(implementation, read, runs):
+    @un.function
+    def f(x, runs):
+        a = x.copy()
+
+        def rebind():
+            nonlocal a
+            a = a + 10
+
+        @un.function
+        def write_and_read(same):
+            same[0] = 1
+            return read(a)
+
+        maybe_by_cond(runs, rebind)
+        return write_and_read(a)
+
+    assert f(un.zeros(2), un.asarray(runs)) == (11 if runs else 1)
+
+
 def test_a_name_is_an_alias_until_a_step_rebinds_it(mode):
     @un.function
     def f(x):
@@ -115,6 +141,22 @@ def test_state_changes_once_in_a_call_that_passes_a_captured_tensor(mode):
         return x * y * state["count"]
 
     assert_equal([f(x).numpy(), f(x).numpy()], [[1, 1], [2, 2]])
+
+
+def test_a_captured_view_is_current_after_a_write_to_it_as_an_argument(mode):
+    x = un.zeros(3)
+    v = x[:2]
+
+    @un.function
+    def f(same):
+        same += 1
+        return v.sum()
+
+    x[0] = 5
+    assert f(v) == 7
+    x[0] = 0
+    with pytest.warns(un.errors.StaleViewWarning):
+        un.function(lambda same: v.sum())(v)
 
 
 @pytest.mark.parametrize("is_passed", [False, True])

@@ -11,6 +11,7 @@ from unified.core.failures import keeping_errstate
 from unified.core.interrupts import Block, setting
 from unified.core.process.caches import Cache
 from unified.core.tensor import Tensor
+from unified.core.tensor.views import unchecked
 from unified.function.call import Call, Static
 from unified.function.labels import TracedLabels
 from unified.function.shortcut import Shortcut
@@ -134,10 +135,16 @@ def new_entry(
     watch = Watch(python, roots, carried or ())
     changed: list[Place] = []
     kept: list[Slot] = []
+    # If it captures one too, it is traced again. Only that trace sees what makes the view current.
+    passed_views = [x._view for x in call.inputs if isinstance(x, Tensor) and x._view]
 
     def run(*tensors: Tensor) -> tree.Tree:
         try:
-            with watch.enclosing(), setting(traced_function, None if carried is None else python):
+            with (
+                watch.enclosing(),
+                setting(traced_function, None if carried is None else python),
+                unchecked(passed_views),
+            ):
                 result = call.invoke(python, tensors)
         except StateFound:
             changed.extend(watch.changes())

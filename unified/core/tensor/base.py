@@ -45,8 +45,9 @@ class BaseTensor(Box):
         if (view := self._view) is not None:
             if not view.is_alias:
                 if self._is_stale(scope):
-                    warn_of_stale_view()
+                    warn_of_stale_view(view)
             elif self._is_stale(scope) or not scope.sees_every_write_to(view):
+                scope.read(self)  # A trace has to know that it uses this, in case it is passed too.
                 return view.take().handle
         return self._handle if self._scope is scope else scope.read(self)
 
@@ -71,7 +72,7 @@ class BaseTensor(Box):
         scope = current_frame().scope
         view = self._view if self._is_stale(scope) else None
         if view and not view.is_alias and scope.is_stale(view, index()):
-            warn_of_stale_view()
+            warn_of_stale_view(view)
 
     @property
     def _is_scalar(self) -> bool:

@@ -6,7 +6,8 @@ view itself keeps what it held when it was taken, and reading it warns once that
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -15,11 +16,14 @@ from attrs import field, mutable
 from unified.core.dims import is_unknown
 from unified.core.errors import ArgumentError, TracingError
 from unified.core.handles import Array
+from unified.core.interrupts import Block, setting
 from unified.core.scope import Box, Scope, Snapshot, watch_writes
 from unified.core.warnings import MemoryOrderWarning, StaleViewWarning, warn
 from unified.core.writes import Region, now, stamp
 
 T = TypeVar("T", bound=Box)
+
+_unchecked: ContextVar[Container[object]] = ContextVar("unchecked", default=())
 
 
 class NotSharedError(Exception):
@@ -163,8 +167,15 @@ class View(Snapshot, Generic[T]):
             )
 
 
-def warn_of_stale_view() -> None:
+def unchecked(views: Container[object]) -> Block:
+    """In the block, these views may be read when they are stale."""
+    return setting(_unchecked, views)
+
+
+def warn_of_stale_view(view: View[Any] | None) -> None:
     """Say that a view was read after a write to its elements."""
+    if view in _unchecked.get():
+        return
     warn(
         "this reads a slice that was taken before a write to its parent. It still has the old "
         "values, where NumPy's view would have the new ones. Take the slice again after the write, "
