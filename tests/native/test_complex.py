@@ -1,5 +1,6 @@
 """Complex numbers and Fourier transforms in compiled code, against NumPy and SciPy."""
 
+import re
 import sys
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.linalg
 from helpers import HAS_JAX, assert_close, run_python
 
 import unified as un
+from unified.native.plan import plan
 from unified.native.target import fourier_loops
 
 COMPLEX = pytest.mark.parametrize("dtype", [np.complex128, np.complex64])
@@ -192,6 +194,13 @@ def test_matrix_products(dtype):
     a, b = normal(2, 19, 23, dtype=dtype), normal(23, 17, dtype=dtype)
     tolerance = 200 * np.finfo(dtype).eps
     assert_close(compiled(lambda *xs: f(un, *xs), a, b), f(np, a, b), tolerance, tolerance)
+
+
+def test_a_product_with_a_vector_follows_the_rows_of_the_matrix():
+    a, x = normal(60, 40), normal(40)
+    graph = un.function(un.matmul, implementation="graph").trace(a, x).graph
+    assert re.search(r"in range\(40\), \d+ lanes", str(plan(graph)))
+    assert_close(compiled(un.matmul, a, x), a @ x, rtol=1e-12)
 
 
 def test_convolutions():

@@ -89,7 +89,11 @@ def _cost_along(kernel: Kernel, index: Var, lanes: int) -> float:
     moves = [(node.offset, True) for node in nodes if isinstance(node, Load)]
     moves += [(store.offset, store.initial is not None) for store in stores]
     scattered = sum(
-        size_of(offset.vars) / kernel.size if movable and _is_reused(kernel, offset) else 1
+        min(
+            size_of(offset.vars) / kernel.size if movable and _is_reused(kernel, offset) else 1,
+            # Every other element moves by shuffles of whole vectors.
+            1 / lanes if stride(offset, along) == 2 else 1,
+        )
         for offset, movable in moves
         if stride(offset, along) not in (0, 1)
     )
