@@ -375,3 +375,20 @@ def test_one_pair_of_bounds_serves_an_array(mode):
     assert_close(minimize(distance, np.zeros(2), bounds=((0, 0.5), (None, 2))).x, [0.5, 1], 1e-4)
     with pytest.raises(un.errors.ArgumentError, match="for each element"):
         minimize(distance, np.zeros(2), bounds=[(0, 1)] * 3)
+
+
+@pytest.mark.parametrize("solver", ["minimize", "least_squares"])
+def test_a_fit_on_new_data_compiles_nothing(implementation, solver):
+    def fit(seed, penalty):
+        rng = np.random.default_rng(seed)
+        design, counts = rng.normal(size=(3, 20)).T, rng.integers(9, size=20)
+
+        def residuals(p):
+            return un.concat([design @ p - counts, penalty * p])
+
+        fun = residuals if solver == "least_squares" else lambda p: un.sum(residuals(p) ** 2)
+        expected = np.linalg.solve(design.T @ design + penalty**2 * np.eye(3), design.T @ counts)
+        assert_close(getattr(un.optimize, solver)(fun, np.ones(3)).x, expected, atol=1e-5)
+        return un.metrics()["counters"]["compilations"]
+
+    assert fit(0, 0.3) == fit(1, 2.5) == fit(2, 0.7)

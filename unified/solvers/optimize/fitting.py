@@ -12,7 +12,6 @@ from unified.core.errors import ArgumentError, ShapeError, TracingError, check_c
 from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, reboxed
-from unified.function.api import function
 from unified.function.signature import signature_of
 from unified.gradients.transforms.jacobians import hessian, hvp, jacobian
 from unified.gradients.transforms.reverse import value_and_grad
@@ -26,6 +25,7 @@ from unified.solvers.optimize.failed_points import (
     violated_where_failed,
     zero_where_failed,
 )
+from unified.solvers.optimize.sharing import SharingFunction
 from unified.solvers.unknowns import Unknowns, as_arguments
 
 _NO_DERIVATIVES = ("nelder-mead", "powell", "cobyla", "cobyqa")
@@ -81,7 +81,7 @@ class _SciPyAdapter:
 
     def compile(self, fun: Callable[..., object]) -> Callable[..., tree.Tree]:
         """`fun`, compiled, from arrays to arrays."""
-        run = function(fun)
+        run = SharingFunction(fun)
         return lambda *xs: tree.map(self.to_numpy, run(*[np.asarray(x, np.float64) for x in xs]))
 
     def unflatten_result(self, result: Any) -> Any:
