@@ -349,6 +349,23 @@ def test_without_numpys_private_loops_a_transform_calls_its_kernel(module, monke
     assert_close(found, np.fft.fft(z * 1j) + 1, rtol=1e-14)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the memory of a process")
+def test_a_transform_that_finds_no_memory_raises():
+    source = """
+import resource, numpy as np, unified as un
+z = un.asarray(np.ones((2, 1_000_003), complex))  # A prime length takes several times its memory.
+f = un.function(un.fft.fft, implementation="native").trace(z)
+assert not f.host_ops
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 60 * 2**20, resource.RLIM_INFINITY))
+try:
+    f(z)
+except MemoryError as error:
+    print(repr(error))
+"""
+    assert run_python(source) == "MemoryError()"
+
+
 # The pass
 
 

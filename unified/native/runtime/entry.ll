@@ -34,6 +34,7 @@ declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare ptr @PyErr_NoMemory()
+declare ptr @PyErr_Occurred()
 declare ptr @PyMem_RawRealloc(ptr, i64)
 declare void @PyMem_RawFree(ptr)
 declare i32 @memcmp(ptr, ptr, i64)
@@ -171,7 +172,11 @@ ran:
   ; Keep the scratch for the next call, in the place of any that another thread left there.
   %other = atomicrmw xchg ptr %idle.at, ptr %array acq_rel
   call void @Py_DecRef(ptr %other)
-  %succeeded = icmp eq i32 %status, 0
+  ; A loop of NumPy's has no status. If it runs out of memory, it only sets Python's error.
+  %error = call ptr @PyErr_Occurred()
+  %no.error = icmp eq ptr %error, null
+  %finished = icmp eq i32 %status, 0
+  %succeeded = and i1 %finished, %no.error
   br i1 %succeeded, label %pack, label %release
 
 pack:

@@ -188,6 +188,10 @@ MOST_TASKS = 64
 ENOUGH_TASKS = 8
 #: For work that goes row by row, as each task of a sort has scratch memory of its own.
 MOST_ROW_TASKS = 16
+#: Each task of a Fourier transform computes its own roots of unity, which takes as long as a row.
+FEWEST_TRANSFORMS_IN_A_TASK = 8
+#: For a longer row NumPy may find no memory, which it can report only on the caller's thread.
+LONGEST_SHARED_TRANSFORM = 2**17
 #: An idle thread lets others have its core this often. A poll takes some tens of nanoseconds.
 POLLS_BETWEEN_YIELDS = 256
 #: It sleeps only after this many, as waking it takes longer than a small kernel does.
