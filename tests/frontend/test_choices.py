@@ -122,3 +122,16 @@ def test_a_chosen_string_does_not_reach_plain_code():
     for f in (side, lambda x: setattr(kept, "side", side(x)), lambda x: len(f"{side(x)}")):
         with pytest.raises(ConversionError, match="'left' or 'right'"):
             un.function(un.convert(f))(X)
+
+
+def test_an_array_of_a_branch_that_has_ended_may_await_collection(mode):
+    def f(x):
+        total = 0.0
+        if x[0] < 1:
+            work = {"b": np.ones(6)}
+            work["cycle"] = work
+            work["b"][:] = x * x
+            total = work["b"].sum()
+        return total
+
+    assert_like_numpy(f)

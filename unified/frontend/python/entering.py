@@ -80,7 +80,8 @@ def _settle(session: Session, behind: list[Shadow], wrapper: Value, roots: Seque
     region, can_lend = session.regions[-1], is_traced_directly(wrapper)
     older = [x for x in behind if not region.is_new(x.array())]
     for shadow in behind:
-        array = shadow.array()
+        # One from a branch or a step that has ended has no value. It should only await collection.
+        array = None if shadow.root._handle._has_ended else shadow.array()
         if array is not None and not (can_lend and shadow in older) and is_constant(shadow.root):
             array[...] = shadow.root.numpy().reshape(array.shape)
             shadows.detach(session, [shadow])
