@@ -115,13 +115,70 @@ def guarded(kind: str, size: str) -> float:
     return _steady_seconds(lambda: scaled(x))
 
 
-def unrolled(ops: str) -> float:
-    """The time to trace and compile the value and gradient of a chain of this many ops."""
-    lib = LIBRARIES["unified"]()
-    lib.differentiate(lib.xp.sum)(np.ones(8))  # Loads the compiler.
-    warnings.simplefilter("ignore", lib.xp.errors.UnrollWarning)  # That is what is measured.
-    both = lib.differentiate(lambda x: _chain(lib.xp, x, int(ops) // 3))
-    return _seconds(lambda: both(np.ones(8)))
+def _steps(xp: Any, x: Any, steps: int) -> Any:
+    data, state, loss = xp.asarray(np.linspace(0, 1, 8 * steps + 8).reshape(-1, 8)) * x, x, 0.0
+    for t in range(steps):
+        state = xp.tanh(state * x + data[t])
+        loss = loss + xp.sum((state - data[t + 1]) ** 2)
+    return loss
+
+
+def _layers(xp: Any, weights: list[Any]) -> Any:
+    x = xp.ones((8, 16))
+    for w, b in zip(weights[::2], weights[1::2], strict=True):
+        x = xp.tanh(x @ w + b)
+    return xp.sum(x)
+
+
+def unrolled(size: str, program: str = "ops") -> float:
+    """The time to trace and compile a program of so many ops, time steps, layers or leaves."""
+    import unified as un
+
+    un.function(un.value_and_grad(lambda x: un.sum(x @ x)))(np.ones((8, 8)))  # Loads the compiler.
+    warnings.simplefilter("ignore", un.errors.UnrollWarning)  # That is what is measured.
+    count, gradient = int(size), un.value_and_grad
+    programs: dict[str, tuple[Callable[..., Any], Any]] = {
+        "ops": (gradient(lambda x: _chain(un, x, count // 3)), np.ones(8)),
+        "time steps": (gradient(lambda x: _steps(un, x, count)), np.ones(8)),
+        "layers": (gradient(lambda w: _layers(un, w)), [np.eye(16), np.ones(16)] * count),
+        "leaves": (
+            lambda xs: [x - 0.1 * x * x for x in xs],
+            [np.ones(4), np.ones(6)] * (count // 2),
+        ),
+    }
+    f, argument = programs[program]
+    return _seconds(lambda: un.function(f)(argument))
+
+
+def new_sizes(model: str, rows: str) -> dict[str, float]:
+    """Under an input signature: the time of a call with known rows, and of one with new rows."""
+    import unified as un
+
+    def logistic(w: Any, x: Any, y: Any) -> Any:
+        return un.mean(un.logaddexp(0, z := x @ w[0]) - y * z)
+
+    def mlp(w: Any, x: Any, y: Any) -> Any:
+        return logistic(w[2:], un.tanh(x @ w[0] + w[1]), y)
+
+    rng, known = np.random.default_rng(0), int(rows)
+    loss, shapes = (logistic, [(10,)]) if model == "logistic" else (mlp, [(10, 32), (32,), (32,)])
+    signature = [[*map(un.TensorSpec, shapes)], un.TensorSpec(("n", 10)), un.TensorSpec(("n",))]
+    both = un.function(un.value_and_grad(loss), input_signature=signature)
+    w, x, y = [*map(rng.random, shapes)], rng.random((known + 20, 10)), rng.random(known + 20)
+    usual, *new = (functools.partial(both, w, x[:n], y[:n]) for n in range(known, known + 20))
+    times = {"first": _seconds(usual), "usual": _steady_seconds(usual)}
+    return times | {"new": statistics.mean(map(_seconds, new))}
+
+
+def call(leaves: str, kind: str) -> float:
+    """The time of a compiled call that takes and gives so many small tensors, or NumPy arrays."""
+    import unified as un
+
+    doubled = un.function(lambda xs: [2 * x for x in xs])
+    xs = [(un if kind == "tensor" else np).ones(4) for _ in range(int(leaves))]
+    for _ in range(40):
+        doubled(xs)
+    return _steady_seconds(functools.partial(doubled, xs))
 
 
 if __name__ == "__main__":

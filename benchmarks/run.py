@@ -24,18 +24,18 @@ _MEMORY_WORKLOADS = ("rosenbrock-1m", "attention", "convnet")
 misses: list[str] = []
 
 
-def _python(*arguments: str) -> str:
+def _python(*arguments: str, cache: str | None = None) -> str:
     # These two force OpenBLAS onto slower kernels, and the last would hide the cost of importing.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
-    with tempfile.TemporaryDirectory() as cache:
-        environment["UNIFIED_CACHE_DIR"] = cache
+    with tempfile.TemporaryDirectory() as empty:
+        environment["UNIFIED_CACHE_DIR"] = cache or empty
         printed = subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
     return printed.splitlines()[-1]
 
 
-def _measure(*arguments: str) -> Any:
-    return json.loads(_python(str(Path(__file__).with_name("measure.py")), *arguments))
+def _measure(*arguments: str, cache: str | None = None) -> Any:
+    return json.loads(_python(str(Path(__file__).with_name("measure.py")), *arguments, cache=cache))
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -117,7 +117,7 @@ def _import_seconds(module: str) -> float:
 
 
 def other_costs(rounds: int) -> None:
-    """Print the costs of eager ops, of importing, of memory and of compiling long programs."""
+    """Print the costs of eager ops, of importing and of memory."""
     libraries = ("unified", "autograd", "torch")
     times = [[_measure("eager", library) for library in libraries] for _ in range(rounds)]
     ours, autograd, torch = map(min, zip(*times, strict=True))
@@ -131,10 +131,41 @@ def other_costs(rounds: int) -> None:
         ours, jax = (_measure("compiled", x, name)[name]["peak"] / 1e6 for x in ("unified", "jax"))
         _expect(ours <= jax, f"{name}: more memory than JAX")
         rows.append([f"peak memory, {name}", f"{ours:.0f} MB", f"jax {jax:.0f} MB"])
-    for ops in (300, 3000, 30_000):
-        seconds = _measure("unrolled", str(ops))
-        rows.append([f"first call, {ops:,} unrolled ops", _time(seconds), ""])
     _table(["Cost", "unified", "Peers"], rows)
+
+
+def long_programs() -> None:
+    """Print the first calls of unrolled programs, with an empty disk cache and with a full one."""
+    rows = []
+    for program, size in {"ops": 3000, "time steps": 300, "layers": 100, "leaves": 1000}.items():
+        cold = []
+        for count in (size, 10 * size):
+            with tempfile.TemporaryDirectory() as cache:
+                times = [_measure("unrolled", str(count), program, cache=cache) for _ in range(2)]
+            rows.append([f"{count:,} {program}", *map(_time, times)])
+            cold.append(times[0])
+        _expect(cold[1] <= 13 * cold[0], f"{program}: compiling takes more than linear time")
+    _table(["Unrolled program", "First call", "From the disk cache"], rows)
+
+
+def new_sizes(rounds: int) -> None:
+    """Print what a new number of rows costs under an input signature."""
+    rows = []
+    for model, count in (("logistic", 300), ("logistic", 3000), ("mlp", 300), ("mlp", 3000)):
+        runs = [_measure("new_sizes", model, str(count)) for _ in range(rounds)]
+        first, usual, new = (min(run[key] for run in runs) for key in ("first", "usual", "new"))
+        _expect(new <= 20 * usual, f"{model}: a new size costs over 20 calls")
+        rows.append([f"{model}, {count:,} rows", *map(_time, (first, usual, new))])
+    _table(["Value and gradient", "First call", "Later calls", "A new number of rows"], rows)
+
+
+def calls(rounds: int) -> None:
+    """Print the cost of a compiled call that does next to nothing."""
+    kinds, rows = ("tensor", "array"), []
+    for leaves in (1, 10, 1000):
+        times = [[_measure("call", str(leaves), kind) for kind in kinds] for _ in range(rounds)]
+        rows.append([f"{leaves:,}", *(_time(min(column)) for column in zip(*times, strict=True))])
+    _table(["Arguments and results", "Tensors", "NumPy arrays"], rows)
 
 
 def guards(rounds: int) -> None:
@@ -217,6 +248,9 @@ def main() -> None:
         pretrained_models(models, options.rounds)
     if not options.only:
         other_costs(options.rounds)
+        long_programs()
+        new_sizes(options.rounds)
+        calls(options.rounds)
         guards(options.rounds)
     sys.exit("\n".join(misses) or None)
 

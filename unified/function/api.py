@@ -17,7 +17,7 @@ from unified.core.failures import current_failure, failing
 from unified.core.handles import ArrayHandle
 from unified.core.implementations import check_implementation
 from unified.core.origin import Origin, user_line
-from unified.core.process.config import config
+from unified.core.process.config import config, current_settings
 from unified.core.process.metrics import counters, trace_seconds
 from unified.core.scope import OUTERMOST, Scope, watch_writes
 from unified.core.spec import TensorSpec
@@ -125,27 +125,37 @@ class Function(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run the trace that fits these arguments, tracing first if there is none."""
-        frame = stack.get()[0]
-        if frame.wrappers and (listener := inspector(frame)):
-            listener.ran_op_by_op()
-            if listener.calls_plain_python:
-                return self._python(*args, **kwargs)
-            return self._run_python(args, kwargs)
-        if config.run_eagerly:
-            return self._run_python(args, kwargs)
-        plain = type(frame.context) is EagerContext and frame.scope is OUTERMOST
-        direct = plain and not watchers.recording
-        implementation = self._implementation or config.tracing_implementation
-        kind = (implementation, frame.failure) if frame.failure else implementation
-        shortcuts = (direct and self._history.shortcuts.get(kind)) or ()
-        arguments = (args, kwargs) if kwargs else (args,)
+        frame, settings = stack.get()[0], current_settings()
+        if (
+            type(frame.context) is not EagerContext
+            or frame.scope is not OUTERMOST
+            or watchers.recording
+            or settings.run_eagerly
+        ):
+            return self._run_indirectly(args, kwargs)
+        kind: Hashable = self._implementation or settings.tracing_implementation
+        shortcuts = self._history.shortcuts.get(
+            (kind, frame.failure) if frame.failure else kind, ()
+        )
         # Arguments that a shortcut takes as they are fit the input signature, so need no preparing.
         for run in shortcuts:
-            result: R = run(arguments)
+            result: R = run(args, kwargs)
             if result is not MISS:
                 counters.cache_hits += 1
                 return result
-        return self._run_trace(args, kwargs, shortcuts, direct=direct)
+        return self._run_trace(args, kwargs, shortcuts, direct=True)
+
+    def _run_indirectly(self, args: tuple[object, ...], kwargs: dict[str, object]) -> R:
+        """A call that some context has to see, or that is not to be traced."""
+        frame = current_frame()
+        if frame.wrappers and (listener := inspector(frame)):
+            listener.ran_op_by_op()
+            if listener.calls_plain_python:
+                return cast(Callable[..., R], self._python)(*args, **kwargs)
+            return self._run_python(args, kwargs)
+        if config.run_eagerly:
+            return self._run_python(args, kwargs)
+        return self._run_trace(args, kwargs, (), direct=False)
 
     def _run_trace(
         self,
@@ -160,7 +170,7 @@ class Function(Generic[P, R]):
         if self._parameters.are_declared:
             args, kwargs = self._parameters.prepare(args, kwargs)
             for run in shortcuts:
-                if (result := run((args, kwargs) if kwargs else (args,))) is not MISS:
+                if (result := run(args, kwargs)) is not MISS:
                     counters.cache_hits += 1
                     return result
         call, entry = self._call_and_entry(args, kwargs, self._carried)
@@ -230,13 +240,18 @@ class Function(Generic[P, R]):
         return call
 
     def _offer_shortcut(self, implementation: str, entry: Entry, call: Call) -> None:
-        entry.direct_runs += 1
-        if entry.direct_runs == runs_before_shortcut(entry.trace, call):
-            entry.shortcut = shortcut(entry.trace, call, [*entry.guards, *entry.assignments])
+        # Arrays and tensors share a trace, but a shortcut takes only one or the other.
+        kinds = tuple(map(type, call.leaves))
+        runs, run = entry.shortcuts.get(kinds, (0, None))
+        if runs + 1 == runs_before_shortcut(entry.trace, call):
+            run = shortcut(entry.trace, call, [*entry.guards, *entry.assignments])
+        if len(entry.shortcuts) > _MOST_SHORTCUTS and kinds not in entry.shortcuts:
+            entry.shortcuts.clear()
+        entry.shortcuts[kinds] = runs + 1, run
         kind = (implementation, failure) if (failure := current_failure()) else implementation
         known = self._history.shortcuts.get(kind) or []
-        if entry.shortcut and entry.shortcut not in known:
-            self._history.shortcuts.put(kind, [entry.shortcut, *known][:_MOST_SHORTCUTS])
+        if run and run not in known:
+            self._history.shortcuts.put(kind, [run, *known][:_MOST_SHORTCUTS])
 
     def trace(self, /, *args: object, **kwargs: object) -> GraphFunction:
         """The graph function for arguments like these. A `TensorSpec` may stand for a tensor."""

@@ -47,9 +47,8 @@ class Entry:
     labels: TracedLabels | None = None
     #: The places that it sets to constants, each expecting its own.
     assignments: Sequence[Binding] = ()
-    #: How often it has run under the plain eager context without its shortcut.
-    direct_runs: int = 0
-    shortcut: Shortcut | None = None
+    #: By the types of a call's leaves: how often it has run without a shortcut, and the shortcut.
+    shortcuts: dict[tuple[type, ...], tuple[int, Shortcut | None]] = field(factory=dict)
     #: If unknown sizes decide how it writes to a tensor: an entry for each set of shapes.
     sized: "Cache[Entry] | None" = None
 

@@ -5,6 +5,7 @@ each trace we write one straight-line Python function that checks the arguments,
 executable and boxes its results. Nothing of the user's goes into its text.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -23,12 +24,14 @@ from unified.state.places import Binding, Place, all_hold
 
 #: What a shortcut gives for a call that it does not fit.
 MISS = object()
-#: From `(args,)` or `(args, kwargs)` to the result, or `MISS`.
-Shortcut: TypeAlias = Callable[[object], tree.Tree]
+#: From `args` and `kwargs` to the result, or `MISS`.
+Shortcut: TypeAlias = Callable[[tuple[object, ...], dict[str, Any]], tree.Tree]
 # Writing the function for so many leaves takes as long as a few calls without it.
 _FEW_LEAVES = 200
 # For more, it takes as long as about this many.
 _RUNS_FOR_MANY_LEAVES = 30
+# For so few tensors, that is quicker than making a set of their ids.
+_MOST_COMPARED_IN_PAIRS = 12
 
 
 class _Writer:
@@ -38,11 +41,13 @@ class _Writer:
         self.lines: list[str] = []
         self.objects: dict[str, object] = {"MISS": MISS}
         self.open_shapes: list[str] = []
+        self._names: dict[int, str] = {}
         self._locals = 0
 
     def name(self, value: object) -> str:
-        self.objects[name := f"k{len(self.objects)}"] = value
-        return name
+        if id(value) not in self._names:
+            self.objects[self._names.setdefault(id(value), f"k{len(self.objects)}")] = value
+        return self._names[id(value)]
 
     def local(self) -> str:
         self._locals += 1
@@ -66,7 +71,11 @@ class _Writer:
             return [value]
         kind, extra, children = structure
         self.require(f"type({value}) is {self.name(kind)}")
-        if kind not in (tuple, list):
+        if kind is dict and all(type(key) is str for key in extra[0]):
+            self.require(f"(*{value},) == {self.name(extra[0])}")
+            self.require(f"{{*map(type, {value})}} <= {self.name({str})}")
+            value = self.let(f"{value}.values()")
+        elif kind not in (tuple, list):
             value, found = self.unpack(f"{self.name(tree.container_of(kind).split)}({value})", 2)
             self.require(f"{found} == {self.name(extra)}")
             value = self.let(f"[*{value}]")
@@ -118,7 +127,15 @@ class _Writer:
         items = "".join(f"{self.built(child, leaves)}, " for child in children)
         if kind in (tuple, list):
             return self.let(f"({items})" if kind is tuple else f"[{items}]")
+        if kind is dict:
+            return self.let(f"dict(zip({self.name(extra[0])}, [{items}]))")
         return self.let(f"{self.name(tree.container_of(kind).join)}({self.name(extra)}, [{items}])")
+
+
+def _all_distinct(names: Sequence[str]) -> str:
+    if len(names) > _MOST_COMPARED_IN_PAIRS:
+        return f"len({{*map(id, [{', '.join(names)}])}}) == {len(names)}"
+    return " and ".join(f"{one} is not {other}" for one, other in itertools.combinations(names, 2))
 
 
 def runs_before_shortcut(traced: Trace, call: Call) -> int:
@@ -130,7 +147,7 @@ def runs_before_shortcut(traced: Trace, call: Call) -> int:
 
 
 def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | None:
-    """A function from `(args,)` or `(args, kwargs)` to the result or `MISS`, or else None."""
+    """The quick way through calls like this one, if they can have one."""
     function, writer = traced.function, _Writer()
     sized = function._sized if function._has_unknown_sizes else None
     borrows = (sized or function._executable).borrows_arguments
@@ -141,7 +158,13 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
     inputs: list[str] = []
     operands: list[str] = []
     tensors = []
-    names = writer.leaves("arguments", call.structure)
+    assert call.structure is not None
+    positional, *named = call.structure[2]
+    names = writer.leaves("args", positional)
+    if named:
+        names += writer.leaves("kwargs", named[0])
+    else:
+        writer.require("not kwargs")
     for name, leaf, role in zip(names, call.leaves, call.roles, strict=True):
         if isinstance(role, Parameter) and (type(leaf) in plain or isinstance(leaf, Tensor)):
             if leaf is not call.inputs[len(inputs)]:
@@ -164,7 +187,7 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
         operands.append(writer.argument(name, box, is_open=False))
         tensors.append(name)
     if len(tensors) > 1:  # A tensor that comes twice has a trace of its own.
-        writer.require(f"len({{{', '.join(f'id({x})' for x in tensors)}}}) == {len(tensors)}")
+        writer.require(_all_distinct(tensors))
     if bindings := [x for x in guards if isinstance(x, Binding)]:
         same = (f"{x.as_source(writer.name)} is {writer.name(x.expected)}" for x in bindings)
         writer.lines += [
@@ -191,6 +214,6 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
         result = writer.built(traced.structure, iter(outputs))
     lines = "".join(f"    {line}\n" for line in [*writer.lines, f"return {result}"])
     namespace: dict[str, Any] = {**writer.objects, "__name__": __name__}
-    exec(f"def run(arguments):\n{lines}", namespace)
+    exec(f"def run(args, kwargs):\n{lines}", namespace)
     run: Shortcut = namespace.pop("run")
     return run

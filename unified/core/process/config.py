@@ -2,11 +2,10 @@
 
 import numbers
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from unified.core.errors import ArgumentError
 from unified.core.implementations import check_implementation
@@ -14,7 +13,18 @@ from unified.core.interrupts import contextmanager, setting
 
 T = TypeVar("T")
 
-_overrides: ContextVar[Mapping[str, Any]] = ContextVar("overrides", default=MappingProxyType({}))
+
+class _Values:
+    """The class has the settings of the process, and an instance has those that override them."""
+
+    tracing_implementation: str
+    run_eagerly: bool
+
+
+_NO_OVERRIDES = _Values()
+_values: ContextVar[_Values] = ContextVar("settings", default=_NO_OVERRIDES)
+#: Gives the settings as plain attributes, for the one caller that counts nanoseconds.
+current_settings = _values.get
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True}
 _FLAGS |= {"0": False, "false": False, "no": False, "off": False}
 
@@ -27,18 +37,18 @@ class _Setting(Generic[T]):
         variable = f"UNIFIED_{name.upper()}"
         text = os.environ.get(variable, "").strip()
         try:
-            self.value = parse(text) if text else default
+            setattr(_Values, name, parse(text) if text else default)
         except ValueError as error:
             raise ArgumentError(
                 f"the environment variable {variable} is {text!r}: {error.args[0]}"
             ) from None
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
-        value: T = _overrides.get().get(self.name, self.value)
+        value: T = getattr(_values.get(), self.name)
         return value
 
     def __set__(self, instance: object, value: T) -> None:
-        self.value = self.check(value)
+        setattr(_Values, self.name, self.check(value))
 
 
 def _parse_flag(text: str) -> bool:
@@ -109,7 +119,8 @@ class Config:
                 f"no setting is named {min(unknown)!r}; there are: {', '.join(_SETTINGS)}"
             )
         checked = {name: _SETTINGS[name].check(value) for name, value in values.items()}
-        with setting(_overrides, {**_overrides.get(), **checked}):
+        vars(inside := _Values()).update(vars(_values.get()), **checked)
+        with setting(_values, inside):
             yield
 
     def __repr__(self) -> str:
