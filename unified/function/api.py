@@ -54,6 +54,7 @@ R = TypeVar("R")
 TRACES_BEFORE_WARNING = 8
 _MOST_SHORTCUTS = 3
 
+_top = stack.get
 _IMMUTABLE = frozenset({float, complex})
 _BORROWED = _IMMUTABLE | {np.ndarray}
 
@@ -125,7 +126,7 @@ class Function(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run the trace that fits these arguments, tracing first if there is none."""
-        frame, settings = stack.get()[0], current_settings()
+        frame, settings = _top()[0], current_settings()
         if (
             type(frame.context) is not EagerContext
             or frame.scope is not OUTERMOST

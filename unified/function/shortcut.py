@@ -197,7 +197,7 @@ def shortcut(traced: Trace, call: Call, guards: Sequence[Place]) -> Shortcut | N
         writer.require(f"same or {writer.name(all_hold)}({writer.name(bindings)})")
     for guard in guards:
         if not isinstance(guard, Binding):
-            writer.require(f"{writer.name(guard.holds)}()")
+            writer.require(guard.holds_as_source(writer.name))
 
     if sized:
         shapes = writer.let(f"({', '.join(writer.open_shapes)},)")

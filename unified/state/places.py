@@ -50,6 +50,10 @@ class Place(ABC):
     def holds(self) -> bool:
         """Whether it still holds what it did."""
 
+    def holds_as_source(self, name: Callable[[object], str]) -> str:
+        """Python for `holds`. `name` gives the name by which that code can refer to an object."""
+        return f"{name(self.holds)}()"
+
     def restore(self) -> None:  # noqa: B027
         """Put back what it held, if that has been kept."""
 
@@ -213,6 +217,14 @@ class Unbound(Place):
         if self._lacking is None:
             return self._present <= self._had
         return self._present.isdisjoint(self._lacking)
+
+    def holds_as_source(self, name: Callable[[object], str]) -> str:
+        """Python for `holds`, with no call of ours."""
+        if self._lacking is None:
+            return f"{name(self._present)} <= {name(self._had)}"
+        if 0 < len(self._lacking) < len(self._had):
+            return " and ".join(f"{name(x)} not in {name(self._present)}" for x in self._lacking)
+        return f"{name(self._lacking.isdisjoint)}({name(self._present)})"
 
     def lacked(self, name: object) -> bool:
         """Whether the object had no attribute of this name."""

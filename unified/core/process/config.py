@@ -15,14 +15,21 @@ T = TypeVar("T")
 
 
 class _Values:
-    """The class has the settings of the process, and an instance has those that override them."""
+    """The settings of the process, as plain attributes."""
 
     tracing_implementation: str
     run_eagerly: bool
 
 
-_NO_OVERRIDES = _Values()
-_values: ContextVar[_Values] = ContextVar("settings", default=_NO_OVERRIDES)
+class _Overrides(_Values):
+    """Those of a block. It leaves the others to the process."""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(_of_process, name)
+
+
+_of_process = _Values()
+_values: ContextVar[_Values] = ContextVar("settings", default=_of_process)
 #: Gives the settings as plain attributes, for the one caller that counts nanoseconds.
 current_settings = _values.get
 _FLAGS = {"1": True, "true": True, "yes": True, "on": True}
@@ -37,7 +44,7 @@ class _Setting(Generic[T]):
         variable = f"UNIFIED_{name.upper()}"
         text = os.environ.get(variable, "").strip()
         try:
-            setattr(_Values, name, parse(text) if text else default)
+            setattr(_of_process, name, parse(text) if text else default)
         except ValueError as error:
             raise ArgumentError(
                 f"the environment variable {variable} is {text!r}: {error.args[0]}"
@@ -48,7 +55,7 @@ class _Setting(Generic[T]):
         return value
 
     def __set__(self, instance: object, value: T) -> None:
-        setattr(_Values, self.name, self.check(value))
+        setattr(_of_process, self.name, self.check(value))
 
 
 def _parse_flag(text: str) -> bool:
@@ -119,7 +126,8 @@ class Config:
                 f"no setting is named {min(unknown)!r}; there are: {', '.join(_SETTINGS)}"
             )
         checked = {name: _SETTINGS[name].check(value) for name, value in values.items()}
-        vars(inside := _Values()).update(vars(_values.get()), **checked)
+        inside, outside = _Overrides(), _values.get()
+        vars(inside).update({} if outside is _of_process else vars(outside), **checked)
         with setting(_values, inside):
             yield
 

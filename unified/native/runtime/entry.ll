@@ -64,11 +64,31 @@ entry:
   %dtype = extractvalue %Spec %spec, 0
   %axes = extractvalue %Spec %spec, 1
   %sizes = extractvalue %Spec %spec, 2
+  ; Most arguments are such arrays already, which NumPy is slow to find out.
+  %class.at = getelementptr i8, ptr %argument, i64 $class_offset
+  %class = load ptr, ptr %class.at
+  %is.array = icmp eq ptr %class, @PyArray_Type
+  br i1 %is.array, label %inspect, label %convert
+inspect:
+  %dtype.at = getelementptr %Array, ptr %argument, i64 0, i32 6
+  %given.dtype = load ptr, ptr %dtype.at
+  %same.dtype = icmp eq ptr %given.dtype, %dtype
+  %flags.at = getelementptr %Array, ptr %argument, i64 0, i32 7
+  %flags = load i32, ptr %flags.at
+  %layout = and i32 %flags, 257 ; Contiguous and aligned.
+  %same.layout = icmp eq i32 %layout, 257
+  %is.ready = and i1 %same.dtype, %same.layout
+  br i1 %is.ready, label %hold, label %convert
+hold:
+  call void @Py_IncRef(ptr %argument)
+  br label %check.axes
+convert:
   call void @Py_IncRef(ptr %dtype)
-  %array = call ptr @PyArray_FromAny(ptr %argument, ptr %dtype, i32 0, i32 0, i32 257, ptr null)
-  %unconverted = icmp eq ptr %array, null
+  %converted = call ptr @PyArray_FromAny(ptr %argument, ptr %dtype, i32 0, i32 0, i32 257, ptr null)
+  %unconverted = icmp eq ptr %converted, null
   br i1 %unconverted, label %failed, label %check.axes
 check.axes:
+  %array = phi ptr [%argument, %hold], [%converted, %convert]
   %axes.at = getelementptr %Array, ptr %array, i64 0, i32 2
   %given.narrow = load i32, ptr %axes.at
   %given.axes = sext i32 %given.narrow to i64

@@ -39,6 +39,7 @@ def entry_text() -> str:
     return jit.filled_in(
         "entry.ll",
         header_bytes=object.__basicsize__,
+        class_offset=object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p),  # It ends the header.
         shelves=tuning.MOST_KEPT_HISTORIES,
         most_kept_bytes=tuning.MOST_KEPT_HISTORY_BYTES,
     )
