@@ -258,12 +258,23 @@ def substitution(a, b):
     return np.sum(np.abs(x) ** 2)
 
 
-def test_a_converted_loop_with_slices_of_traced_length():
+def segments(a, b):
+    """Its history holds slices without their padding."""
+    x, start = a.ravel() / 30, 0
+    for i in range(len(b)):
+        stop = start + int(len(b) * (0.5 + 0.4 * np.tanh(b[i].real)))
+        x[start:stop] *= np.cos(x[start:stop] + b[i] / 9)
+        start = stop - 2
+    return np.sum(x**2).real
+
+
+@pytest.mark.parametrize("program", [substitution, segments])
+def test_a_converted_loop_with_slices_of_traced_length(program):
     a, b = normal(70, 70) + 30 * np.eye(70), normal(70)
-    value, (by_a, by_b) = compiled(un.value_and_grad(un.convert(substitution), (0, 1)), a, b)
+    value, (by_a, by_b) = compiled(un.value_and_grad(un.convert(program), (0, 1)), a, b)
     da, db = 1e-6 * normal(1, 70, 70)[0], 1e-6 * normal(1, 70)[0]
-    change = (substitution(a + da, b + db) - substitution(a - da, b - db)) / 2
-    assert_close(value, substitution(a, b), rtol=1e-12)
+    change = (program(a + da, b + db) - program(a - da, b - db)) / 2
+    assert_close(value, program(a, b), rtol=1e-12)
     assert_close((un.vdot(by_a, da) + un.vdot(by_b, db)).real, change, rtol=1e-6)
 
 

@@ -203,7 +203,7 @@ def _align_axis(arrays: list[Value], axes: dict[int, int], *, broadcasts: bool) 
 
 
 def _may_have_slope(x: Value) -> bool:
-    return isinstance(x, Tensor) and x.dtype.kind == "f" and not x._handle.weak
+    return isinstance(x, Tensor) and x.dtype.kind in "fc" and not x._handle.weak
 
 
 def elementwise(function: Callable[..., Value], *operands: Value) -> "Tensor | Ragged":
