@@ -1,11 +1,12 @@
 """Rewriting the ops that a back end does not know in terms of simpler ones."""
 
 import functools
-from collections.abc import Container
+from collections.abc import Container, Hashable
 
 from unified.core.origin import attributed_to
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
+from unified.core.tree import exact_key
 from unified.graph.capture import trace
 from unified.graph.ir import Graph, Node
 from unified.graph.passes.simplify import Replacement, rewrite, splice
@@ -21,6 +22,7 @@ def _in_simpler_ops(node: Node, *operands: Tensor) -> object:
 
 def decompose(graph: Graph, primitives: Container[str]) -> Graph:
     """The graph with each op outside `primitives` decomposed, as far as it can be."""
+    known: dict[Hashable, Graph] = {}
 
     def decomposed(node: Node) -> Replacement | None:
         op, specs = node.op, [value.spec for value in node.inputs]
@@ -32,8 +34,12 @@ def decompose(graph: Graph, primitives: Container[str]) -> Graph:
             return None
         if op.operand_dtypes is not None and node.has_effect:
             return None  # Only its kernel checks that a Python integer fits.
-        with attributed_to(node.origin):
-            traced = trace(functools.partial(_in_simpler_ops, node), specs, op.name)
-        return splice(decompose(traced.graph, primitives), node.inputs)
+        # An unrolled loop has the same use on the same line many times.
+        use = op, exact_key(tuple(node.attrs.items())), node.origin, *specs
+        if use not in known:
+            with attributed_to(node.origin):
+                traced = trace(functools.partial(_in_simpler_ops, node), specs, op.name)
+            known[use] = decompose(traced.graph, primitives)
+        return splice(known[use], node.inputs)
 
     return rewrite(graph, decomposed)

@@ -196,6 +196,8 @@ def exact_key(value: object) -> object:
     kind = type(value)
     if kind in _PLAIN:
         return kind, value
+    if type(value) is tuple:
+        return kind, tuple(map(exact_key, value))
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, float | complex):

@@ -243,5 +243,7 @@ def write_action(writer: ProgramWriter, action: TiledProduct) -> None:
     def write(code: Code, pointers: Sequence[str]) -> None:
         _ProductWriter(action, writer.machine, code, pointers).write()
 
-    buffers = action.step.buffers
-    writer.call("product", buffers, write, tasks=action.tasks, workspace=action.workspace)
+    step, tasks, workspace = action.step, action.tasks, action.workspace
+    writer.call(
+        "product", step.buffers, write, tasks=tasks, workspace=workspace, key=step.structure
+    )

@@ -100,7 +100,8 @@ class ProgramWriter:
         #: For each stack: its `%Growable`, and the variable that counts the bytes in use.
         self.stacks: dict[Hashable, tuple[str, str]] = {}
         self._pointers: dict[Buffer, str] = {}
-        self._nests: dict[Nest, str] = {}
+        #: The name of the function for each nest, and for each key of a `call`.
+        self._functions: dict[Hashable, str] = {}
         self._budget = self.function_variable("i64", str(tuning.WORK_BETWEEN_SIGNAL_CHECKS))
         count = len(plan.block.parameters) + len(plan.block.outputs)
         self._given = [_load_pointer(code, "%listed", i) for i in range(count)]
@@ -242,15 +243,17 @@ class ProgramWriter:
         def write(code: Code, names: Sequence[str]) -> None:
             write_nest(code, dict(zip(nest.buffers, names, strict=True)), nest)
 
-        if nest not in self._nests:
+        if nest not in self._functions:
             count = len(operands)
-            self._nests[nest] = self._define("kernel", count, write, nest.tasks, inline=nest.inline)
+            self._functions[nest] = self._define(
+                "kernel", count, write, nest.tasks, inline=nest.inline
+            )
         given = [self.code.offset(self._argument(x), memory_type(x.dtype), n) for x, n in operands]
         scalar = partial(write_scalar, self.code, dict(zip(nest.buffers, given, strict=True)))
         condition = nest.kernel.condition
         with self.code.when(scalar(condition)) if condition else nullcontext():
             shares = scalar(nest.is_worth_sharing) if nest.is_worth_sharing else None
-            self._invoke(self._nests[nest], given, nest.tasks, shares)
+            self._invoke(self._functions[nest], given, nest.tasks, shares)
 
     def _argument(self, buffer: Buffer) -> str:
         """`pointer`, for a call. LLVM is slow to find registers for many that last long."""
@@ -303,11 +306,12 @@ class ProgramWriter:
         tasks: int = 1,
         inline: bool = False,
         workspace: Place | None = None,
+        key: Hashable = None,
     ) -> None:
         """Call a new function of these buffers. `write(code, pointers)` writes its body.
 
         With several `tasks`, threads call it once for each value of `%task`. With a `workspace`,
-        the last pointer is to the task's own part of that.
+        the last pointer is to the task's own part of that. Calls with one `key` share the function.
         """
 
         def write_body(body: Code, names: list[str]) -> None:
@@ -318,7 +322,9 @@ class ProgramWriter:
         given = list(map(self._argument, buffers))
         if workspace is not None:
             given.append(self.address(workspace))
-        self._invoke(self._define(role, len(given), write_body, tasks, inline=inline), given, tasks)
+        if key is None or key not in self._functions:
+            self._functions[key] = self._define(role, len(given), write_body, tasks, inline=inline)
+        self._invoke(self._functions[key], given, tasks)
 
     def _define(
         self,

@@ -1,9 +1,9 @@
 """The step that multiplies matrices."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
-from attrs import frozen
+from attrs import astuple, frozen
 
 from unified.native.ir.expr import Buffer
 from unified.native.ir.steps import Step
@@ -38,6 +38,13 @@ class Product(Step):
     packs_from: int | None
     family = "products"
     is_pure = True
+
+    @property
+    def structure(self) -> Hashable:
+        """All but the identity of its buffers. Products with the same one have the same code."""
+        buffers, *others = astuple(self, recurse=False)
+        kinds = [(buffer.dtype, buffer.size) for buffer in buffers]
+        return *kinds, *[tuple(x) if isinstance(x, list) else x for x in others]
 
     @property
     def row_count(self) -> int:
