@@ -5,7 +5,7 @@ import io
 import math
 import os
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -81,6 +81,9 @@ THRESHOLDS = {
     "LARGEST_INLINED_DOMAIN": [0, 32],
     "FEWEST_TRANSFORMS_IN_A_TASK": [1, 2, 8],
     "LEAST_RECYCLED_BYTES": [1, 32],
+    "MOST_VERSIONS_BY_LITERALS": [1, 3],
+    "MOST_EXPANDED_FUNCTIONS": [0, 32],
+    "LONGEST_OPTIMISED_DRIVER": [0, 1000],
     "WORK_BETWEEN_SIGNAL_CHECKS": [1, 40, 4_000_000],
 }
 
@@ -141,11 +144,19 @@ def as_reals(x):
     return np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
 
 
-def outcome(function, inputs, calls=1, **settings):
-    """The results of the last call as arrays, or the error."""
-    function = un.function(function)
+def with_unknown_rows(function, inputs):
+    specs = [un.TensorSpec((None, *np.shape(x)[1:]), x.dtype) for x in inputs]
+    return un.function(function, input_signature=specs)
+
+
+def outcome(function, inputs, calls=1, earlier=None, **settings):
+    """The results of the last call as arrays, or the error. `earlier` inputs have other sizes."""
+    function = with_unknown_rows(function, inputs) if earlier else un.function(function)
     try:
         with un.config.override(**settings):
+            if earlier:
+                with suppress(un.errors.UnifiedError):
+                    function(*earlier)
             for _ in range(calls - 1):
                 function(*inputs)
             return [as_reals(leaf.numpy()) for leaf in un.tree.leaves(function(*inputs))]
@@ -164,7 +175,7 @@ def has_two_faults(function, inputs, eager_outcome):
     return False
 
 
-def assert_modes_agree(function, inputs, exact=()):
+def assert_modes_agree(function, inputs, exact=(), earlier=None):
     expected = outcome(function, inputs, run_eagerly=True)
 
     @functools.cache
@@ -175,7 +186,7 @@ def assert_modes_agree(function, inputs, exact=()):
 
     for implementation in IMPLEMENTATIONS:
         # The second call meets the memory, and the inputs, as the first left them.
-        actual = outcome(function, inputs, calls=2, tracing_implementation=implementation)
+        actual = outcome(function, inputs, 2, earlier, tracing_implementation=implementation)
         if isinstance(expected, tuple) or isinstance(actual, tuple):
             same = type(actual) is type(expected) and actual == expected
             assert same or has_two_faults(function, inputs, expected), (
@@ -293,6 +304,25 @@ def test_the_paths_for_large_programs_agree(random, task):
     note(program := Writer(random, smooth=random.random() < 0.5).write())
     with retuned(random):
         assert_modes_agree(*task(program))
+
+
+@fuzz(20)
+@given(programs, st.sampled_from([values, gradients]), st.booleans(), st.sampled_from([2, 3, 13]))
+def test_a_new_number_of_rows_agrees(program, task, scans, count):
+    function, (first, *others) = task(program)[:2]
+
+    def for_each(rows):
+        if scans:
+            return un.scan(lambda _, row: (None, function(row, *others)), None, rows)[1]
+        return un.vmap(lambda row: function(row, *others))(rows)
+
+    rows = np.stack([np.roll(first, i) for i in range(count)])
+    earlier = [np.stack([first] * 5)]
+    try:
+        with_unknown_rows(for_each, earlier).trace()
+    except un.errors.UnifiedError:
+        return  # It needs a fixed size, or no size fits it.
+    assert_modes_agree(for_each, [rows], earlier=earlier)
 
 
 def slope(f):

@@ -22,6 +22,7 @@ from unified.native.ir.expr import (
 )
 
 
+@functools.lru_cache(maxsize=1024)
 def index_along(axis: int, extent: int) -> Expr:
     """The index along an axis, counted from the last."""
     return Var(axis, extent) if extent > 1 else const(0)
@@ -57,6 +58,9 @@ def affine(weighted: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     """A weighted sum of indices, plus a constant."""
     weights: dict[Expr, int] = {}
     for index, factor in weighted:
+        if type(index) is Var:
+            weights[index] = weights.get(index, 0) + factor
+            continue
         parts, offset = terms(index)
         constant += factor * offset
         for part, weight in parts.items():
