@@ -82,6 +82,7 @@ def ordering(w):
     axis = _axis(w, value)
     templates = [
         f"un.sort({x}, axis={axis}, descending={w.random.random() < 0.5})",
+        f"un.top_k({x}.ravel(), {min(2, value.size)}).values",
         f"un.take_along_axis({x} * 2, un.argsort({x}, axis={axis}), axis={axis})",
         f"un.clip({x}, -1.1, 1.3)",
     ]

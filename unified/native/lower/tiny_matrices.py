@@ -15,18 +15,16 @@ from unified.native.ir.indexing import affine, flat_offset, indices
 from unified.native.ir.steps import Kernel, Store
 from unified.native.lower.lowering import Lowering, at_index, shape_of
 from unified.native.math.exact import cast
+from unified.native.target import tuning
 
 Matrix: TypeAlias = matrices.Matrix[Expr]
-
-LARGEST_SPELT_OUT_MATRIX = 6
-FEWEST_SPELT_OUT_MATRICES = 16
 
 
 def is_tiny(lowering: Lowering, a: Value) -> bool:
     """Whether spelling out the work on these square matrices would repay its compiling."""
     *batch, _, n = shape_of(a)
-    is_frequent = lowering.schedule.in_loop or math.prod(batch) >= FEWEST_SPELT_OUT_MATRICES
-    return is_frequent and 0 < n <= LARGEST_SPELT_OUT_MATRIX and a.spec.size > 0
+    is_frequent = lowering.schedule.in_loop or math.prod(batch) >= tuning.FEWEST_SPELT_OUT_MATRICES
+    return is_frequent and 0 < n <= tuning.LARGEST_SPELT_OUT_MATRIX and a.spec.size > 0
 
 
 class Stack:

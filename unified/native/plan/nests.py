@@ -105,8 +105,10 @@ def _cost_along(kernel: Kernel, index: Var, lanes: int) -> float:
     return per_row / index.extent + tuning.SCATTERED_MOVE_COST * scattered
 
 
-def _lanes(kernel: Kernel, machine: Machine) -> int:
-    data = [x.dtype for x in kernel.nodes() if x.dtype.kind == "f" or isinstance(x, Load)]
+def _lanes(kernel: Kernel, along: Var, machine: Machine) -> int:
+    """How many of its widest values fit a register. A row's position, say, is in no vector."""
+    vectors = [x for x in kernel.nodes() if along in x.vars]
+    data = [x.dtype for x in vectors if x.dtype.kind == "f" or isinstance(x, Load)]
     widest = max(4, *(x.itemsize for x in (*data, *(s.buffer.dtype for s in kernel.stores))))
     return max(machine.vector_bytes // widest, 1)
 
@@ -291,9 +293,10 @@ def _arrange(kernel: Kernel, machine: Machine) -> Iterator[Nest]:
         yield Nest(kernel, None, 1)
         return
     kernel = _merge_loops(kernel)
-    lanes = _lanes(kernel, machine)
-    costs = {index: _cost_along(kernel, index, lanes) for index in reversed(kernel.domain)}
+    widths = {index: _lanes(kernel, index, machine) for index in reversed(kernel.domain)}
+    costs = {index: _cost_along(kernel, index, width) for index, width in widths.items()}
     along = min(costs, key=costs.__getitem__)
+    lanes = widths[along]
     if (cost := costs[along]) == math.inf:
         along, lanes, cost = kernel.domain[-1], 1, sum(x.own_cost for x in kernel.nodes())
     nest = Nest(

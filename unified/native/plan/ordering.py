@@ -23,7 +23,7 @@ class RowLoop(Action):
 
 def most_candidates(step: ArgSort) -> int:
     """How many positions are gathered before they are sorted, and all but `count` are dropped."""
-    return min(step.length, step.count + max(step.count, 24))
+    return min(step.length, step.count + max(step.count, tuning.FEWEST_SPARE_CANDIDATES))
 
 
 def _work(step: RowStep) -> int:

@@ -70,6 +70,13 @@ LARGEST_SPLIT_RESULT = 8192
 #: The parts have to be added up afterwards.
 MOST_SUM_PARTS = 32
 
+# Lowering: solves and factorisations
+
+#: The work on a matrix up to this side is spelt out. Its code grows with the cube of the side.
+LARGEST_SPELT_OUT_MATRIX = 6
+#: Outside a loop, calling LAPACK for fewer matrices takes too little time to repay that code.
+FEWEST_SPELT_OUT_MATRICES = 16
+
 # Memory
 
 #: Inside a loop, a buffer up to this size is a local variable, which LLVM can keep in registers.
@@ -115,6 +122,8 @@ LARGEST_INLINED_DOMAIN = 64
 MOST_UNROLLED_LINES = 300
 #: This many binary searches hide each other's latency, and still fit in the registers.
 INTERLEAVED_SEARCHES = 4
+#: A search for the least few elements gathers this many more between sorts, to spread their cost.
+FEWEST_SPARE_CANDIDATES = 24
 
 # Long programs
 
