@@ -278,6 +278,13 @@ def test_a_converted_loop_with_slices_of_traced_length(program):
     assert_close((un.vdot(by_a, da) + un.vdot(by_b, db)).real, change, rtol=1e-6)
 
 
+def test_a_step_that_updates_a_slice_passes_over_no_whole_array():
+    a, b = normal(70, 70), normal(70)
+    listing = str(plan(un.function(un.convert(segments)).trace(a, b).graph))
+    in_the_body = [line for line in listing.splitlines() if line.startswith("    ")]
+    assert [line for line in in_the_body if "copy(" in line or "range(4900)" in line] == []
+
+
 # Linear algebra
 
 

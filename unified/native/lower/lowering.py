@@ -25,7 +25,7 @@ from unified.native.ir.expr import Buffer, Const, Expr, Load, Wrap, const
 from unified.native.ir.indexing import indices, is_static, size_of, terms, view, within
 from unified.native.ir.ramps import as_ramp, formula_of_ramp
 from unified.native.ir.steps import Block, HostCall
-from unified.native.ir.traversal import loads, substitute
+from unified.native.ir.traversal import loads, substitute, transform
 from unified.native.lower.limits import is_mask, with_limits
 from unified.native.lower.merging import merge_updates
 from unified.native.lower.schedule import MOST_SOURCES, Schedule, whole_buffer
@@ -230,6 +230,26 @@ class Lowering:
                 self.schedule.sources = self._fused[value]
                 self.stored(value)
                 self._unexamined.append(value)
+            elif is_needed and self._has_masks and node.op_type == "Scatter":
+                self._copy_windows(value, formula.buffer)
+
+    def _copy_windows(self, value: Value, buffer: Buffer) -> None:
+        """Store what a value reads of a buffer at traced places.
+
+        That may be padded to the whole buffer, but under a mask only its real length is copied. So
+        each part of a complex slice can be updated from the other.
+        """
+
+        def copied(load: Expr, _: object) -> Expr | None:
+            is_ours = isinstance(load, Load) and load.buffer is buffer
+            return self.schedule.materialise(load) if is_ours else None
+
+        formula = self._formulas[value]
+        reads = [load for load in loads([formula]) if load.buffer is buffer]
+        if all(size_of(x.vars) <= buffer.size and not is_static(x.offset) for x in reads):
+            self.schedule.sources = self._fused[value]
+            (self._formulas[value],) = transform([formula], copied)
+            self._unexamined.append(value)
 
     def _with_checked_place(self, node: Node) -> Node:
         """The node, with checks of its positions if it reads or writes one element.
