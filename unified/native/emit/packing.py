@@ -22,7 +22,8 @@ class Terms(NamedTuple):
 _PARAMETERS = ["i64 %runs", "i64 %depth", "ptr %source", "i64 %run", "i64 %step"]
 
 
-def _move(code: Code, dtype: DType, count: int, source: str, target: str) -> None:
+def move(code: Code, dtype: DType, count: int, source: str, target: str) -> None:
+    """Copy so many elements."""
     kind, aligned = vector_of(memory_type(dtype), count), f"align {dtype.alignment}"
     value = code.let(f"load {kind}, ptr {source}, {aligned}")
     code.do(f"store {kind} {value}, ptr {target}, {aligned}")
@@ -45,7 +46,7 @@ def pack_function(module: Module, dtype: DType, width: int) -> str:
                     _moved(code, dtype, source, k, "%step"),
                     _moved(code, dtype, target, k, width),
                 )
-                _move(code, dtype, width, *places)
+                move(code, dtype, width, *places)
         module.memo[key] = module.define("pack", [*_PARAMETERS, "ptr noalias %target"], code)
     return module.memo[key]
 
@@ -85,7 +86,7 @@ def transposing_pack_function(module: Module, dtype: DType, width: int, lanes: i
         code.loop("%depth", 1, first_single) as k,
         code.loop(width) as column,
     ):
-        _move(code, dtype, 1, source(k, column), target(k, column))
+        move(code, dtype, 1, source(k, column), target(k, column))
     module.memo[key] = module.define("pack", [*_PARAMETERS, "ptr noalias %target"], code)
     return module.memo[key]
 

@@ -6,8 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import TypeAlias
 
+from unified.core.dtypes import int64
 from unified.native.emit.code import Code, memory_type
-from unified.native.emit.packing import Terms, pack_function, prefetch, transposing_pack_function
+from unified.native.emit.packing import (
+    Terms,
+    move,
+    pack_function,
+    prefetch,
+    transposing_pack_function,
+)
 from unified.native.emit.program import ProgramWriter
 from unified.native.emit.tiles import Walk, tile_function
 from unified.native.ir.products import Axis
@@ -30,6 +37,9 @@ class _ProductWriter:
         self._plan, self._product, self._machine = plan, plan.step, machine
         self._code, self._pointers = code, pointers
         self._dtype = plan.step.buffers[2].dtype
+        is_even_on_right = plan.step.packs_from is not None or plan.depth.is_even_on_right
+        #: Whether packing has put the runs of a block end to end, so that a tile takes them as one.
+        self._joins_runs = plan.depth.has_runs and plan.packed_left is not None and is_even_on_right
 
     def write(self) -> None:
         code, plan, product = self._code, self._plan, self._product
@@ -42,6 +52,8 @@ class _ProductWriter:
                 terms = _unravel(code, number, plan.depth.blocks)
                 counts, place = self._counts(terms[-1][0]), [*point, *terms]
                 adds = f"i1 {code.let(f'icmp ne i64 {number}, 0')}"
+                joined = 1, code.weighted_sum([(counts[0], plan.depth.steps.extent)])
+                arguments = f"{_listed(joined if self._joins_runs else counts)}, {adds}"
                 if plan.packed_left is not None:
                     self._pack_left(place, tiles, counts)
                 with code.loop(panels[1], 1, panels[0]) as panel:
@@ -52,7 +64,7 @@ class _ProductWriter:
                         turn = code.weighted_sum([(tile, 1), (tiles[0], -1)])
                         if upcoming is not None:
                             self._prefetch_part(upcoming, turn)
-                        self._write_tile(here, tile, turn, f"{_listed(counts)}, {adds}", right)
+                        self._write_tile(here, tile, turn, arguments, right)
 
     def _address(self, operand: int, place: _Point) -> str:
         weighted = [(index, _STRIDES[operand](axis)) for index, axis in place]
@@ -92,20 +104,30 @@ class _ProductWriter:
 
     def _left_copy(self, turn: _Index) -> str:
         """Where the packed rows lie of the tile that has this turn in its block."""
-        plan = self._plan
-        assert plan.packed_left is not None
-        start = self._code.offset(self._pointers[-1], "i8", plan.packed_left)
-        size = plan.tile_height * plan.depth.terms
-        return self._moved(start, self._code.weighted_sum([(turn, size)]))
+        copy = self._plan.packed_left
+        assert copy is not None
+        offset = self._code.weighted_sum([(turn, copy.tile_bytes)], copy.start)
+        return self._code.offset(self._pointers[-1], "i8", offset)
 
     def _pack_left(self, place: _Point, tiles: Sequence[_Index], counts: Sequence[_Index]) -> None:
-        code = self._code
-        with code.loop(tiles[1], 1, tiles[0]) as tile:
-            source = self._left_in_place(place, self._first_row(tile))
-            target = self._left_copy(code.weighted_sum([(tile, 1), (tiles[0], -1)]))
-            for height, _ in self._heights(tile):
-                name = pack_function(code.module, self._dtype, height)
-                code.do(f"call void {name}({_listed(counts)}, {source}, ptr {target})")
+        """Deal each term out among the tiles, so that memory is read in its order."""
+        code, plan, depth = self._code, self._plan, self._plan.depth
+        rows, taller = divmod(self._product.row_count, plan.tiles)
+        ends = [str(end) for end in tiles]
+        middle = code.call_intrinsic("llvm.umax", int64, 1, [ends[0], str(taller)])
+        middle = code.call_intrinsic("llvm.umin", int64, 1, [ends[1], middle])
+        kinds = [(rows + 1, 0, ends[0], middle)] if taller else []
+        kinds.append((rows, taller, middle, ends[1]))
+        with code.loop(counts[0]) as run, code.loop(counts[1]) as step:
+            source = self._address(_LEFT, [*place, (run, depth.runs), (step, depth.steps)])
+            term = code.weighted_sum([(run, depth.steps.extent), (step, 1)])
+            for height, extra, first, stop in kinds:
+                is_any = code.let(f"icmp ult i64 {first}, {stop}")
+                with code.when(is_any), code.loop(stop, 1, first) as tile:
+                    copy = self._left_copy(code.weighted_sum([(tile, 1), (tiles[0], -1)]))
+                    origin = self._moved(source, code.weighted_sum([(tile, height)], extra))
+                    target = self._moved(copy, code.weighted_sum([(term, height)]))
+                    move(code, self._dtype, height, origin, target)
 
     def _right(self, place: _Point, panel: _Index, counts: Sequence[_Index]) -> Terms:
         """A block of a panel, packed first if that is for each task to do."""
@@ -192,9 +214,11 @@ class _ProductWriter:
         if share < max(tuning.LEAST_HOT_SHARE, tuning.LEAST_HOT_CYCLES / plan.cycles):
             return Walk(has_row_pointers=len(rows) > 1)
         strides = {"%left_step": left.step, "%left_row": rows[-1].left}
+        depth = plan.depth
+        runs = math.gcd(depth.size, depth.runs.extent) if self._joins_runs else 1
         return Walk(
             tuple(name for name, stride in strides.items() if stride == 1),
-            math.gcd(plan.depth.steps.extent, tuning.MOST_UNROLLED_TERMS),
+            math.gcd(runs * depth.steps.extent, tuning.MOST_UNROLLED_TERMS),
             has_row_pointers=len(rows) > 1,
         )
 

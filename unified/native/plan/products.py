@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from unified.core.tensor.inputs import ALIGNMENT
 from unified.native.ir.products import Axis, Product
 from unified.native.plan.actions import Action, Place
 from unified.native.plan.memory import aligned
@@ -51,9 +52,23 @@ class Depth:
         return self.size * self.steps.extent if self.has_runs else self.size
 
     @property
+    def is_even_on_right(self) -> bool:
+        """Whether the terms of a block are evenly spaced in the right operand."""
+        return not self.has_runs or self.runs.right == self.steps.right * self.steps.extent
+
+    @property
     def count(self) -> int:
         """How many blocks there are."""
         return math.prod(axis.extent for axis in self.blocks)
+
+
+@frozen
+class LeftCopy:
+    """Where a unit packs its block of the left operand, in its task's workspace."""
+
+    start: int
+    #: How far apart the tiles lie. It is an odd number of lines, so they share no set of the cache.
+    tile_bytes: int
 
 
 @frozen(eq=False, repr=False)
@@ -66,8 +81,7 @@ class TiledProduct(Action):
     step: Product
     #: A rough time for all of it.
     cycles: float
-    #: The most rows and columns of a tile.
-    tile_height: int
+    #: The most columns of a tile.
     tile_width: int
     #: The rows are cut into this many tiles, and those are grouped in this many blocks.
     tiles: int
@@ -77,9 +91,8 @@ class TiledProduct(Action):
     depth: Depth
     units: int
     tasks: int
-    #: If a unit packs its block of the left operand: where that starts in the task's workspace.
-    #: A packed panel comes first.
-    packed_left: int | None
+    packed_left: LeftCopy | None
+    #: For a packed panel, and then for that copy.
     workspace: Place | None
     #: Whether the next panel, and the result, are fetched from memory ahead of their use.
     prefetches_panels: bool
@@ -126,17 +139,17 @@ def plan_step(planner: Planner, step: Product) -> Action:
     blocks = min(blocks, tiles)
     units, block_tiles = points * blocks * groups, math.ceil(tiles / blocks)
     panel_bytes = 0 if step.packs_from is None else aligned(depth.terms * width * itemsize)
-    nbytes = panel_bytes + (block_tiles * height * depth.terms * itemsize if packs_left else 0)
+    tile_bytes = aligned(height * depth.terms * itemsize) | ALIGNMENT
+    nbytes = panel_bytes + (block_tiles * tile_bytes if packs_left else 0)
     tasks = min(wanted_tasks, units)
     if nbytes:  # A task finds its workspace out of cache.
         tasks = min(tasks, max(task_count(cycles * tuning.LEAST_TASK_CYCLES / nbytes / 16), 8))
-    is_even = not depth.has_runs or depth.runs.right == depth.steps.right * depth.steps.extent
+    most_cached = tuning.LARGEST_CACHED_BYTES
     has_time = block_tiles * depth.terms >= tuning.FEWEST_TERMS_HIDING_A_FETCH
     planner.count_work(int(cycles), tasks)
     return TiledProduct(
         step,
         cycles,
-        height,
         width,
         tiles,
         blocks,
@@ -144,8 +157,8 @@ def plan_step(planner: Planner, step: Product) -> Action:
         depth,
         units,
         tasks,
-        packed_left=panel_bytes if packs_left else None,
+        packed_left=LeftCopy(panel_bytes, tile_bytes) if packs_left else None,
         workspace=planner.workspace(nbytes, tasks) if nbytes else None,
-        prefetches_panels=is_even and has_time and right.nbytes > tuning.LARGEST_CACHED_BYTES,
-        prefetches_result=has_time and result.nbytes > tuning.LARGEST_CACHED_BYTES,
+        prefetches_panels=has_time and depth.is_even_on_right and right.nbytes > most_cached,
+        prefetches_result=has_time and result.nbytes > most_cached,
     )
