@@ -86,7 +86,8 @@ def _fold(
         for size, phases in zip(window, map(phase_count, stride, dilation), strict=True)
     ]
     for block in itertools.product(*blocks):
-        places[..., *block, :] += windows[..., *block, :]
+        part = places[..., *block, :]
+        part += windows[..., *block, :]
     return total
 
 

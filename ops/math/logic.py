@@ -140,8 +140,17 @@ def isneginf(x: TensorLike, /) -> Tensor:
     return signbit(x) & isinf(x)
 
 
+# For fewer elements, `np.where` is quick enough not to ask what they are.
+_LEAST_MASKED_BY_BITS = 4096
+
+
 def _where(condition: Array, x: Array, y: Array) -> Array:
     dtype = np.result_type(x, y)
+    is_large = type(condition) is np.ndarray and condition.size >= _LEAST_MASKED_BY_BITS
+    if is_large and type(y) is int and y == 0 and dtype.kind == "f" and condition.dtype == bool_:
+        # Gradients mask much. `np.where` branches on each element, which takes five times as long.
+        bits: Array = np.asarray(x, dtype).view(f"i{dtype.itemsize}") * condition
+        return bits.view(dtype)
     return np.where(condition, np.asarray(x, dtype), np.asarray(y, dtype))
 
 

@@ -76,18 +76,49 @@ def _multiply_windows(windows: Array, w: Array, out: Array) -> None:
         out += sums[1]
         return
     terms = [axis for axis in order if axis >= first_term]
-    innermost = [axis for axis in order if windows.shape[axis] > 1][-1:]
     places = [axis for axis in order if axis < first_term]
-    if not set(innermost) & set(places):
+    has_places_innermost = _innermost_axis(windows[0]) + 1 in places
+    if not has_places_innermost:
         terms.sort()  # The filter then needs no copy.
     w = w.transpose(0, *(axis - first_term + 1 for axis in terms), -1)
     w = w.reshape(len(w), -1, w.shape[-1])
-    if set(innermost) & set(places):
+    if has_places_innermost:
         rows = windows.transpose(0, *terms, *places).reshape(len(w), w.shape[1], -1).mT
     else:
         rows = windows.transpose(0, *places, *terms).reshape(len(w), -1, w.shape[1])
     out = out.transpose(0, *places, -1)
     out[...] = accurate_matmul(rows, w).reshape(out.shape)
+
+
+def _innermost_axis(x: Array) -> int:
+    """The axis along which neighbouring elements are nearest in memory."""
+    return min(range(x.ndim), key=lambda axis: (x.shape[axis] == 1, abs(x.strides[axis])))
+
+
+def _convolve_by_matrices(
+    x: Array, w: Array, stride: Sequence[int], dilation: Sequence[int]
+) -> Array:
+    count = len(stride)
+    windows = windows_of(x, 1, w.shape[:count], stride, dilation)
+    out = np.empty((*windows.shape[: count + 1], *w.shape[-2:]), x.dtype)
+    _multiply_windows(*(np.moveaxis(each, -2, 0) for each in (windows, w, out)))
+    return out
+
+
+def _convolve_depthwise(
+    x: Array, w: Array, stride: Sequence[int], dilation: Sequence[int]
+) -> Array:
+    """With no matrices to multiply, the long loop is the one over the groups."""
+    count = len(stride)
+    if _innermost_axis(x) == x.ndim - 1 and x.shape[-1] < x.shape[-2]:
+        x = x.mT.copy().mT
+    windows = windows_of(x, 1, w.shape[:count], stride, dilation)
+    out = np.empty((*windows.shape[: count + 1], w.shape[-1], w.shape[-2]), x.dtype).mT
+    terms = range(count + 2)
+    for channel in range(w.shape[-1]):
+        filters = w[..., channel].copy().mT
+        np.einsum(windows, [..., *terms], filters, terms, [..., count], out=out[..., channel])
+    return out
 
 
 def _convolve(x: Array, w: Array, stride: Sequence[int], dilation: Sequence[int]) -> Array:
@@ -99,14 +130,9 @@ def _convolve(x: Array, w: Array, stride: Sequence[int], dilation: Sequence[int]
         x, w = x[..., None, :], w[..., None, :]
     dtype = float32 if spec.dtype == float16 else spec.dtype
     x, w = x.astype(dtype, copy=False), w.astype(dtype, copy=False)
-    windows = windows_of(x, 1, w.shape[:count], stride, dilation)
-    out = np.empty((*shape[: count + 1], *w.shape[-2:]), dtype)
-    if w.shape[-1] == 1 < w.shape[-2]:
-        # Depthwise, there are no matrices to multiply, and the long loop is over the groups.
-        taps = range(count + 2)
-        np.einsum(windows, [..., *taps], w[..., 0].mT, taps, [..., count], out=out[..., 0])
-    else:
-        _multiply_windows(*(np.moveaxis(each, -2, 0) for each in (windows, w, out)))
+    is_depthwise = w.shape[-2] > 1 and (w.shape[-1] == 1 or _innermost_axis(x) == x.ndim - 2)
+    convolve = _convolve_depthwise if is_depthwise else _convolve_by_matrices
+    out = convolve(x, w, stride, dilation)
     return out.reshape(shape).astype(spec.dtype, copy=False)
 
 

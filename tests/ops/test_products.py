@@ -93,3 +93,10 @@ def test_half_precision_products_are_summed_in_single_precision(mode):
     found = run(lambda a: [a @ a.T, un.nn.conv1d(a[..., None], a[0, :, None, None])], a)
     assert [y.dtype for y in found] == [un.float16] * 2
     assert_equal(found, [np.full((3, 3), 4096), np.full((3, 1, 1), 4096)])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_masking_a_large_array_keeps_every_bit(dtype):
+    x = np.resize(np.array([NAN, -INF, -0.0, -3, 1e-7], dtype), (1, 5000))
+    mask = np.random.default_rng(0).integers(3, size=(2, 5000), dtype=np.uint8).view(bool)
+    assert un.where(mask, x, 0).numpy().tobytes() == np.where(mask, x, 0).tobytes()
