@@ -67,7 +67,8 @@ def _is_known_true(live: Tensor) -> bool:
     )
 
 
-def _is_finite_array(x: Tensor) -> bool:
+def is_finite_array(x: Tensor) -> bool:
+    """Whether the value is at hand and finite."""
     handle = x._handle
     if not isinstance(handle, ArrayHandle) or current_frame().tracing:
         return False
@@ -77,7 +78,7 @@ def _is_finite_array(x: Tensor) -> bool:
 
 def is_known_finite(x: Tensor) -> bool:
     """Whether the value is at hand and finite, and no derivative at all is being taken."""
-    return not watchers.recording and _is_finite_array(x)
+    return not watchers.recording and is_finite_array(x)
 
 
 def unless_all(live: Tensor | None) -> Tensor | None:
@@ -97,7 +98,7 @@ def guarded(value: Tensor, live: Tensor) -> Tensor:
     """
     if _is_known_true(live):
         return value
-    if not watchers.times_differentiated(value._handle) and _is_finite_array(value):
+    if not watchers.times_differentiated(value._handle) and is_finite_array(value):
         return value
     return apply("Guard", live, value)
 

@@ -3,29 +3,68 @@
 import math
 from collections.abc import Callable, Sequence
 
-from unified.core.dims import same
+from unified.core.dims import guess, same
+from unified.core.dtypes import float32
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.backward import project
 from unified.gradients.engine.forward_rules import forward, sum_tangents
-from unified.gradients.masks import Masked, any_along, guard, guarded, unless_all
+from unified.gradients.masks import Masked, any_along, guard, guarded, is_finite_array, unless_all
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
+from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import (
     matrix_transpose,
 )
+from unified.ops.batching.context import BatchedHandle
 from unified.ops.linalg.matmul import matmul
+from unified.ops.math.logic import isfinite, where
+
+# A smaller matrix is guarded once for each product that it is in, which keeps every mask.
+_SMALLEST_KEPT_SHARED = 1024
+
+
+def _copies(matrices: Tensor) -> int:
+    """About how many matrices there are in a stack, over all the lanes of each `vmap`."""
+    handle = matrices._handle
+    while isinstance(handle, BatchedHandle):
+        handle = handle.all_lanes
+    return guess(math.prod(handle.shape[:-2]))
+
+
+def _product_with_shared(
+    multiply: Callable[[Tensor, Tensor], Tensor], value: Tensor, shared: Tensor, used: Tensor
+) -> Tensor:
+    """The product without the unused terms, where each of many matrices uses its own.
+
+    Guarding would copy `shared` for each. But only what is not finite does harm, so that is left
+    out, except in the sums that use some. Compiled without guards, the two products are one.
+    """
+    if is_finite_array(shared):
+        return multiply(value, shared)
+    finite = isfinite(shared)
+    meets_any = multiply(astype(used, float32), astype(~finite, float32)) != 0
+    return where(meets_any, multiply(value, shared), multiply(value, guarded(shared, finite)))
 
 
 def masked_product(derivative: Masked, other: Tensor, *, on_left: bool) -> Masked:
     """`derivative @ other`, or `other @ derivative`, without its dead rows and columns."""
+
+    def multiply(own: Tensor, others: Tensor) -> Tensor:
+        return matmul(own, others) if on_left else matmul(others, own)
+
     value, live = derivative
-    if live is not None:
-        inner, outer = (-1, -2) if on_left else (-2, -1)
-        if (used := unless_all(any_along(live, outer))) is not None:
-            other = guarded(other, matrix_transpose(used))
-        live = any_along(live, inner)
-    return guard(matmul(value, other) if on_left else matmul(other, value), live)
+    if live is None:
+        return Masked(multiply(value, other))
+    inner, outer = (-1, -2) if on_left else (-2, -1)
+    is_large = guess(math.prod(other.shape[-2:])) >= _SMALLEST_KEPT_SHARED
+    if (used := unless_all(any_along(live, outer))) is None:
+        product = multiply(value, other)
+    elif is_large and _copies(used) > _copies(other):
+        product = _product_with_shared(multiply, value, other, used)
+    else:
+        product = multiply(value, guarded(other, matrix_transpose(used)))
+    return guard(product, any_along(live, inner))
 
 
 def swapped(matrices: Masked, swap: bool) -> Masked:

@@ -31,6 +31,20 @@ def test_a_jacobian_holds_no_matrix_for_each_column(direction, mode):
     np.testing.assert_allclose(found, a / np.cosh(a @ x)[:, None] ** 2, atol=1e-13)
 
 
+def test_the_gradient_of_a_jacobian_by_its_matrix(mode):
+    a = np.random.default_rng(0).normal(size=(200, 200))
+    penalty = un.grad(lambda a: un.sum(un.jacobian(lambda x: un.tanh(a @ x))(np.zeros(200)) ** 2))
+    np.testing.assert_allclose(within_megabytes(30, penalty, a), 2 * a, atol=1e-13)
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse"])
+def test_a_jacobian_keeps_what_is_not_finite_in_its_place(direction, mode):
+    a = np.random.default_rng(0).normal(size=(200, 200))
+    a[3, 4], a[5, 6] = NAN, -INF
+    found = within_megabytes(16, un.jacobian(lambda x: a @ x, mode=direction), np.ones(200))
+    assert_equal(found, a)
+
+
 SHARED = {
     "right": (lambda w, x: x @ w, "bti,bto->io"),
     "left": (lambda w, x: (w @ x.mT).mT, "bti,bto->oi"),

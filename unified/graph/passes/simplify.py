@@ -93,6 +93,8 @@ def merge_common_subexpressions(graph: Graph) -> Graph:
     def merge(node: Node) -> Replacement | None:
         if node.stateful:
             return None
+        if node.op_type == "Where" and node.inputs[1] is node.inputs[2]:  # They have been merged.
+            return ((), node.inputs[2:]) if node.inputs[2].spec == node.outputs[0].spec else None
         settings = exact_key(tuple(node.attrs.items())) if node.attrs else None
         first = seen.setdefault((node.op, settings, *[small.get(x, x) for x in node.inputs]), node)
         return None if first is node else ((), first.outputs)
