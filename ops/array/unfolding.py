@@ -85,9 +85,11 @@ def _fold(
         [slice(start, start + phases) for start in range(0, size, phases)]
         for size, phases in zip(window, map(phase_count, stride, dilation), strict=True)
     ]
+    whole = [slice(None)] * (total.ndim - 1)
     for block in itertools.product(*blocks):
-        part = places[..., *block, :]
-        part += windows[..., *block, :]
+        index = (*whole, *block)
+        part = places[index]
+        part += windows[index]
     return total
 
 

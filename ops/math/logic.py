@@ -144,7 +144,7 @@ def isneginf(x: TensorLike, /) -> Tensor:
 _LEAST_MASKED_BY_BITS = 4096
 
 
-def _where(condition: Array, x: Array, y: Array) -> Array:
+def _where(condition: Array, x: Array | complex, y: Array | complex) -> Array:
     dtype = np.result_type(x, y)
     is_large = type(condition) is np.ndarray and condition.size >= _LEAST_MASKED_BY_BITS
     if is_large and type(y) is int and y == 0 and dtype.kind == "f" and condition.dtype == bool_:

@@ -6,6 +6,7 @@ With groups of channels, the filter is `(*window, in, groups, out)`, the input i
 It does not pad. `PaddedConvolve` does, so that its gradient need not be computed for the margins.
 """
 
+import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -114,10 +115,10 @@ def _convolve_depthwise(
         x = x.mT.copy().mT
     windows = windows_of(x, 1, w.shape[:count], stride, dilation)
     out = np.empty((*windows.shape[: count + 1], w.shape[-1], w.shape[-2]), x.dtype).mT
-    terms = range(count + 2)
+    terms = string.ascii_letters[: count + 2]  # The window, the groups, and the channels in each.
+    formula = f"...{terms},{terms}->...{terms[count]}"
     for channel in range(w.shape[-1]):
-        filters = w[..., channel].copy().mT
-        np.einsum(windows, [..., *terms], filters, terms, [..., count], out=out[..., channel])
+        np.einsum(formula, windows, w[..., channel].copy().mT, out=out[..., channel])
     return out
 
 

@@ -9,19 +9,20 @@ import numpy as np
 
 from unified.core.attributes import LARGEST_SIZE, Attribute, integer_in
 from unified.core.dims import differ
-from unified.core.dtypes import bool_, float16, float32
+from unified.core.dtypes import float16, float32, is_inexact
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.handles import Array, ArrayHandle
 from unified.core.opdef import define
 from unified.core.spec import HasSpec, TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
+from unified.formulas.sums import wider
 from unified.ops.array.joining import atleast_1d
-from unified.ops.basic.creation import arange, to_tensor
+from unified.ops.basic.creation import arange, to_tensor, zeros
+from unified.ops.control.loops import scan
 from unified.ops.math.complex_parts import conjugated
 from unified.ops.math.logic import where
 from unified.ops.math.piecewise import clip
-from unified.ops.reductions import reduce
 
 
 def _infer(a: HasSpec, v: HasSpec, start: int, length: int) -> TensorSpec:
@@ -55,14 +56,20 @@ def _convolve(a: Array, v: Array, start: int, length: int) -> Array:
     return sums
 
 
-def _convolve_by_indexing(a: Tensor, v: Tensor, start: int, length: int) -> Tensor:
-    """Every product, which a compiler sums as it goes."""
+def _convolve_in_a_loop(a: Tensor, v: Tensor, start: int, length: int) -> Tensor:
+    """One step for each element of the shorter vector, as XLA would hold all the products."""
     dtype = promote(a._handle, v._handle)
-    short, long = sorted((v, a), key=lambda x: x.shape[-1])
-    places = arange(start, start + length)[:, None] - arange(short.shape[-1])
-    nearest = clip(places, 0, long.shape[-1] - 1)
-    terms = where(places == nearest, long[..., nearest] * short[..., None, :], dtype.type(0))
-    return to_tensor(reduce.sum(terms, -1, dtype=None if dtype == bool_ else dtype), dtype)
+    working = wider(dtype) if is_inexact(dtype) else dtype
+    short, long = sorted((to_tensor(x, working) for x in (v, a)), key=lambda x: x.shape[-1])
+
+    def add_tap(sums: Tensor, tap: Tensor) -> tuple[Tensor, None]:
+        places = arange(start, start + length) - tap
+        nearest = clip(places, 0, long.shape[-1] - 1)
+        terms = long[..., nearest] * short[..., tap, None]
+        return where(places == nearest, sums + terms, sums), None
+
+    nothing = zeros((*a.shape[:-1], length), dtype=working)
+    return to_tensor(scan(add_tap, nothing, arange(short.shape[-1]))[0], dtype)
 
 
 define(
@@ -74,7 +81,7 @@ define(
         "start": Attribute(integer_in(-LARGEST_SIZE, LARGEST_SIZE)),
         "length": Attribute(integer_in(1, LARGEST_SIZE)),
     },
-    decompose=_convolve_by_indexing,
+    decompose=_convolve_in_a_loop,
 )
 
 

@@ -105,13 +105,6 @@ def _matmul(
     ).to(result.dtype)
 
 
-def _with_joined_groups(x: Ssa, spatial_axes: int) -> Ssa:
-    """An operand of a convolution, with the channels of all its groups along one axis."""
-    if len(x.shape) == spatial_axes + 2:
-        return x
-    return x.reshape((*x.shape[:-2], x.shape[-2] * x.shape[-1]))
-
-
 @lowers("Convolve")
 def _convolve(
     emitter: Emitter,
@@ -123,20 +116,36 @@ def _convolve(
 ) -> Ssa:
     if 0 in w.shape:
         return emitter.zeros(result)
-    axes = "".join(f"{axis}, " for axis in range(len(stride)))
-    x, w = (_with_joined_groups(_factor(each, result.dtype), len(stride)) for each in (x, w))
-    y = x.op(
-        "convolution",
-        w,
-        shape=(*result.shape[: len(stride) + 1], w.shape[-1]),
-        dimension_numbers=f"#stablehlo.conv<[b, {axes}f]x[{axes}i, o]->[b, {axes}f]>",
-        window_strides=integers(stride),
-        rhs_dilation=integers(dilation),
-        feature_group_count=str(x.shape[-1] // w.shape[-2]),
-        batch_group_count="1",
-        precision_config=_FULL_PRECISION,
-    )
-    return y.reshape(result.shape).to(result.dtype)
+    count = len(stride)
+    axes = "".join(f"{axis}, " for axis in range(count))
+
+    def convolve(inputs: Ssa, filters: Ssa) -> Ssa:
+        return inputs.op(
+            "convolution",
+            filters,
+            shape=(*result.shape[: count + 1], result.shape[-1]),
+            dimension_numbers=f"#stablehlo.conv<[b, {axes}f]x[{axes}i, o]->[b, {axes}f]>",
+            window_strides=integers(stride),
+            rhs_dilation=integers(dilation),
+            feature_group_count="1",
+            batch_group_count="1",
+            precision_config=_FULL_PRECISION,
+        )
+
+    x, w = _factor(x, result.dtype), _factor(w, result.dtype)
+    if (groups := math.prod(w.shape[count + 1 : -1])) == 1:
+        operands = (each.reshape((*each.shape[: count + 1], each.shape[-1])) for each in (x, w))
+        return convolve(*operands).reshape(result.shape).to(result.dtype)
+    # XLA would fill out the filter with zeros, by which a NaN in one group reaches all the others.
+    order = count + 1, *range(count + 1), count + 2
+    x, w = x.transpose(order), w.transpose(order)
+
+    def step(i: Ssa, done: Ssa) -> Sequence[Ssa]:
+        return i + 1, done.with_row(i, convolve(x.row(i), w.row(i)))
+
+    empty = x.code.full(tuple(result.shape[axis] for axis in order), 0, x.dtype)
+    y = x.code.loop(lambda i, _: i < groups, step, [x.code.full((), 0, int64), empty])[1]
+    return y.transpose((*range(1, count + 2), 0, count + 2)).to(result.dtype)
 
 
 def _transform(x: Ssa, kind: str, result: TensorType, axis: int, norm: str, length: int) -> Ssa:

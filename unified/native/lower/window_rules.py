@@ -109,7 +109,7 @@ def _fold(lowering: Lowering, node: Node) -> Expr:
     if math.prod(map(extent_of, laps)) <= tuning.MOST_UNROLLED_OVERLAPS:
         points = itertools.product(*(map(const, range(extent_of(lap))) for lap in laps))
         terms = [substitute([term], dict(zip(laps, at, strict=True)))[0] for at in points]
-        total = functools.reduce(operator.add, terms, zero)
+        total: Expr = sum(terms, zero)
     else:
         total = sum_over(schedule, term, [*outer, *laps, channel], [*outer, channel])
     # The last lap may be short of some phases, whose places then lie beyond the result.
