@@ -206,7 +206,13 @@ def _argsort(emitter: Emitter, result: TensorType, x: Ssa, count: int | None) ->
     _, positions = code.write_op(
         "sort", operands, operands, [order], dimension=str(axis), is_stable="true"
     )
-    return positions if count is None else _slice(emitter, result, positions, (..., (0, count, 1)))
+    return positions.op(
+        "slice",
+        shape=result.shape,
+        start_indices=integers([0] * result.ndim),
+        limit_indices=integers(result.shape),
+        strides=integers([1] * result.ndim),
+    )
 
 
 @lowers("SearchSorted", kinds=REAL)
