@@ -310,6 +310,7 @@ def test_the_paths_for_large_programs_agree(random, task):
 @given(programs, st.sampled_from([values, gradients]), st.booleans(), st.sampled_from([2, 3, 13]))
 def test_a_new_number_of_rows_agrees(program, task, scans, count):
     function, (first, *others) = task(program)[:2]
+    others = [un.asarray(x) if isinstance(x, np.ndarray | np.generic) else x for x in others]
 
     def for_each(rows):
         if scans:

@@ -174,13 +174,13 @@ def test_a_growing_size_compiles_once_for_each_doubling():
 
 
 def test_sizes_that_keep_coming_get_a_program_of_their_own(monkeypatch):
-    monkeypatch.setattr(padding, "_calls_worth_padding", lambda _: 3)
+    monkeypatch.setattr(padding, "_calls_worth_padding", lambda _: 8)
     check_sums(f := column_sums(), 10)
     before, counts = compilations(), []
-    for _ in range(6):
+    for _ in range(11):
         check_sums(f, 11)
         counts.append(compilations() - before)
-    assert counts == [0, 0, 0, 1, 1, 1]
+    assert counts == [0] * 8 + [1] * 3
 
 
 def test_a_loaded_function_serves_new_sizes_too():

@@ -14,5 +14,7 @@ The rest is for looking up:
 - From graph to graph: `passes/`, `decompose`, `complex_pairs/`, and `fetching` for a part of one.
 - For transforms: `derived` traces a function from another, and `recompute` runs one again.
 - `stages` and `overwriting` run a graph in parts, so that a large tensor is written in place.
-- `sizes` has the ops for unknown sizes, and `display/` draws graphs.
+- `sizes` has the ops for unknown sizes, `sized` chooses the program for each call's sizes, and
+  `padding/` makes one that serves many.
+- `fingerprint` tells equal graphs, for caches, and `display/` draws graphs.
 """

@@ -121,13 +121,13 @@ def _matmul(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence
 
 @pads("Convolve", "PaddedConvolve")
 def _convolve(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[Value]:
-    """The samples may be padded, or the channels, as they are in the gradient of the weights."""
-    x, weights = operands
-    in_x, in_weights = len(x.extents) - 1, len(node.attrs["stride"])
-    require(set(padded_axes(x.extents)) <= {0, in_x})
-    require(set(padded_axes(weights.extents)) <= {in_weights})
-    require(x.extents[in_x] == weights.extents[in_weights])
-    return padder.like(node, padder.masked(x, 0, [in_x]), padder.masked(weights, 0))
+    """Any axis but the spatial ones may be padded. In a weight's gradient, samples are channels."""
+    (x, weights), count = operands, len(node.attrs["stride"])
+    require(not padded_axes([*x.extents[1 : count + 1], *weights.extents[:count]]))
+    channels, *groups, _ = weights.extents[count:]
+    require(x.extents[count + 1 :] == [*groups, channels])
+    masked = padder.masked(x, 0, [len(x.extents) - 1]), padder.masked(weights, 0, [count])
+    return padder.like(node, *masked)
 
 
 @pads("Sort", "ArgSort")

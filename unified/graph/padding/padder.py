@@ -203,6 +203,7 @@ def pad(graph: Graph, extents: Extents) -> Graph | None:
     if graph.stateful or not graph.repeatable:  # After an error, the original has to run.
         return None
     try:
-        return Padder(extents).graph(graph, clears_padding=True)
+        padded = Padder(extents).graph(graph, clears_padding=True)
     except (CannotPadError, UnifiedError):
         return None
+    return None if padded.symbols else padded  # An attribute may have kept one.

@@ -25,6 +25,8 @@ _LEAST_FILLED = 1 / 4
 # In the time that it takes to compute one element of a value: compiling a node, and padding a call.
 _COST_OF_COMPILING = 2_000_000
 _COST_OF_PADDING = 20_000
+# If fewer calls cost as much as compiling, padding is not worth its memory.
+_FEWEST_PADDED_CALLS = 8
 
 
 def _room_for(size: int) -> int:
@@ -108,6 +110,6 @@ def padded_program(
         return None
     specialise(graph, sizes)  # This raises unless the sizes fit every op.
     padded = pad(graph, extents := Extents(sizes, {**sizes, **room}))
-    if padded is None or _calls_worth_padding(padded) <= 1:
+    if padded is None or _calls_worth_padding(padded) < _FEWEST_PADDED_CALLS:
         return None
     return _PaddedProgram(graph, padded, extents, room, compile(padded).run)
