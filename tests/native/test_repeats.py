@@ -1,5 +1,6 @@
 """Long programs, whose kernels repeat."""
 
+import gc
 import warnings
 
 import numpy as np
@@ -82,3 +83,13 @@ def test_the_kernels_of_a_longer_chain_are_no_more():
         return source.count("define "), source.count("call double @sin(")
 
     assert definitions(300) <= (10, 1)
+
+
+@pytest.mark.parametrize("switch", [gc.enable, gc.disable])
+def test_compiling_leaves_the_collector_as_it_was(switch):
+    switch()
+    try:
+        un.function(un.exp, implementation="native")(1.0)
+        assert gc.isenabled() is (switch is gc.enable)
+    finally:
+        gc.enable()

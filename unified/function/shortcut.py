@@ -6,8 +6,8 @@ executable and boxes its results. Nothing of the user's goes into its text.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -32,6 +32,11 @@ _FEW_LEAVES = 200
 _RUNS_FOR_MANY_LEAVES = 30
 # For so few tensors, that is quicker than making a set of their ids.
 _MOST_COMPARED_IN_PAIRS = 12
+
+
+def _keys(extra: Hashable) -> tuple[object, ...]:
+    """The keys of a dict, from its structure."""
+    return cast(tuple[tuple[object, ...], ...], extra)[0]
 
 
 class _Writer:
@@ -71,8 +76,8 @@ class _Writer:
             return [value]
         kind, extra, children = structure
         self.require(f"type({value}) is {self.name(kind)}")
-        if kind is dict and all(type(key) is str for key in extra[0]):
-            self.require(f"(*{value},) == {self.name(extra[0])}")
+        if kind is dict and all(type(key) is str for key in _keys(extra)):
+            self.require(f"(*{value},) == {self.name(_keys(extra))}")
             self.require(f"{{*map(type, {value})}} <= {self.name({str})}")
             value = self.let(f"{value}.values()")
         elif kind not in (tuple, list):
@@ -128,7 +133,7 @@ class _Writer:
         if kind in (tuple, list):
             return self.let(f"({items})" if kind is tuple else f"[{items}]")
         if kind is dict:
-            return self.let(f"dict(zip({self.name(extra[0])}, [{items}]))")
+            return self.let(f"dict(zip({self.name(_keys(extra))}, [{items}]))")
         return self.let(f"{self.name(tree.container_of(kind).join)}({self.name(extra)}, [{items}])")
 
 

@@ -1,6 +1,5 @@
 """`GraphFunction`: a recorded graph that can be called."""
 
-import gc
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,8 +17,8 @@ from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingEr
 from unified.core.failures import failing
 from unified.core.handles import AbstractTensorHandle, Handle
 from unified.core.implementations import FACTORIES
-from unified.core.interrupts import Block
 from unified.core.process.caches import Cache, cached_property
+from unified.core.process.collector import collector_paused
 from unified.core.process.metrics import compile_seconds, counters
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes, execute
@@ -34,11 +33,6 @@ from unified.graph.sized import MOST_SPECIALISATIONS, SizedPrograms
 from unified.graph.sizes import match_sizes, require_equal
 
 _MOST_DERIVED_FUNCTIONS = 16
-
-
-def _collector_paused() -> Block:
-    """A compiler makes many objects and little garbage, so searching for that only takes time."""
-    return Block(gc.disable, gc.enable) if gc.isenabled() else Block(None, lambda: None)
 
 
 def _known_sizes(shape: Shape, declared: Shape) -> Shape:
@@ -129,7 +123,7 @@ class GraphFunction:
 
     def _compiled(self, graph: Graph) -> Executable:
         start = time.perf_counter()
-        with _collector_paused():
+        with collector_paused():
             executable = self._compile(graph)
         counters.compilations += 1
         compile_seconds.add(time.perf_counter() - start)
