@@ -67,8 +67,9 @@ def _installation() -> str | None:
 
     None if that is not sure: its files cannot be listed, or have changed since it was imported.
     """
-    # In a checkout, the ops lie beside the package.
-    folders = [_PACKAGE] if (_PACKAGE / "ops").is_dir() else [_PACKAGE, _PACKAGE.with_name("ops")]
+    folders = [_PACKAGE]
+    if not (_PACKAGE / "ops").is_dir():  # In a checkout, these lie beside the package.
+        folders += [_PACKAGE.with_name("ops"), _PACKAGE.with_name("gradients")]
     scipy = importlib.util.find_spec("scipy")  # Importing it would delay the first result.
     try:
         files = {x.path: x.stat() for folder in folders for x in _source_files(folder)}
