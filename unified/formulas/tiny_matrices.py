@@ -20,6 +20,10 @@ Matrix: TypeAlias = Sequence[Sequence[V]]
 _CLEAR_OF_ZERO = 2.0**-32
 
 
+def _size(x: V) -> V:
+    return x.__abs__()  # mypy loses the type through `abs`.
+
+
 def _product(factors: Iterable[V]) -> V:
     return functools.reduce(operator.mul, factors)
 
@@ -48,14 +52,14 @@ def _swap(column: list[V], k: int, other: V) -> None:
 def lu(a: Matrix[V]) -> tuple[Matrix[V], list[V], V]:
     """`getrf`'s factors and swaps, all as floats, and whether the matrix is clearly regular."""
     columns, swaps, n = [list(column) for column in transposed(a)], [], len(a)
-    scale = _product(_total(map(abs, column)) for column in columns)
+    scale = _product(_total(map(_size, column)) for column in columns)
     for k, current in enumerate(columns):
-        largest: V = abs(current[k])
+        largest = _size(current[k])
         row = largest.like(k + 1)
         for i in range(k + 1, n):
-            is_larger = abs(current[i]) > largest
+            is_larger = _size(current[i]) > largest
             largest, row = (
-                is_larger.select(abs(current[i]), largest),
+                is_larger.select(_size(current[i]), largest),
                 is_larger.select(i + 1, row),
             )
         swaps.append(row)
@@ -65,7 +69,7 @@ def lu(a: Matrix[V]) -> tuple[Matrix[V], list[V], V]:
             current[i] = current[i] / current[k]
             for column in columns[k + 1 :]:
                 column[i] = column[i] - current[i] * column[k]
-    is_clear: V = abs(_product(columns[k][k] for k in range(n))) > scale * _CLEAR_OF_ZERO
+    is_clear = _size(_product(columns[k][k] for k in range(n))) > scale * _CLEAR_OF_ZERO
     return transposed(columns), swaps, is_clear
 
 
