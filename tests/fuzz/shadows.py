@@ -26,12 +26,18 @@ class Memory:
 
     born: int
     is_numpy: bool = False
-    #: Whether it is NumPy's, and a branch or a loop may have left a copy of it in some place.
-    is_copied: bool = False
     #: Whether it was computed from a transpose, so that NumPy may keep it in another order.
     is_permuted: bool = False
     #: The `+=` on scalars that its values depend on.
     updates: frozenset = frozenset()
+    #: Whether it is NumPy's, and a branch or a loop has carried a copy of it.
+    is_copied: bool = False
+    #: Whether it comes from a branch or a loop, which makes a tensor of NumPy's array too.
+    is_carried: bool = False
+
+    @property
+    def may_be_tensor(self):
+        return self.is_copied or self.is_carried or not self.is_numpy
 
 
 @attrs.define
@@ -84,7 +90,7 @@ class Shadow:
         if self.rests_on_order:
             oracle.doubt("a write that rests on the order in memory")
         for other in oracle.shadows:
-            if other.memory is self.memory and other.parents and not self.memory.is_numpy:
+            if other.memory is self.memory and other.parents and self.memory.may_be_tensor:
                 other.stale |= written
         for current in (self, *self.parents):
             current.stale = frozenset()
@@ -260,6 +266,8 @@ class Oracle:
             keeps_order and is_permuted and numbers.ndim > 1,
             frozenset().union(*(x.memory.updates for x in sources)),
         )
+        is_in_graph = any(body.kind in ("step", "branch") for body in self.bodies)
+        memory.is_carried = is_in_graph or any(x.memory.may_be_tensor for x in sources)
         return Shadow(self, numbers, memory, not isinstance(like, np.ndarray))
 
     def compute(self, *operands):
@@ -369,10 +377,11 @@ class Oracle:
         shadows = list(filter(is_shadow, options))
         if not shadows:
             return self.make(0.0)
+        if is_shadow(start):
+            start.memory.is_copied = start.memory.is_numpy
         is_kept = is_shadow(start) and any(x.memory is start.memory for x in shadows)
         if is_kept and not start.is_scalar:
             result = start.view(start.numbers)
-            result.memory.is_copied = result.memory.is_numpy
             result.memory.updates |= self.make(0.0, shadows).memory.updates
             return result
         result = self.make(shadows[0].numbers, shadows)
@@ -390,9 +399,13 @@ class Oracle:
 
     def scan(self, step, carry, rows):
         rows, outputs = self.copied(rows), []
+        starts = [(place, place.cell_contents) for place in places_in_reach(step)]
         for i in range(len(rows.numbers)):
             carry, output = self.run("step", step, self.copied(carry), self.copied(rows[i]))
             outputs.append(output)
+        for place, start in starts:
+            if is_shadow(start) and place.cell_contents is not start:
+                start.memory.is_copied = start.memory.is_numpy
         return carry, self.make(np.zeros(len(outputs)), outputs)
 
     def while_loop(self, goes_on, body, start):

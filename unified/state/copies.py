@@ -94,6 +94,8 @@ class ArrayCopies:
 
     def in_place_of(self, value: tree.Tree, path: str) -> tree.Tree:
         """What the place of this path holds, with a copy for each NumPy array."""
+        if type(value) is Tensor or not any(map(_needs_copy, tree.leaves(value))):
+            return value
 
         def copy_of(leaf: tree.Tree) -> tree.Tree:
             if not _needs_copy(leaf):
@@ -104,11 +106,13 @@ class ArrayCopies:
                 copy._log = weakref.ref(log)
             return self._copies[id(leaf)]
 
-        return tree.map(copy_of, value) if any(map(_needs_copy, tree.leaves(value))) else value
+        return tree.map(copy_of, value)
 
     def is_written(self, value: tree.Tree) -> bool:
         """Whether a value has a copy that has been written in place."""
-        logs = (self._logs.get(id(leaf)) for leaf in (tree.leaves(value) if self._logs else ()))
+        if not self._logs:
+            return False
+        logs = (self._logs.get(id(leaf)) for leaf in tree.leaves(value))
         return any(log is not None and log.latest for log in logs)
 
     def with_arrays(self, value: tree.Tree) -> tree.Tree:
