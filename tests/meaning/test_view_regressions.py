@@ -161,7 +161,15 @@ def test_a_captured_view_is_current_after_a_write_to_it_as_an_argument(mode):
 
 @pytest.mark.parametrize("is_passed", [False, True])
 @pytest.mark.parametrize(
-    "pick", [lambda v, i: v[i], lambda v, i: v.reshape(1, -1).T[i, 0], lambda v, i: v[[i]].sum()]
+    "pick",
+    [
+        lambda v, i: v[i],
+        lambda v, i: v.reshape(1, -1).T[i, 0],
+        lambda v, i: v[[i]].sum(),
+        lambda v, i: un.cond(v[0] < 0, lambda: v[0], lambda: v[i]),
+        lambda v, i: un.scan(lambda *_: (v[i], None), 0.0, un.ones(2))[0],
+        lambda v, i: un.while_loop(lambda x: x < 0, lambda _: v[i], -v[0]),
+    ],
 )
 def test_a_call_warns_only_of_the_stale_elements_that_it_reads(implementation, pick, is_passed):
     x = un.arange(4.0)
@@ -173,6 +181,21 @@ def test_a_call_warns_only_of_the_stale_elements_that_it_reads(implementation, p
     assert first(*args) == 2
     with pytest.warns(un.errors.StaleViewWarning):
         last(*args)
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+@pytest.mark.parametrize("key", [slice(1, None), (1, ...)])
+def test_a_call_warns_only_of_the_stale_complex_parts_that_it_reads(implementation, key, is_passed):
+    z = un.asarray([1 + 2j, 3 + 4j])
+    v = z[key]
+    real, imag, whole = (un.function(lambda u=v, f=f: f(u).sum()) for f in (un.real, un.imag, abs))
+    args = [v] * is_passed
+    assert_equal([f(*args).item() for f in (real, imag, whole)], [3, 4, 5])
+    z.imag = 9.0
+    assert real(*args) == 3
+    for f in (imag, whole):
+        with pytest.warns(un.errors.StaleViewWarning):
+            f(*args)
 
 
 def test_a_step_may_read_the_part_of_a_view_that_no_step_writes(mode):

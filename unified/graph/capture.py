@@ -17,7 +17,7 @@ from unified.core.scope import Box, Scope, Write, watch_writes
 from unified.core.spec import HasSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes, is_scalar, tensors_read, unbox
-from unified.core.tensor.views import overlap
+from unified.core.tensor.views import PartMasks, overlap
 from unified.core.writes import WHOLE, Change
 from unified.graph.context import GraphContext, GraphHandle, TracingContext
 from unified.graph.function import GraphFunction
@@ -100,7 +100,9 @@ class Trace:
 
         def index() -> tuple[Any, ...]:
             mask = needed_elements(self.graph, self.graph.parameters[position])
-            return (...,) if mask is None else (mask,)
+            if mask is None:
+                return (...,)
+            return PartMasks(*mask) if view.dtype.kind == "c" else (mask,)
 
         if position in self.read:
             view._warn_if_stale(index)

@@ -1,7 +1,7 @@
 """What a graph's outputs and effects depend on: which values, and which of their elements."""
 
 import contextlib
-import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from unified.core.handles import Array
 from unified.graph.ir import Graph, Node, Value
 
 # These only pick elements of their first operand, as indexing does.
-_PICKS = frozenset({"Identity", "Slice", "Gather", "Reshape", "Transpose"})
+_PICKS = frozenset({"Identity", "Slice", "Gather", "Reshape", "Transpose", "Real", "Imag"})
 
 
 def needed_values(graph: Graph) -> set[Value]:
@@ -30,15 +30,41 @@ def _has_fixed_shape(value: Value) -> bool:
 
 
 def needed_elements(graph: Graph, parameter: Value) -> Array | None:
-    """A mask that has at least the elements of a parameter that matter. None stands for all."""
+    """A mask that has at least the elements of a parameter that matter. None stands for all.
+
+    For a complex parameter it has one more axis in front, for the real and the imaginary parts.
+    """
     if not all(map(_has_fixed_shape, graph.parameters)):
         return None
-    shape = tuple(map(int, parameter.spec.shape))
-    needed, mask = needed_values(graph), np.zeros(math.prod(shape), bool)
-    #: For each value that is only picked from the parameter, where its elements lie in that.
-    positions = {parameter: np.arange(mask.size).reshape(shape)}
+    shape, is_complex = tuple(map(int, parameter.spec.shape)), parameter.spec.dtype.kind == "c"
+    mask = np.zeros((2, *shape) if is_complex else shape, bool)
+    numbers = np.arange(mask.size).reshape(mask.shape)
+    start = np.asarray(numbers[0] + 1j * numbers[1]) if is_complex else numbers
+    for used in _used_positions(graph, {parameter: start}):
+        for part in (used.real, used.imag) if used.dtype.kind == "c" else (used,):
+            mask.reshape(-1)[part.astype(np.intp)] = True
+    return mask
+
+
+def _first_read_only(node: Node) -> int:
+    """Where the operands begin that a branch or a loop only hands to its subgraphs."""
+    match node.op_type:
+        case "Cond":
+            return 1
+        case "While":
+            return len(node.outputs)
+        case "Scan":
+            return int(node.attrs["carried"] + node.attrs["scanned"])
+    return len(node.inputs)
+
+
+def _used_positions(graph: Graph, positions: dict[Value, Array]) -> Iterator[Array]:
+    """Of the values that are only picked from those in `positions`, the ones that matter.
+
+    Each is given by where its elements lie in the parameter, as are those in `positions`.
+    """
+    needed, used = needed_values(graph), list(graph.outputs)
     indices = {value: value.constant for value in graph.constants}
-    used = list(graph.outputs)
     for node in graph.nodes:
         if not (node.inputs and _is_needed(node, needed)):
             continue
@@ -50,7 +76,9 @@ def needed_elements(graph: Graph, parameter: Value) -> Array | None:
             operands = [positions[first], *(indices[x] for x in others)]
             positions[node.outputs[0]] = np.asarray(node.op.kernel(*operands, **node.attrs))
         else:
-            used += node.inputs
-    for value in positions.keys() & used:
-        mask[positions[value]] = True
-    return mask.reshape(shape)
+            used += node.inputs[: (start := _first_read_only(node))]
+            for inner in node.subgraphs():
+                pairs = zip(inner.parameters[::-1], node.inputs[start:][::-1], strict=False)
+                if given := {x: positions[y] for x, y in pairs if y in positions}:
+                    yield from _used_positions(inner, given)
+    yield from (positions[value] for value in positions.keys() & used)

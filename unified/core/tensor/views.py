@@ -8,7 +8,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from attrs import field, mutable
@@ -53,6 +53,13 @@ class SameIf(Step[T]):
     flag: T = field(kw_only=True)
 
 
+class PartMasks(NamedTuple):
+    """In place of an index into complex elements: which of their parts it picks."""
+
+    real: Array
+    imag: Array
+
+
 def blank_like(box: Box) -> Array:
     """Memory that is never touched, on which NumPy can show what it would share."""
     handle = box._handle
@@ -86,6 +93,8 @@ class View(Snapshot, Generic[T]):
             if step.cover is not None:
                 return step.cover(whole)
             whole = step.locate(whole)
+        if isinstance(index, PartMasks):
+            return np.concatenate([whole.real[index.real], whole.imag[index.imag]])
         try:
             return np.asarray(whole[index])
         except (IndexError, TracingError):  # The call will raise, or a bound is an unknown size.
