@@ -26,9 +26,9 @@ from unified.state.places import Binding, Place, all_hold
 MISS = object()
 #: From `args` and `kwargs` to the result, or `MISS`.
 Shortcut: TypeAlias = Callable[[tuple[object, ...], dict[str, Any]], tree.Tree]
-# Writing the function for so many leaves takes as long as a few calls without it.
-_FEW_LEAVES = 200
-# For more, it takes as long as about this many.
+# For more leaves than this, writing the function is a noticeable pause.
+_FEW_LEAVES = 2000
+# It is then put off until calls without it have taken about as long.
 _RUNS_FOR_MANY_LEAVES = 30
 # For so few tensors, that is quicker than making a set of their ids.
 _MOST_COMPARED_IN_PAIRS = 12
