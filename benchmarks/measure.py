@@ -99,6 +99,14 @@ def eager(library: str) -> float:
     return _steady_seconds(lambda: both(start))
 
 
+def method() -> list[float]:
+    """The time of an eager sum of a small matrix: by the tensor's method, and by our function."""
+    import unified as un
+
+    x = un.ones((8, 8))
+    return [_steady_seconds(lambda: x.sum(axis=0)), _steady_seconds(lambda: un.sum(x, axis=0))]
+
+
 def guarded(kind: str, size: str) -> float:
     """The time of a compiled call that reads one element of a captured table of so many floats."""
     import pandas as pd

@@ -18,7 +18,7 @@ from typing import Any
 import pretrained
 from libraries import LIBRARIES
 from plain_programs import PROGRAMS
-from workloads import WORKLOADS
+from workloads import TABLES, WORKLOADS
 
 _MEMORY_WORKLOADS = ("rosenbrock-1m", "attention", "convnet")
 misses: list[str] = []
@@ -64,6 +64,7 @@ def compare(names: Sequence[str], libraries: Sequence[str], rounds: int) -> dict
         for library in libraries:
             for name, result in _measure("compiled", library, *names).items():
                 runs[name].setdefault(library, []).append(result)
+    libraries = [each for each in libraries if any(each in found for found in runs.values())]
     rows, ratios = [], {}
     for name, results in runs.items():
         steady, first = (
@@ -121,8 +122,11 @@ def other_costs(rounds: int) -> None:
     libraries = ("unified", "autograd", "torch")
     times = [[_measure("eager", library) for library in libraries] for _ in range(rounds)]
     ours, autograd, torch = map(min, zip(*times, strict=True))
-    _expect(ours < min(autograd, 1.6 * torch), "eager ops: too slow")
+    _expect(ours < min(autograd, 1.1 * torch), "eager ops: too slow")
     rows = [["eager chain", _time(ours), f"autograd {_time(autograd)}, torch {_time(torch)}"]]
+    method, function = map(min, zip(*[_measure("method") for _ in range(rounds)], strict=True))
+    _expect(method <= 1.5 * function, "methods: too slow")
+    rows.append(["`x.sum(axis=0)`", _time(method), f"`un.sum(x, axis=0)` {_time(function)}"])
     times = [[_import_seconds(module) for module in ("unified", "numpy")] for _ in range(15)]
     ours, numpy = map(min, zip(*times, strict=True))
     _expect(ours <= 2.5 * numpy, "import: too slow")
@@ -238,10 +242,11 @@ def main() -> None:
     parser.add_argument("--chart", help="where to save a chart, such as docs/speed.png")
     options = parser.parse_args()
     chosen = options.only or everything
-    if workloads := [name for name in chosen if name in WORKLOADS]:
-        ratios = compare(workloads, ["unified", *options.peers], options.rounds)
-        if options.chart:
-            draw(ratios, options.chart)
+    for title, table in TABLES.items():
+        if workloads := [name for name in chosen if name in table]:
+            ratios = compare(workloads, ["unified", *options.peers], options.rounds)
+            if options.chart and title == "arrays":
+                draw(ratios, options.chart)
     if programs := [name for name in chosen if name in PROGRAMS]:
         plain_programs(programs, options.rounds)
     if models := [name for name in chosen if name in pretrained.TASKS]:

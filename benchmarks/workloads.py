@@ -234,36 +234,34 @@ def _if_it_has_loops(make, lib):
     return lib.scan and make(lib)
 
 
-#: Each workload, and the speed-up over the fastest peer that it is meant to reach.
-WORKLOADS = {
-    "rosenbrock-10": (partial(rosenbrock, size=10), 2),
-    "rosenbrock-1m": (partial(rosenbrock, size=1_000_000), 2),
-    "lotka-volterra": (lotka_volterra, 3),
-    "logistic": (logistic, 1.5),
-    "mixture": (mixture, 3),
-    "mlp-small": (partial(mlp, batch=32, inputs=64, hidden=32), 2),
-    "mlp-large": (partial(mlp, batch=128, inputs=784, hidden=256), 1),
-    "attention": (attention, 1.5),
-    "convnet": (convnet, 1),
-    **{
-        make.__name__.replace("_", "-"): (make, 1)
-        for make in (
-            *(stencil, pairwise, embedding, springs, recurrent, kalman, waves),
-            *(odd_layers, big_product, gaussian_process, transposed, random_walks),
-            *(spectrum, eigenvalues),
+def _named(makers, prefix="", *, target=1, needs_loops=False):
+    return {
+        prefix + make.__name__.replace("_", "-"): (
+            partial(_if_it_has_loops, make) if needs_loops else make,
+            target,
         )
+        for make in makers
+    }
+
+
+#: By table: each workload, and the speed-up over the fastest peer that it is meant to reach.
+TABLES = {
+    "arrays": {
+        "rosenbrock-10": (partial(rosenbrock, size=10), 2),
+        "rosenbrock-1m": (partial(rosenbrock, size=1_000_000), 2),
+        "lotka-volterra": (lotka_volterra, 3),
+        "logistic": (logistic, 1.5),
+        "mixture": (mixture, 3),
+        "mlp-small": (partial(mlp, batch=32, inputs=64, hidden=32), 2),
+        "mlp-large": (partial(mlp, batch=128, inputs=784, hidden=256), 1),
+        "attention": (attention, 1.5),
+        "convnet": (convnet, 1),
+        **_named([stencil, pairwise, embedding, springs, recurrent, kalman, waves, odd_layers]),
+        **_named([big_product, gaussian_process, transposed, random_walks, spectrum, eigenvalues]),
     },
-    **{
-        f"loop-{make.__name__.replace('_', '-')}": (partial(_if_it_has_loops, make), 1.2)
-        for make in LOOP_WORKLOADS
-    },
-    **{f"complex-{make.__name__}": (make, 1) for make in COMPLEX_WORKLOADS},
-    **{
-        f"complex-{make.__name__}": (partial(_if_it_has_loops, make), 1)
-        for make in COMPLEX_LOOP_WORKLOADS
-    },
-    **{
-        make.__name__.replace("_", "-"): (partial(_if_it_has_loops, make), 1)
-        for make in AWKWARD_WORKLOADS
-    },
+    "loops": _named(LOOP_WORKLOADS, "loop-", target=1.2, needs_loops=True),
+    "complex": _named(COMPLEX_WORKLOADS, "complex-")
+    | _named(COMPLEX_LOOP_WORKLOADS, "complex-", needs_loops=True),
+    "awkward": _named(AWKWARD_WORKLOADS, needs_loops=True),
 }
+WORKLOADS = {name: entry for table in TABLES.values() for name, entry in table.items()}

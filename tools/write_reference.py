@@ -20,6 +20,7 @@ import numpy as np  # noqa: E402
 
 import unified as un  # noqa: E402
 from unified import types  # noqa: E402
+from unified.core.process.caches import cached_property  # noqa: E402
 from unified.namespace import arrays, elementwise  # noqa: E402
 from unified.ops.interop import dlpack, dtype_functions  # noqa: E402
 from unified.ops.linalg import contractions, einsum, matmul  # noqa: E402
@@ -179,7 +180,7 @@ def members(cls: type) -> Iterator[str]:
             is_passed_on = inspect.getdoc(member) == _PASSED_ON.format(name)
             (passed_on if is_passed_on else aliases.setdefault(member, [])).append(name)
     for member, (name, *others) in aliases.items():
-        if isinstance(member, property):
+        if isinstance(member, property | cached_property):
             yield item([name, *others], inspect.getdoc(member))
         elif callable(member):
             yield item([call(name, member), *others], inspect.getdoc(member))

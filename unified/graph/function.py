@@ -89,7 +89,7 @@ class GraphFunction:
 
     One from `un.function(f).trace(...)` takes and gives the containers that `f` does. One from
     `finalize` takes a value for each parameter, and gives a tuple of tensors. It is compiled when
-    it first has to run; if it has unknown sizes, as `sized` describes.
+    it first has to run; if it has unknown sizes, one program may serve many.
     """
 
     def __init__(self, graph: Graph, implementation: str, compile: Callable[[Graph], Executable]):
