@@ -56,7 +56,7 @@ def _known_difference(name: str, operands: Sequence[Array], result: Array) -> st
         return f"{_WITH_SPECIAL_VALUES[name]} of an infinity"
     if name in _WITH_COMPLEX_SPECIAL_VALUES and is_complex and not is_finite:
         return f"{name.lower()} of a complex infinity or NaN"
-    if name == "ArgSort" and not _is_inside({"top_k"}) and _has_ties(x):
+    if name == "ArgSort" and _has_ties(x):
         return "argsort with ties"
     if name == "Eig" or (name in ("Eigh", "Svd") and is_complex):
         return f"the complex results of {name.lower()}"

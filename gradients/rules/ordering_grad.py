@@ -13,6 +13,7 @@ from unified.ops.basic.shaping import concat, ravel, reshape
 from unified.ops.reductions.cumulative import cumsum
 
 register_not_differentiable("ArgSort")
+register_not_differentiable("ArgTopK")
 register_not_differentiable("SearchSorted")
 
 

@@ -59,7 +59,7 @@ def _pass_through(op: OpDef, size: Size, *operands: Lanes) -> list[Lanes]:
     return [Lanes(y, x.batched, x.weak) for x, y in zip(operands, outputs, strict=True)]
 
 
-@batches("ArgSort", "Sort", "Assign", "ShareTies", "SparseSoftmaxCrossEntropyWithLogits")
+@batches("ArgSort", "ArgTopK", "Sort", "Assign", "ShareTies", "SparseSoftmaxCrossEntropyWithLogits")
 @batches("Unfold", "Fold", "ConvolveVectors")
 def leading_axes(op: OpDef, size: Size, /, *operands: Lanes, **attrs: object) -> list[Lanes]:
     """The rule of an op that takes any leading axes, if all its operands have the same ones."""

@@ -19,6 +19,7 @@ from unified.ops.linalg.matrices import (
     is_floating,
     real_dtype,
     routine,
+    row_order,
     spec_like,
 )
 from unified.ops.linalg.tiny_stacks import all_at_once_or_each
@@ -86,11 +87,9 @@ def _cofactors_of_one(a: Array) -> list[Array]:
         adjugate[:k, k] = -(adjugate[:k, :k] @ factors[:k, k])
         adjugate[:k, :k] *= pivot
         adjugate[k, k], minor = minor, minor * pivot
-    cofactors = routine("trsm", a.dtype)(1.0, factors, adjugate.T, lower=1, trans_a=1, diag=1)
-    swapped = np.flatnonzero(rows != np.arange(len(a)))
-    for k in swapped[::-1]:  # OpenBLAS would wake its threads for this, however small.
-        cofactors[[k, rows[k]]] = cofactors[[rows[k], k]]
-    return [(-1) ** len(swapped) * cofactors]
+    cofactors, trsm = np.empty_like(factors), routine("trsm", a.dtype)
+    cofactors[row_order(rows)] = trsm(1.0, factors, adjugate.T, lower=1, trans_a=1, diag=1)
+    return [(-1) ** np.count_nonzero(rows != np.arange(len(a))) * cofactors]
 
 
 def _cofactors(a: Array) -> Array:

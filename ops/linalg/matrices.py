@@ -107,6 +107,14 @@ def routine(name: str, dtype: DType) -> Callable[..., Any]:
     return function
 
 
+def row_order(swaps: Array) -> list[int]:
+    """The rows of a matrix, in the order that the swaps of `getrf` leave them."""
+    order = list(range(len(swaps)))
+    for row, other in enumerate(swaps.tolist()):
+        order[row], order[other] = order[other], order[row]
+    return order
+
+
 def each_matrix(
     kernel: Callable[..., Sequence[Array | float]], specs: Sequence[TensorSpec], *stacks: Array
 ) -> list[Array]:

@@ -30,6 +30,7 @@ from unified.ops.linalg.matrices import (
     check_matrices,
     each_matrix,
     routine,
+    row_order,
     spec_like,
 )
 from unified.ops.linalg.tiny_stacks import all_at_once_or_each
@@ -52,6 +53,21 @@ def _infer_solution(a: TensorSpec, b: TensorSpec, **_: object) -> TensorSpec:
     return b
 
 
+def _solve_factorised(factors: Array, swaps: Array, b: Array, transpose: bool) -> Array:
+    """`getrs`. For several columns OpenBLAS's own wakes its threads, however few the elements."""
+    x: Array
+    if b.shape[1] == 1:
+        x = routine("getrs", factors.dtype)(factors, swaps, b, trans=transpose)[0]
+        return x
+    trsm, order = partial(routine("trsm", factors.dtype), 1.0, factors), row_order(swaps)
+    if not transpose:
+        x = trsm(trsm(b[order], lower=1, diag=1), overwrite_b=1)
+        return x
+    x = np.empty(b.shape, factors.dtype)
+    x[order] = trsm(trsm(b, trans_a=1), lower=1, trans_a=1, diag=1, overwrite_b=1)
+    return x
+
+
 def _solve(a: Array, b: Array, transpose: bool, check: bool, failure: Failure) -> Array:
     def one(a: Array, b: Array) -> list[Array | float]:
         factors, pivots, zero_pivot = routine("getrf", a.dtype)(a)
@@ -59,7 +75,7 @@ def _solve(a: Array, b: Array, transpose: bool, check: bool, failure: Failure) -
             return [np.nan]
         if zero_pivot and check:
             raise _singular_error()
-        return [routine("getrs", a.dtype)(factors, pivots, b, trans=transpose)[0] if b.size else b]
+        return [_solve_factorised(factors, pivots, b, transpose) if b.size else b]
 
     spec = _infer_solution(spec_like(a), spec_like(b))
     all_at_once = partial(tiny_stacks.solve, transpose=transpose)

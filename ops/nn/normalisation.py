@@ -1,7 +1,6 @@
 """Layer, RMS and batch normalisation, as plain functions over other ops."""
 
 from unified.core import dims
-from unified.core.dtypes import float16, float32
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import Axes, broadcast_shapes, broadcasts_to, normalize_axis
 from unified.core.tensor import Tensor
@@ -13,7 +12,7 @@ from unified.ops.basic.shaping import reshape
 from unified.ops.effects.checks import require
 from unified.ops.math.arithmetic import sqrt, square
 from unified.ops.reductions.reduce import mean
-from unified.ops.special.definitions import as_floats
+from unified.ops.special.definitions import as_floats, widened
 
 
 def check_broadcasts_to(name: str, parameter: TensorLike, x: Tensor) -> Tensor:
@@ -23,11 +22,6 @@ def check_broadcasts_to(name: str, parameter: TensorLike, x: Tensor) -> Tensor:
         raise ShapeError(f"{name} should broadcast to the shape {x.shape}, but has {tensor.shape}")
     require_equal(broadcast_shapes(name, tensor.shape, x.shape), x.shape)
     return tensor
-
-
-def _widened(x: Tensor) -> Tensor:
-    """float16 as float32, as its squares overflow from 256."""
-    return astype(x, float32) if x.dtype == float16 else x
 
 
 def _scaled_and_shifted(
@@ -50,7 +44,7 @@ def layer_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + eps)` along `axis`, times `weight`, plus `bias`."""
     x = as_floats("layer_norm", x)
-    wide = _widened(x)
+    wide = widened(x)
     centred = wide - mean(wide, axis, keepdims=True)
     scale = 1 / sqrt(mean(square(centred), axis, keepdims=True) + eps)
     return _scaled_and_shifted(centred * scale, x, weight, bias)
@@ -61,7 +55,7 @@ def rms_norm(
 ) -> Tensor:
     """`x / sqrt(mean(x**2) + eps)` along `axis`, times `weight`."""
     x = as_floats("rms_norm", x)
-    wide = _widened(x)
+    wide = widened(x)
     scale = 1 / sqrt(mean(square(wide), axis, keepdims=True) + eps)
     return _scaled_and_shifted(wide * scale, x, weight, None)
 
@@ -116,9 +110,11 @@ def batch_norm(
     x = as_floats("batch_norm", x)
     if training not in (True, False):
         raise ArgumentError(f"training is True or False, not {training!r}")
+    if momentum is None:
+        raise ArgumentError("momentum is a number; for a plain average, give 1 / batches_so_far")
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ArgumentError("give both running_mean and running_var; only training needs neither")
-    axis, wide = normalize_axis(axis, x.ndim), _widened(x)
+    axis, wide = normalize_axis(axis, x.ndim), widened(x)
     given = {
         "weight": weight,
         "bias": bias,
@@ -132,7 +128,7 @@ def batch_norm(
         centred = wide - centre
         variance = mean(square(centred), others, keepdims=True)
     else:
-        centred, variance = wide - vectors["running_mean"], _widened(vectors["running_var"])
+        centred, variance = wide - vectors["running_mean"], widened(vectors["running_var"])
     normal = centred * (1 / sqrt(variance + eps))
     result = _scaled_and_shifted(normal, x, vectors.get("weight"), vectors.get("bias"))
     if training and running_mean is not None and running_var is not None:

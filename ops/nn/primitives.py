@@ -4,7 +4,7 @@ import numpy as np
 
 from unified.core.attributes import Attribute, one_of
 from unified.core.dims import differ, same
-from unified.core.dtypes import int64
+from unified.core.dtypes import float16, int64
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.handles import Array, ArrayHandle
 from unified.core.opdef import define
@@ -20,6 +20,7 @@ from unified.ops.math import arithmetic
 from unified.ops.math.logic import where
 from unified.ops.reductions import reduce
 from unified.ops.special import exponentials
+from unified.ops.special.definitions import widened
 
 _maximum_dtypes = ufunc_dtypes("Relu", np.maximum)
 define_elementwise(
@@ -136,9 +137,12 @@ def sparse_softmax_cross_entropy(
 
     A row whose label is `ignore_index` gives 0, and adds nothing to a gradient, whatever it holds.
     """
+    logits, labels = as_tensor(logits), as_tensor(labels)
+    if logits.dtype == float16:
+        losses = sparse_softmax_cross_entropy(widened(logits), labels, ignore_index=ignore_index)
+        return losses.astype(float16)
     if ignore_index is None:
         return apply("SparseSoftmaxCrossEntropyWithLogits", logits, labels)
-    logits, labels = as_tensor(logits), as_tensor(labels)
     _infer_cross_entropy(logits._handle, labels._handle)
     counts = labels != as_integer(ignore_index, "ignore_index")
     losses = apply("SparseSoftmaxCrossEntropyWithLogits", logits, where(counts, labels, 0))

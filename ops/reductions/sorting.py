@@ -1,11 +1,10 @@
 """Sorting, and searching in what is sorted. NaN comes after every number."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from unified.core.attributes import Attribute, check_flag, integer_in, or_none
+from unified.core.attributes import Attribute, check_count, check_flag
 from unified.core.dims import bounds, differ
 from unified.core.dtypes import int64, is_inexact
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
@@ -20,7 +19,7 @@ from unified.ops.array.indexing import pick_along, take
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import moveaxis, ravel, reshape
 from unified.ops.reductions import reduce
-from unified.ops.reductions.sorting_kernels import stable_argsort, stable_sort
+from unified.ops.reductions.sorting_kernels import positions_of_largest, stable_argsort, stable_sort
 
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 # Up to this many candidates, comparing with each is quicker than sorting them.
@@ -42,16 +41,22 @@ def _infer_sort(x: TensorSpec) -> TensorSpec:
     return x
 
 
-def _infer_argsort(x: TensorSpec, count: int | None) -> TensorSpec:
+def _infer_argsort(x: TensorSpec) -> TensorSpec:
+    return TensorSpec(_infer_sort(x).shape, int64)
+
+
+def _infer_top_k(x: TensorSpec, count: int) -> TensorSpec:
     *batch, length = _infer_sort(x).shape
-    if count is not None and count > bounds(length)[1]:
+    if x.dtype.kind == "c":
+        raise DTypeError("complex numbers have no largest; take un.abs or un.real first")
+    if count > bounds(length)[1]:
         raise ShapeError(f"top_k cannot take {count} elements from an axis of {length}")
-    return TensorSpec((*batch, length if count is None else count), int64)
+    return TensorSpec((*batch, count), int64)
 
 
-def _argsort(x: Array, count: int | None) -> Array:
-    _infer_argsort(TensorSpec(x.shape, x.dtype), count)
-    return stable_argsort(x, count)
+def _top_k(x: Array, count: int) -> Array:
+    _infer_top_k(TensorSpec(x.shape, x.dtype), count)
+    return positions_of_largest(x, count)
 
 
 def _sort_by_positions(x: Tensor) -> Tensor:
@@ -73,11 +78,10 @@ def _search(rows: Array, values: Array, right: bool) -> Array:
     return places
 
 
-# These four work along the last axis.
+# These five work along the last axis.
 define("Sort", stable_sort, _infer_sort, decompose=_sort_by_positions)
-# With a `count`, it gives only so many of the first positions.
-_COUNT = Attribute(or_none(integer_in(0, math.inf)), default=None)
-define("ArgSort", _argsort, _infer_argsort, attributes={"count": _COUNT})
+define("ArgSort", stable_argsort, _infer_argsort)
+define("ArgTopK", _top_k, _infer_top_k, attributes={"count": Attribute(check_count)})
 define("SearchSorted", _search, _infer_search, arity=2, attributes={"right": Attribute(check_flag)})
 # Sorted values as they are, but equal neighbours share their derivatives equally.
 define("ShareTies", lambda x: x, lambda x: x, transparent=True)
@@ -135,17 +139,15 @@ def sort(
     return _along("Sort", x, axis)
 
 
-def top_k(x: TensorLike, k: int, /, axis: int = -1) -> TopKResult:
+def top_k(x: TensorLike, /, k: int, axis: int = -1) -> TopKResult:
     """The `k` largest elements along `axis`, from the largest down, and their positions.
 
-    They are the first `k` of a descending `sort`: ties go to the earliest, and NaN comes last.
+    As in `max` and `argmax`, NaN counts as the largest, and a tie goes to the earliest.
     """
     x = as_tensor(x)
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 0:
         raise ArgumentError(f"top_k needs k to be an integer that is known and not negative: {k!r}")
-    if x.dtype.kind == "c":
-        raise DTypeError("complex numbers have no largest; take un.abs or un.real first")
-    positions = _along("ArgSort", _reversed(x), axis, count=int(k))
+    positions = _along("ArgTopK", x, axis, count=int(k))
     return TopKResult(pick_along(x, positions, normalize_axis(axis, x.ndim)), positions)
 
 

@@ -27,7 +27,9 @@ def stable_sort(x: Array) -> Array:
     return result
 
 
-def _argsort(x: Array) -> Array:
+def stable_argsort(x: Array) -> Array:
+    """The positions that sort the elements."""
+    x = with_true_as_one(x)
     if _is_stable_as_quick(x):
         return np.argsort(x, kind="stable")
     order, values = np.argsort(x), np.sort(x)
@@ -41,24 +43,22 @@ def _argsort(x: Array) -> Array:
     return result
 
 
-def _argsort_least(x: Array, count: int) -> Array:
-    last = np.partition(x, count - 1)[..., count - 1, None]
-    if np.isnan(last).any():
-        return _argsort(x)[..., :count].copy()
-    chosen = x <= last
+def _positions_of_largest_by_sorting(x: Array, count: int) -> Array:
+    """A stable sort of the reversed elements, read from its end, has the earliest ties first."""
+    return x.shape[-1] - 1 - stable_argsort(x[..., ::-1])[..., : -count - 1 : -1]
+
+
+def positions_of_largest(x: Array, count: int) -> Array:
+    """The positions of so many elements, from the largest down. NaN comes first."""
+    x, length = with_true_as_one(x), x.shape[-1]
+    if x.size < _FEWEST_FOR_QUICK_SORT or not count or np.isnan(x).any():
+        return _positions_of_largest_by_sorting(x, count)
+    last = np.partition(x, length - count)[..., length - count, None]
+    chosen = x >= last
     if np.count_nonzero(chosen) > last.size * count:
         is_last = x == last
-        room = count - np.count_nonzero(x < last, axis=-1, keepdims=True)
+        room = count - np.count_nonzero(x > last, axis=-1, keepdims=True)
         chosen &= ~is_last | (np.cumsum(is_last, -1) <= room)
-    positions = np.flatnonzero(chosen).reshape(*x.shape[:-1], count) % x.shape[-1]
-    return np.take_along_axis(positions, _argsort(np.take_along_axis(x, positions, -1)), -1)
-
-
-def stable_argsort(x: Array, count: int | None) -> Array:
-    """The positions that sort the elements, or the first `count` of those."""
-    x = with_true_as_one(x)
-    if count is None:
-        return _argsort(x)
-    if x.size < _FEWEST_FOR_QUICK_SORT or x.dtype.kind == "c" or not count:
-        return _argsort(x)[..., :count].copy()
-    return _argsort_least(x, count)
+    positions = np.flatnonzero(chosen).reshape(*x.shape[:-1], count) % length
+    order = _positions_of_largest_by_sorting(np.take_along_axis(x, positions, -1), count)
+    return np.take_along_axis(positions, order, -1)

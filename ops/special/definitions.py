@@ -59,3 +59,8 @@ def define_special(name: str, compute: str | Callable[..., Array], **traits: Any
         return TensorSpec(broadcast_shapes(name, *[spec.shape for spec in specs]), dtype)
 
     opdef.define(name, kernel, infer, kind=opdef.Kind.ELEMENTWISE, operand_dtypes=dtypes, **traits)
+
+
+def widened(x: Tensor) -> Tensor:
+    """float16 as float32. Its squares overflow from 256, and a sum of ones from 65,520."""
+    return astype(x, float32) if x.dtype == float16 else x

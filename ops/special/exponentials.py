@@ -19,7 +19,7 @@ from unified.ops.basic.shaping import reshape
 from unified.ops.math.arithmetic import abs, exp, log, log1p, sign
 from unified.ops.math.logic import isfinite, isnan, where
 from unified.ops.reductions.reduce import max_from, sum
-from unified.ops.special.definitions import as_floats, define_special, floating_dtype
+from unified.ops.special.definitions import as_floats, define_special, floating_dtype, widened
 from unified.ops.special.entropy import weigh
 
 
@@ -143,12 +143,14 @@ def shifted(name: str, logits: TensorLike, axis: Axes) -> Tensor:
 
 def softmax(x: TensorLike, axis: Axes = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`; by default, over everything."""
-    weights = exp(shifted("softmax", x, axis))
+    x = as_floats("softmax", x)
+    weights = exp(shifted("softmax", widened(x), axis))
     # Dividing each weight would cost three divisions for each element, with the gradient.
-    return weights * (1 / sum(weights, axis, keepdims=True))
+    return astype(weights * (1 / sum(weights, axis, keepdims=True)), x.dtype, copy=False)
 
 
 def log_softmax(x: TensorLike, axis: Axes = None) -> Tensor:
     """`log(softmax(x, axis))`, without overflow or underflow."""
-    logits = shifted("log_softmax", x, axis)
-    return logits - log(sum(exp(logits), axis, keepdims=True))
+    x = as_floats("log_softmax", x)
+    logits = shifted("log_softmax", widened(x), axis)
+    return astype(logits - log(sum(exp(logits), axis, keepdims=True)), x.dtype, copy=False)

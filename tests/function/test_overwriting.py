@@ -179,3 +179,22 @@ def test_another_thread_never_sees_half_an_update():
     thread.join()
     assert set(seen) == {0}
     assert_close(w, 2.0**101)
+
+
+def test_a_step_that_may_fail_still_writes_in_place_and_only_on_success():
+    w = un.zeros(SHAPE)
+
+    @native
+    def step(a):
+        w[...] = w + un.linalg.inv(a).sum()
+
+    step(np.eye(2))
+    before = address(w)
+    step(np.eye(2))
+    with pytest.raises(un.errors.LinAlgError):
+        step(np.zeros((2, 2)))
+    assert address(w) == before
+    assert_close(w, 4)
+    with un.errstate(failure="nan"):
+        step(np.zeros((2, 2)))
+    assert np.isnan(w).all()

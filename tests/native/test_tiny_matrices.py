@@ -26,7 +26,7 @@ def normal(*shape):
     return np.random.default_rng(sum(shape)).normal(size=shape)
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 6])
+@pytest.mark.parametrize("n", [1, 2, 3, 6, 9])
 def test_solves_determinants_and_their_gradients(run, n):
     a, b = normal(COUNT, n, n), normal(COUNT, n, 2)
     a[0] = np.eye(n)[::-1]  # Every pivot needs a swap.

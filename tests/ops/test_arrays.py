@@ -133,10 +133,10 @@ def awkward_rows(size):
 
 
 @pytest.mark.parametrize(("size", "k"), [(1, 1), (9, 0), (30, 6), (31, 6), (700, 5), (700, 700)])
-def test_top_k_is_the_start_of_a_stable_sort(mode, size, k):
+def test_top_k_takes_nan_first_and_the_earliest_of_ties(mode, size, k):
     for x in (awkward_rows(size), awkward_rows(size)[:-1], np.arange(3 * size).reshape(3, -1) % 7):
-        values, indices = run(lambda x: un.top_k(x, k), x)
-        assert_equal(indices, np.argsort(-x, stable=True)[:, :k])
+        values, indices = run(lambda x: un.top_k(x, k=k), x)
+        assert_equal(indices, np.lexsort((-x, ~np.isnan(x)))[:, :k])
         assert_equal(values, np.take_along_axis(x, indices, -1))
 
 

@@ -243,3 +243,13 @@ def test_dropout_compiles_whole():
     rng = un.random.default_rng(0)
     f = un.function(lambda x, rate: nn.dropout(x, rate, rng=rng), implementation="native")
     assert not f.trace(np.ones(3), 0.5).host_ops
+
+
+def test_a_softmax_of_more_classes_than_float16_can_count(mode):
+    def all_three(x):
+        return un.nn.softmax(x), un.nn.log_softmax(x), un.nn.sparse_softmax_cross_entropy(x, 3)
+
+    found = run(all_three, np.zeros(70_000, np.float16))
+    for y, expected in zip(found, [1 / 70_000, -np.log(70_000), np.log(70_000)], strict=True):
+        assert y.dtype == np.float16
+        assert (y.numpy() == np.float16(expected)).all()

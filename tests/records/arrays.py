@@ -38,7 +38,7 @@ def made(call, *bad):
 
 
 def largest_two(x):
-    positions = np.argsort(-x.astype(float), 0, stable=True)[:2]
+    positions = np.lexsort((-x.astype(float), ~np.isnan(x)), 0)[:2]
     return np.take_along_axis(x, positions, 0), positions
 
 
@@ -279,7 +279,7 @@ RECORDS = {
         lambda: un.sort(1.0),
         dtypes=ORDERED,
     ),
-    "top_k": like_numpy(
+    "ArgTopK": like_numpy(
         lambda xp, x: list(un.top_k(x, 2, axis=0) if xp is un else largest_two(x)),
         [[(5, 3)], [(2,)], [(3, 0)]],
         lambda: un.top_k(VECTOR, 9),

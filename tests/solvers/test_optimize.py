@@ -382,13 +382,15 @@ def test_a_fit_on_new_data_compiles_nothing(implementation, solver):
     def fit(seed, penalty):
         rng = np.random.default_rng(seed)
         design, counts = rng.normal(size=(3, 20)).T, rng.integers(9, size=20)
+        kept, order = rng.random(20) < 0.8, rng.permutation(20)
 
         def residuals(p):
-            return un.concat([design @ p - counts, penalty * p])
+            return un.concat([un.where(kept, (design @ p - counts)[order], 0), penalty * p])
 
         fun = residuals if solver == "least_squares" else lambda p: un.sum(residuals(p) ** 2)
-        expected = np.linalg.solve(design.T @ design + penalty**2 * np.eye(3), design.T @ counts)
+        a, b = design[order][kept], counts[order][kept]
+        expected = np.linalg.solve(a.T @ a + penalty**2 * np.eye(3), a.T @ b)
         assert_close(getattr(un.optimize, solver)(fun, np.ones(3)).x, expected, atol=1e-5)
         return un.metrics()["counters"]["compilations"]
 
-    assert fit(0, 0.3) == fit(1, 2.5) == fit(2, 0.7)
+    assert fit(0, 0.3) == fit(1, 2.0) == fit(2, 0.7)

@@ -161,7 +161,7 @@ class Overwriting:
 def overwriting(function: GraphFunction, written: Sequence[int]) -> Overwriting | None:
     """How to run a function whose last outputs replace these parameters. None if as a whole."""
     graph = function.graph
-    if function.implementation != "native" or graph.symbols or graph.follows_errstate:
+    if function.implementation != "native" or graph.symbols:
         return None
     if sum(_nbytes(graph.parameters[position]) for position in written) < _LEAST_TOTAL_BYTES:
         return None

@@ -197,16 +197,25 @@ def _precedes(x: Ssa, y: Ssa) -> Ssa:
     return (x < y) | (y.differs(y) & x.equals(x))
 
 
-@lowers("ArgSort", kinds=REAL)
-def _argsort(emitter: Emitter, result: TensorType, x: Ssa, count: int | None) -> Ssa:
-    code, axis = emitter.code, result.ndim - 1
+def _sorting_positions(emitter: Emitter, x: Ssa, precedes: Callable[[Ssa, Ssa], Ssa]) -> Ssa:
+    code, axis = emitter.code, len(x.shape) - 1
     pairs = [TensorType((), dtype) for dtype in (x.dtype, x.dtype, int64, int64)]
-    order = code.region(pairs, lambda a, b, *places: [_precedes(a, b)])
+    order = code.region(pairs, lambda a, b, *places: [precedes(a, b)])
     operands = [x, code.iota(x.shape, axis)]
     _, positions = code.write_op(
         "sort", operands, operands, [order], dimension=str(axis), is_stable="true"
     )
-    return positions.op(
+    return positions
+
+
+@lowers("ArgSort", kinds=REAL)
+def _argsort(emitter: Emitter, result: TensorType, x: Ssa) -> Ssa:
+    return _sorting_positions(emitter, x, _precedes)
+
+
+@lowers("ArgTopK", kinds=REAL)
+def _top_k(emitter: Emitter, result: TensorType, x: Ssa, count: int) -> Ssa:
+    return _sorting_positions(emitter, x, lambda a, b: _precedes(b, a)).op(
         "slice",
         shape=result.shape,
         start_indices=integers([0] * result.ndim),

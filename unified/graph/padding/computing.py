@@ -8,6 +8,7 @@ import numpy as np
 from unified.core.dtypes import DType, int64
 from unified.core.opdef import Kind
 from unified.core.shapes import normalize_axes, normalize_axis
+from unified.formulas.edge_cases import extremes
 from unified.graph.ir import Node, Value
 from unified.graph.padding.extents import Extent, padded_axes, rooms, size_of
 from unified.graph.padding.padder import Operand, Padder, pads, require, require_broadcast
@@ -135,9 +136,17 @@ def _sort(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[V
     (x,) = operands
     last, dtype = len(x.extents) - 1, x.value.spec.dtype
     require(dtype.kind != "c")
-    padder.extents.require(size_of(x.extents[last]), node.attrs.get("count") or 0)
     # The sort is stable, so the padding stays last.
     return padder.like(node, padder.masked(x, _highest(dtype), [last]))
+
+
+@pads("ArgTopK")
+def _top_k(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[Value]:
+    (x,) = operands
+    last = len(x.extents) - 1
+    padder.extents.require(size_of(x.extents[last]), node.attrs["count"])
+    # Ties go to the earliest, so never to the padding.
+    return padder.like(node, padder.masked(x, extremes(x.value.spec.dtype)[0], [last]))
 
 
 @pads("SearchSorted")

@@ -27,6 +27,8 @@ _COST_OF_COMPILING = 2_000_000
 _COST_OF_PADDING = 20_000
 # If fewer calls cost as much as compiling, padding is not worth its memory.
 _FEWEST_PADDED_CALLS = 8
+# Too high a guess costs one compilation, and too low a one many slow calls.
+_STEPS_OF_A_WHILE = 1000
 
 
 def _room_for(size: int) -> int:
@@ -38,9 +40,10 @@ def _nodes_and_elements(graph: Graph) -> tuple[int, int]:
     nodes, elements = len(graph.nodes), 0
     for node in graph.nodes:
         elements += sum(int(y.spec.size) for y in node.outputs)
+        steps = _STEPS_OF_A_WHILE if node.op_type == "While" else node.attrs.get("length", 1)
         for inner_nodes, inner_elements in map(_nodes_and_elements, node.subgraphs()):
             nodes += inner_nodes
-            elements += inner_elements * node.attrs.get("length", 1)
+            elements += inner_elements * steps
     return nodes, elements
 
 

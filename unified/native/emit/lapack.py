@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from unified.core.dtypes import float64
-from unified.native.emit.code import Code, literal, memory_type
+from unified.native.emit.code import Code, literal, memory_type, vector_of
 from unified.native.emit.program import ProgramWriter
 from unified.native.ir.expr import Buffer
 from unified.native.ir.lapack import Argument, Memory, Routine
@@ -81,6 +81,24 @@ def _write_triangular_cofactors(code: Code, kind: str, n: int, upper: str, resul
         store(_multiply(code, kind, load(minor), pivot), minor)
 
 
+def _write_swaps(
+    code: Code, shape: tuple[int, int], kind: str, x: str, swaps: str, step: int
+) -> None:
+    """Exchange the rows of a matrix as `getrf` did; with a step of -1, in the opposite order."""
+    n, columns = shape
+    with code.loop(columns) as column, code.loop(n) as count:
+        row = code.weighted_sum([(count, step)], 0 if step > 0 else n - 1)
+        from_one = code.let(f"load i32, ptr {code.offset(swaps, 'i32', row)}")
+        other = code.let(f"sext i32 {from_one} to i64")
+        places = [
+            code.offset(x, kind, code.weighted_sum([(column, n), (i, 1)], shift))
+            for i, shift in ((row, 0), (other, -1))
+        ]
+        values = [code.let(f"load {kind}, ptr {place}, align 8") for place in places]
+        for place, value in zip(places, reversed(values), strict=True):
+            code.do(f"store {kind} {value}, ptr {place}, align 8")
+
+
 def _write_routine(code: Code, routine: Routine, pointers: Mapping[Buffer | Memory, str]) -> None:
     def resolve(argument: Argument) -> str | bytes | complex:
         if argument is Memory.IGNORED_STATUS:
@@ -90,6 +108,8 @@ def _write_routine(code: Code, routine: Routine, pointers: Mapping[Buffer | Memo
     match routine.name, [resolve(argument) for argument in routine.arguments]:
         case "copy", [str(target), str(source), int(nbytes)]:
             code.copy(target, source, nbytes)
+        case "swap_rows", [int(n), int(columns), int(doubles), str(x), str(swaps), int(step)]:
+            _write_swaps(code, (n, columns), vector_of("double", doubles), x, swaps, step)
         case "triangular_cofactors", [int(n), str(upper), str(result)]:
             _write_triangular_cofactors(code, "double", n, upper, result)
         case "complex_triangular_cofactors", [int(n), str(upper), str(result)]:

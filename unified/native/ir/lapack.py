@@ -27,6 +27,8 @@ class Routine:
     """A call of one of LAPACK's or BLAS's routines, or of one that `emit.lapack` writes:
 
     - `copy(target, source, nbytes)`;
+    - `swap_rows(n, columns, doubles, x, swaps, step)`: `laswp` on elements of so many doubles, for
+      which OpenBLAS would wake its threads however small they are;
     - `triangular_cofactors(n, upper, result)`, which expects zeros in the result;
     - `complex_triangular_cofactors`, which is the same for complex numbers.
     """

@@ -10,7 +10,7 @@ from unified.formulas.sizes import FixedShape, fixed_shape
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view, within
-from unified.native.ir.lapack import EachMatrix, LuFactorisation, Memory, Routine
+from unified.native.ir.lapack import EachMatrix, LuFactorisation, Routine
 from unified.native.ir.traversal import substitute
 from unified.native.lower.complex_rules import interleave, parts_of
 from unified.native.lower.lowering import Lowering, lowers_complex, shape_of
@@ -20,6 +20,7 @@ from unified.native.lower.solve_rules import (
     any_along,
     in_triangle,
     raise_if,
+    solving_routines,
     swap_signs,
     takes_32_bit_integers,
 )
@@ -107,13 +108,11 @@ def _lu(lowering: Lowering, a: Value, count: int) -> LU:
 
 @lowers_complex("Solve")
 def _solve(lowering: Lowering, node: Node) -> Expr:
-    (a, b), how = node.inputs, b"T" if node.attrs["transpose"] else b"N"
+    (a, b), transpose = node.inputs, node.attrs["transpose"]
     count, (n, columns) = _stack_size(node), _shape(b)[-2:]
     lu, x = _lu(lowering, a, count), _to_column_major(lowering, b)
-    routine = Routine(
-        "zgetrs", [how, n, columns, lu.factors, n, lu.swaps, x, n, Memory.IGNORED_STATUS]
-    )
-    lowering.schedule.append(EachMatrix([routine], count, [lu.factors, lu.swaps], [x]))
+    routines = solving_routines(lu, x, (n, columns), transpose=transpose, is_complex=True)
+    lowering.schedule.append(EachMatrix(routines, count, [lu.factors, lu.swaps], [x]))
     return _checked_result(lowering, node, lu.status, _matrices(x, _shape(b)))
 
 
@@ -175,7 +174,7 @@ def _cofactors(lowering: Lowering, node: Node) -> Expr:
     routines = [
         Routine("complex_triangular_cofactors", [n, lu.factors, result]),
         Routine("ztrsm", [b"L", b"L", b"T", b"U", n, n, 1 + 0j, lu.factors, n, result, n]),
-        Routine("zlaswp", [n, result, n, 1, n, lu.swaps, -1]),
+        Routine("swap_rows", [n, n, 2, result, lu.swaps, -1]),
     ]
     lowering.schedule.append(EachMatrix(routines, count, [lu.factors, lu.swaps], [result]))
     swaps = swap_signs(lu, shape[:-1])

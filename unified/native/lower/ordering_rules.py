@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 
-from unified.core.dtypes import bool_, float64, int64, uint64
+from unified.core.dtypes import float64, int32, int64, uint64
 from unified.core.shapes import normalize_axis
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Builder, Conversion, Expr, const, select
@@ -43,8 +43,8 @@ def _running(lowering: Lowering, node: Node) -> Expr:
     return view(result, shape)
 
 
-def _sort_keys(lowering: Lowering, value: Value) -> Buffer:
-    """Signed 64-bit integers that are in the same order as the value's elements."""
+def _sort_keys(lowering: Lowering, value: Value, *, descending: bool = False) -> Buffer:
+    """Signed 64-bit integers that are in the order of the value's elements, or in the opposite."""
     x = lowering.formula(value)
     if x.dtype.kind == "f":
         bits = Conversion("bitcast", int64, [cast(x, float64)])
@@ -54,29 +54,31 @@ def _sort_keys(lowering: Lowering, value: Value) -> Buffer:
         key = cast(x, int64) ^ _INT64.min
     else:
         key = cast(x, int64)
-    return lowering.schedule.fill(key, shape_of(value))
+    return lowering.schedule.fill(~key if descending else key, shape_of(value))
 
 
 @lowers("Sort")
 def _sort(lowering: Lowering, node: Node) -> Expr:
-    (x,), result = node.inputs, Buffer.to_hold(node.outputs[0])
-    *batch, length = shape = shape_of(x)
-    if not externals.can_sort(x.spec.dtype):
+    (x,), shape = node.inputs, shape_of(node.outputs[0])
+    *batch, length = shape
+    # NumPy has vector code for no narrower dtype, and would sort booleans by their bytes.
+    dtype = int32 if x.spec.dtype.itemsize < int32.itemsize else x.spec.dtype
+    if not externals.can_sort(dtype):
         raise NoFormulaError
-    # NumPy would sort booleans by their bytes, which in an argument may be any.
-    is_bool = x.spec.dtype == bool_
-    operands = [
-        lowering.schedule.fill(lowering.formula(x), shape) if is_bool else lowering.buffer(x)
-    ]
-    if x.spec.dtype.kind == "f":
+    if dtype == x.spec.dtype:
+        operands = [lowering.buffer(x)]
+    else:
+        operands = [lowering.schedule.fill(cast(lowering.formula(x), dtype), shape)]
+    if dtype.kind == "f":
         values = lowering.formula(x)
         is_odd = values.differs(values) | (values.equals(0) & (values.like(1).copysign(values) < 0))
         operands.append(any_along(lowering, is_odd, shape, [len(batch)]))
+    result = Buffer(dtype, operands[0].size)
     lowering.schedule.append(Sort(operands, result, math.prod(batch), length))
-    return view(result, shape)
+    return cast(view(result, shape), x.spec.dtype)
 
 
-@lowers("ArgSort")
+@lowers("ArgSort", "ArgTopK")
 def _argsort(lowering: Lowering, node: Node) -> Expr:
     (x,), result = node.inputs, Buffer.to_hold(node.outputs[0])
     (*batch, length), shape = shape_of(x), shape_of(node.outputs[0])
@@ -84,7 +86,7 @@ def _argsort(lowering: Lowering, node: Node) -> Expr:
         return const(0)
     if length > _LONGEST_SORTED_ROW or not externals.can_sort(int64):
         raise NoFormulaError
-    keys = _sort_keys(lowering, x)
+    keys = _sort_keys(lowering, x, descending=node.op_type == "ArgTopK")
     lowering.schedule.append(ArgSort([keys], result, math.prod(batch), length, shape[-1]))
     return view(result, shape)
 

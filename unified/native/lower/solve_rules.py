@@ -19,7 +19,7 @@ from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node, Value
 from unified.native.ir.expr import Buffer, Expr, Var, const, select
 from unified.native.ir.indexing import flat_offset, indices, stride, view
-from unified.native.ir.lapack import EachMatrix, LuFactorisation, Memory, Routine
+from unified.native.ir.lapack import Argument, EachMatrix, LuFactorisation, Memory, Routine
 from unified.native.ir.steps import HostCall
 from unified.native.ir.traversal import loads
 from unified.native.lower import tiny_matrices
@@ -156,6 +156,26 @@ def _lu(lowering: Lowering, a: Value) -> LU:
     return lu
 
 
+def solving_routines(
+    lu: LU, x: Buffer, shape: FixedShape, *, transpose: bool, is_complex: bool = False
+) -> list[Routine]:
+    """What turns right-hand sides of this shape into solutions.
+
+    For several columns OpenBLAS's `getrs` wakes its threads, which on a busy machine takes
+    milliseconds. Its `trsm` does that only for large matrices.
+    """
+    (n, columns), how = shape, b"T" if transpose else b"N"
+    letter, one, doubles = ("z", 1 + 0j, 2) if is_complex else ("d", 1.0, 1)
+    if columns == 1:
+        arguments: list[Argument] = [how, n, 1, lu.factors, n, lu.swaps, x, n]
+        return [Routine(f"{letter}getrs", [*arguments, Memory.IGNORED_STATUS])]
+    routines = [Routine("swap_rows", [n, columns, doubles, x, lu.swaps, -1 if transpose else 1])]
+    for triangle, diagonal in ((b"L", b"U"), (b"U", b"N")):
+        arguments = [b"L", triangle, how, diagonal, n, columns, one, lu.factors, n, x, n]
+        routines.append(Routine(f"{letter}trsm", arguments))
+    return routines[::-1] if transpose else routines
+
+
 @lowers("Solve")
 def _solve(lowering: Lowering, node: Node) -> Expr:
     (a, b), transpose = node.inputs, node.attrs["transpose"]
@@ -172,11 +192,9 @@ def _solve(lowering: Lowering, node: Node) -> Expr:
         factors, swaps = stack.matrix_in(lu.factors), stack.vector_in(lu.swaps)
         x = stack.solve_each_column(b, partial(matrices.solve, factors, swaps, transpose=transpose))
     else:
-        x, how = to_column_major(lowering, b), b"T" if transpose else b"N"
-        routine = Routine(
-            "dgetrs", [how, n, columns, lu.factors, n, lu.swaps, x, n, Memory.IGNORED_STATUS]
-        )
-        lowering.schedule.append(EachMatrix([routine], count, [lu.factors, lu.swaps], [x]))
+        x = to_column_major(lowering, b)
+        routines = solving_routines(lu, x, (n, columns), transpose=transpose)
+        lowering.schedule.append(EachMatrix(routines, count, [lu.factors, lu.swaps], [x]))
     singular = _for_each_matrix(lu.status, a).differs(0)
     return _nan_if_asked(node, singular, from_column_major(x, shape_of(b)))
 
@@ -283,7 +301,7 @@ def _cofactors(lowering: Lowering, node: Node) -> Expr:
         routines = [
             Routine("triangular_cofactors", [n, lu.factors, result]),
             Routine("dtrsm", [b"L", b"L", b"T", b"U", n, n, 1.0, lu.factors, n, result, n]),
-            Routine("dlaswp", [n, result, n, 1, n, lu.swaps, -1]),
+            Routine("swap_rows", [n, n, 1, result, lu.swaps, -1]),
         ]
         step = EachMatrix(routines, stack_size(a), [lu.factors, lu.swaps], [result])
         lowering.schedule.append(step)

@@ -58,7 +58,7 @@ def _sort_address(dtype: DType) -> int:
 
 def can_sort(dtype: DType) -> bool:
     """Whether NumPy lists a sort for this dtype."""
-    return _sort_address(dtype) != 0
+    return np.__version__.startswith("2.") and _sort_address(dtype) != 0
 
 
 def sort_symbol(dtype: DType) -> str:

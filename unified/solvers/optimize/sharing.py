@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.dtypes import is_inexact
 from unified.core.handles import Array
 from unified.core.process.caches import Cache
 from unified.function.api import Function
@@ -21,22 +20,19 @@ _MOST_PROGRAMS_KEPT = 64
 _programs: Cache[Executable] = Cache(_MOST_PROGRAMS_KEPT)
 
 
-def _is_one_whole_number(values: Array) -> bool:
-    """Derivatives are full of zeros, ones and infinities, which a compiler simplifies."""
-    first = values.flat[0]
-    return bool(first == np.floor(float(first.real)) and np.all(values == first))
+def _is_structure(values: Array) -> bool:
+    """Whether a compiler makes use of a constant, as of the zeros in a derivative or of a range."""
+    flat = values.ravel()
+    if not flat.size or (values.dtype.kind in "iu" and len(np.unique(np.diff(flat))) <= 1):
+        return True
+    return bool(flat[0] in (0, 1, -1, np.inf, -np.inf) and np.all(flat == flat[0]))
 
 
 def _data_in(graph: Graph) -> list[Value]:
-    """The constants that may well differ in the next fit, and of which a compiler makes no use."""
-    useful: set[Value] = set()
-    for node in graph.nodes:
-        if node.op_type == "Pow":
-            useful.add(node.inputs[1])
-        elif not (node.op.operand_dtypes and is_inexact(node.outputs[0].spec.dtype)):
-            useful.update(x for x in node.inputs if not is_inexact(x.spec.dtype))  # As positions.
-    others = [x for x in graph.constants if x not in useful and x.spec.size]
-    return [x for x in others if not _is_one_whole_number(np.asarray(x.constant))]
+    """The constants that may well differ in the next fit, and that lose nothing as parameters."""
+    exponents = {node.inputs[1] for node in graph.nodes if node.op_type == "Pow"}
+    others = [x for x in graph.constants if x not in exponents]
+    return [x for x in others if not _is_structure(np.asarray(x.constant))]
 
 
 class _WithData(Executable):
