@@ -150,10 +150,10 @@ def test_a_captured_view_is_current_after_a_write_to_it_as_an_argument(mode):
     @un.function
     def f(same):
         same += 1
-        return v.sum()
+        return v.sum() + v[::-1][1:].sum()
 
     x[0] = 5
-    assert f(v) == 7
+    assert f(v) == 7 + 6
     x[0] = 0
     with pytest.warns(un.errors.StaleViewWarning):
         un.function(lambda same: v.sum())(v)

@@ -177,13 +177,14 @@ class View(Snapshot, Generic[T]):
 
 
 def unchecked(views: Container[object]) -> Block:
-    """In the block, these views may be read when they are stale."""
+    """In the block, these views, and those taken of them, may be read when they are stale."""
     return setting(_unchecked, views)
 
 
 def warn_of_stale_view(view: View[Any] | None) -> None:
     """Say that a view was read after a write to its elements."""
-    if view in _unchecked.get():
+    parents = (getattr(reference(), "_view", None) for reference in view.parents) if view else ()
+    if any(x in _unchecked.get() for x in (view, *parents)):
         return
     warn(
         "this reads a slice that was taken before a write to its parent. It still has the old "
