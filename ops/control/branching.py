@@ -53,6 +53,7 @@ def record_cond(predicate: Tensor, true: Body, false: Body) -> tree.Tree:
     operands = captured_operands(captured, true, false)
     outputs = apply_many("Cond", predicate, *operands, if_true=graphs[0], if_false=graphs[1])
     write_back(written, outputs[len(true.results) :], true, false)
+    false.trace.mark_permuted(outputs)
     return true.shaped(outputs)
 
 

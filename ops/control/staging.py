@@ -126,6 +126,7 @@ class Body:
         """The first of these new tensors, in the containers of its result."""
         results = list(itertools.islice(tensors, len(self.results)))
         mark_scalars(results, self.trace.scalar_results)
+        self.trace.mark_permuted(results)
         return tree.unflatten(self.trace.structure, results)
 
     def reads(self, box: Tensor) -> bool:

@@ -331,6 +331,8 @@ class Oracle:
 
     def call(self, f, args):
         args = [self.make(x) if isinstance(x, float | int) else x for x in args]
+        for argument in filter(is_shadow, args):
+            self.note_use(argument)  # A trace around the call captures it, even if `f` ignores it.
         dicts = [(x, x["gain"]) for x in args if isinstance(x, dict)]
         starts = [(place, place.cell_contents) for place in places_in_reach(f)]
         with self.running("function", args) as body:

@@ -255,6 +255,37 @@ def test_a_write_through_a_transpose_leaves_the_order_in_memory(mode):
     assert_equal(un.function(f)(np.ones((2, 3))).numpy(), f(np.ones((2, 3))))
 
 
+def test_a_write_to_a_part_of_a_transpose_leaves_the_order_in_memory():
+    def f(z):
+        z.T.real[2:][:1, 1:] = 5.0
+        z.ravel()[0] = 7.0
+        return z
+
+    assert_equal(f(un.ones((2, 4), complex)).numpy(), f(np.ones((2, 4), complex)))
+
+
+@pytest.mark.parametrize("maybe", MAYBE)
+def test_a_name_that_a_body_rebinds_keeps_its_order_in_memory(implementation, maybe):
+    def f(x, runs):
+        a = 2 * x.T
+
+        def rebind():
+            nonlocal a
+            a = a + 1
+
+        maybe(runs, rebind)
+        a.ravel()[0] = 7.0
+
+    with pytest.warns(un.errors.MemoryOrderWarning):
+        un.function(f)(np.ones((2, 3)), np.True_)
+
+
+def test_an_argument_may_overlap_a_captured_tensor_that_nothing_needs(implementation):
+    x, ignore = un.zeros(3), un.function(lambda _: 1.0)
+    un.function(lambda part: part.fill(ignore(x)))(x[1:])
+    assert_equal(x.numpy(), [0, 1, 1])
+
+
 def test_changing_a_numpy_argument_under_another_name_warns(mode):
     a = np.ones(2)
 

@@ -9,7 +9,7 @@ from attrs import field, frozen
 from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, DTypeError
-from unified.core.handles import Handle
+from unified.core.handles import AbstractTensorHandle, Handle
 from unified.core.interrupts import afterwards
 from unified.core.marks import copy_marks
 from unified.core.process.caches import cached_property
@@ -30,7 +30,10 @@ from unified.graph.stages import Stages, in_stages
 def _add_parameter(context: TracingContext, like: HasSpec) -> Handle:
     if like.weak:
         return context.add_parameter(like.dtype, like.shape, weak=True)
-    return context.add_parameter(like.dtype, like.shape)
+    parameter = context.add_parameter(like.dtype, like.shape)
+    if isinstance(like, AbstractTensorHandle):
+        parameter._replaces(like)  # In NumPy it is that array, with its order in memory.
+    return parameter
 
 
 class _CaptureScope(Scope):
@@ -71,6 +74,8 @@ class Trace:
     scalar_results: Sequence[bool] = ()
     #: The scalar parameters on which a `+=` had no effect at all.
     lost_updates: Sequence[int] = ()
+    #: The leaves of the result that NumPy may keep out of C order.
+    permuted_results: Sequence[int] = ()
 
     @property
     def graph(self) -> Graph:
@@ -94,6 +99,12 @@ class Trace:
         if not self.written:
             return None
         return in_stages(self.function, self.written) or overwriting(self.function, self.written)
+
+    def mark_permuted(self, results: Sequence[Tensor]) -> None:
+        """Pass on what it knows of the order in memory, to the results of an op that runs it."""
+        for position in self.permuted_results:
+            if isinstance(handle := results[position]._handle, GraphHandle):
+                handle.permuted = True
 
     def warn_if_stale(self, position: int, view: Tensor) -> None:
         """Warn if it reads elements that are out of date in the view given for a parameter."""
@@ -154,6 +165,7 @@ class Trace:
             if (
                 written != other
                 and min(written, other) < first_capture
+                and (other < first_capture or other in self.read or other in self.written)
                 and all(isinstance(x, Tensor) for x in pair)
                 and (pair[0]._view or pair[1]._view)
                 and overlap(pair[0], pair[0]._shared_view(), pair[1], pair[1]._shared_view())
@@ -218,4 +230,5 @@ def trace(
     updates = {positions[key]: x for key, (_, x) in scope.rebindings.items() if key in positions}
     scalars = list(map(is_scalar, tree.leaves(result)))
     lost = _lost_updates(recorded.graph, updates)
-    return Trace(recorded, captured, list(changes), structure, changes, scalars, lost)
+    permuted = [i for i, handle in enumerate(outputs) if handle._is_permuted]
+    return Trace(recorded, captured, list(changes), structure, changes, scalars, lost, permuted)

@@ -295,7 +295,11 @@ class Tensor(BaseTensor):
             return
         view.check_writable()
         value = Tensor(value.handle)  # It may be a view of the same root, and about to go stale.
-        view.root._store(view.put(value), Change(view.region_in_root(region)))
+        whole = view.put(value)
+        is_reordered = whole._handle._is_permuted and not view.root._handle._is_permuted
+        if is_reordered and not current_frame().tracing:
+            whole = whole.copy()  # In NumPy a write leaves the order in memory as it is.
+        view.root._store(whole, Change(view.region_in_root(region)))
         self._refresh(value)
         for parent in (reference() for reference in view.parents):
             if parent is not None and parent._view is not None:
