@@ -55,16 +55,14 @@ def _infer_solution(a: TensorSpec, b: TensorSpec, **_: object) -> TensorSpec:
 
 def _solve_factorised(factors: Array, swaps: Array, b: Array, transpose: bool) -> Array:
     """`getrs`. For several columns OpenBLAS's own wakes its threads, however few the elements."""
-    x: Array
+    x = np.empty(b.shape, factors.dtype)
+    trsm = partial(routine("trsm", factors.dtype), 1.0, factors)
     if b.shape[1] == 1:
         x = routine("getrs", factors.dtype)(factors, swaps, b, trans=transpose)[0]
-        return x
-    trsm, order = partial(routine("trsm", factors.dtype), 1.0, factors), row_order(swaps)
-    if not transpose:
-        x = trsm(trsm(b[order], lower=1, diag=1), overwrite_b=1)
-        return x
-    x = np.empty(b.shape, factors.dtype)
-    x[order] = trsm(trsm(b, trans_a=1), lower=1, trans_a=1, diag=1, overwrite_b=1)
+    elif transpose:
+        x[row_order(swaps)] = trsm(trsm(b, trans_a=1), lower=1, trans_a=1, diag=1, overwrite_b=1)
+    else:
+        x = trsm(trsm(b[row_order(swaps)], lower=1, diag=1), overwrite_b=1)
     return x
 
 

@@ -45,7 +45,8 @@ def stable_argsort(x: Array) -> Array:
 
 def _positions_of_largest_by_sorting(x: Array, count: int) -> Array:
     """A stable sort of the reversed elements, read from its end, has the earliest ties first."""
-    return x.shape[-1] - 1 - stable_argsort(x[..., ::-1])[..., : -count - 1 : -1]
+    result: Array = x.shape[-1] - 1 - stable_argsort(x[..., ::-1])[..., : -count - 1 : -1]
+    return result
 
 
 def positions_of_largest(x: Array, count: int) -> Array:
