@@ -143,3 +143,15 @@ def series_over_an_array(x):
 def test_what_a_library_would_get_wrong_is_refused(mode, f, reason):
     with pytest.raises(ConversionError, match=reason):
         un.function(un.grad(un.convert(f)))(X)
+
+
+def test_the_parts_of_a_complex_array_are_views_of_it(mode):
+    def f(x):
+        z = np.ones((2, 6), complex, order="F")
+        earlier = z.imag[1, ::-2]
+        z.real = x
+        for i in range(6):
+            z.imag[1, i] = x[i] * z.real[0, i - 1]
+        return z * earlier.sum()
+
+    assert_like_numpy(f)

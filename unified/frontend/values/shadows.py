@@ -21,6 +21,7 @@ from unified.frontend.values.session import Retry, Session, Shadow, current_sess
 from unified.frontend.values.windows import Path, Pick, Span, Window, view_at
 from unified.ops.basic.creation import zeros
 from unified.ops.basic.shaping import reshape, transpose
+from unified.ops.math.complex_parts import imag, real
 
 
 def owner_of(array: Array) -> Array:
@@ -145,10 +146,21 @@ def _by_positions(array: Array, offset: int, shadow: Shadow) -> Step[Tensor]:
     return Step(lambda root: apply("Gather", flat(root), positions), put, like, cover=lambda x: x)
 
 
+def _is_complex_part(array: Array, owner: Array) -> bool:
+    """Whether it is the `.real` or the `.imag` of some of the owner's elements."""
+    is_half = owner.dtype.kind == "c" and array.dtype == owner.real.dtype
+    is_plain = type(array) is np.ndarray and owner.flags.forc
+    return is_half and is_plain and not any(stride % owner.itemsize for stride in array.strides)
+
+
 def as_view_of_shadow(array: Array) -> Tensor:
     """The tensor that stands for an array, which is given a shadow if it has none."""
     shadow, owner = _ensure_shadow(array), owner_of(array)
     root, offset = shadow.root, array.ctypes.data - owner.ctypes.data
+    if _is_complex_part(array, owner):
+        start = offset - offset % owner.itemsize
+        whole = np.ndarray(array.shape, owner.dtype, owner, start, array.strides)
+        return (real if start == offset else imag)(as_view_of_shadow(whole))
     if array.dtype != owner.dtype or type(array) is not np.ndarray:
         raise ConversionError(
             f"this {type(array).__name__} of {array.dtype} is a view of another kind of array, "
