@@ -76,5 +76,7 @@ def as_view(
         view.is_inherited = not scope.sees_every_write_to(outer)
         view.parents = [weakref.ref(parent), *(x for x in outer.parents if x() is not None)]
         view.is_settled = outer.is_settled and not reshapes
+        if reshapes:
+            view.allow_for_either_layout()
     result._view, result._is_array = view, True
     return result

@@ -65,6 +65,8 @@ class Shadow:
         #: If it is not known which elements it has: all that it may have.
         self.cover = None
         self.is_transposed = self.rests_on_order = False
+        #: Whether a branch or a loop may have put a new array, with no gaps, in its place.
+        self.may_be_new = False
         oracle.shadows.add(self)
 
     def reach(self, key=...):
@@ -100,6 +102,7 @@ class Shadow:
         view = Shadow(self.oracle, numbers, self.memory)
         view.parents, view.stale, view.cover = [self, *self.parents], self.stale, self.cover
         view.is_transposed, view.rests_on_order = self.is_transposed, self.rests_on_order
+        view.may_be_new = self.may_be_new
         return view
 
     def __getitem__(self, key):
@@ -128,7 +131,7 @@ class Shadow:
             return self.view(numbers)
         if not is_shared:
             self.read()
-            if not self.memory.is_permuted:
+            if not (self.memory.is_permuted or self.may_be_new):
                 return self.oracle.make(numbers, [self], keeps_order=False)
         view = self.view(numbers)
         view.rests_on_order = True
@@ -384,6 +387,7 @@ class Oracle:
         is_kept = is_shadow(start) and any(x.memory is start.memory for x in shadows)
         if is_kept and not start.is_scalar:
             result = start.view(start.numbers)
+            result.may_be_new = True
             result.memory.updates |= self.make(0.0, shadows).memory.updates
             return result
         result = self.make(shadows[0].numbers, shadows)

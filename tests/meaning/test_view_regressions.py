@@ -280,6 +280,22 @@ def test_a_name_that_a_body_rebinds_keeps_its_order_in_memory(implementation, ma
         un.function(f)(np.ones((2, 3)), np.True_)
 
 
+@pytest.mark.parametrize("maybe", MAYBE)
+def test_a_write_through_a_reshape_that_only_a_rebound_name_shares_warns(implementation, maybe):
+    def f(x, runs):
+        v = x.copy()[::2]
+
+        def rebind():
+            nonlocal v
+            v = v + 1
+
+        maybe(runs, rebind)
+        v.ravel()[:1] += 7.0
+
+    with pytest.warns(un.errors.MemoryOrderWarning, match="may have rebound"):
+        un.function(f)(np.ones(4), np.True_)
+
+
 def test_an_argument_may_overlap_a_captured_tensor_that_nothing_needs(implementation):
     x, ignore = un.zeros(3), un.function(lambda _: 1.0)
     un.function(lambda part: part.fill(ignore(x)))(x[1:])

@@ -44,6 +44,8 @@ class Step(Generic[T]):
     #: If a traced index leaves its elements unknown, so that `locate` tells only their layout:
     #: all those that it may pick.
     cover: Callable[[Array], Array] | None = None
+    #: Whether it is a reshape that NumPy copies or not, depending on a traced flag.
+    may_copy: bool = False
 
 
 @mutable(eq=False)
@@ -119,6 +121,13 @@ class View(Snapshot, Generic[T]):
             self.is_settled = True
         return False
 
+    def allow_for_either_layout(self) -> None:
+        """Keep a reshape a view if NumPy would copy only while a name still has its old array."""
+        if any(type(step) is SameIf for step in self.steps) and self.is_copy():
+            step, locate = self.steps[-1], self.steps[-1].locate
+            step.locate, step.cover = lambda x: locate(x.copy()), lambda x: x
+            step.may_copy = self.is_settled = True
+
     def take(self) -> T:
         """Its value, as the root has it now."""
         value = self.root
@@ -153,7 +162,14 @@ class View(Snapshot, Generic[T]):
 
     def warn_of_memory_order(self) -> None:
         """Before a write, warn if it rests on the root's being in C order, and it may not be."""
-        if any(step.reshapes for step in self.steps) and self.root._handle._is_permuted:
+        if any(step.may_copy for step in self.steps):
+            warn(
+                "this writes through a reshape of a name that a traced branch or loop may have "
+                "rebound. If it has not, NumPy would copy, and the write would not reach it. "
+                "Reshape a .copy() of it, or write to it directly",
+                MemoryOrderWarning,
+            )
+        elif any(step.reshapes for step in self.steps) and self.root._handle._is_permuted:
             warn(
                 "this writes through a reshape of a tensor that was computed from a transpose. "
                 "NumPy may keep that in another order, and so differ on whether the write reaches "
