@@ -146,7 +146,10 @@ def test_a_call_that_fails_changes_nothing():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="there, this signal ends the process")
-def test_ctrl_c_waits_until_every_tensor_is_written(monkeypatch):
+def test_ctrl_c_waits_until_every_tensor_is_written(monkeypatch, request):
+    # A job in the background starts with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     w, count = un.ones(SHAPE), un.zeros(())
     step, seize = doubling(w, count), overwriting.seize
 

@@ -270,7 +270,9 @@ def test_a_stencil_takes_one_pass_forwards_and_copies_nothing_backwards():
     gradient = native(un.grad(un.convert(diffusion)))
     left, right = (diffusion(A + h * np.cos(A)) for h in (-1e-6, 1e-6))
     assert_close((gradient(A) * np.cos(A)).sum(), (right - left) / 2e-6, rtol=1e-6)
-    assert len(loops_in_the_body(listing(un.convert(diffusion), A))) == 2
+    forwards = listing(un.convert(diffusion), A)
+    repeats = re.findall(r"^ {6,}the loops over .* again", forwards, re.MULTILINE)
+    assert len(loops_in_the_body(forwards)) + len(repeats) == 2
     graph = gradient.trace(A).graph
     assert "copy(" not in str(plan(with_taped_loops(unguard(graph) or graph)))
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from unified.core.errors import RangeError, UnifiedError
+from unified.core.errors import IndexingError, RangeError, UnifiedError
 from unified.core.handles import Array
-from unified.core.opdef import Attrs, OpDef
+from unified.core.opdef import Attrs, Kind, OpDef
 from unified.core.origin import blamed_line
 
 _silenced = contextvars.Context()
@@ -42,4 +42,6 @@ def explained(op: OpDef, error: Exception) -> Exception:
         error.origin = blamed_line() or error.origin  # A kernel cannot see whom its caller blames.
     if type(error) is OverflowError and op.operand_dtypes is not None:
         return RangeError(f"{op.name}: {error}; cast the tensor to a wider dtype first")
+    if type(error) is IndexError and op.kind is Kind.MOVEMENT:  # A file may lack the index's check.
+        return IndexingError(f"{op.name}: {error}")
     return error

@@ -179,7 +179,7 @@ class NumpyExecutable(Executable):
                     known.update(zip(node.outputs, kernel(*operands), strict=True))
                 else:
                     known[node.outputs[0]] = kernel(*map(known.__getitem__, node.inputs))
-            except (UnifiedError, OverflowError) as error:
+            except (UnifiedError, OverflowError, IndexError) as error:
                 raise_blamed(node, error)
             for value in dying:
                 del known[value]
