@@ -8,7 +8,6 @@ import numpy as np
 from unified.core.dtypes import DType, int64
 from unified.core.opdef import Kind
 from unified.core.shapes import normalize_axes, normalize_axis
-from unified.formulas.edge_cases import extremes
 from unified.graph.ir import Node, Value
 from unified.graph.padding.extents import Extent, padded_axes, rooms, size_of
 from unified.graph.padding.padder import Operand, Padder, pads, require, require_broadcast
@@ -75,6 +74,11 @@ def _check_index(padder: Padder, node: Node, operands: Sequence[Operand]) -> Seq
         is_outside = padder.add("Less", index, 0), padder.add("LessEqual", size, index)
         index = padder.add("Where", padder.add("Or", *is_outside), room, index)
     return padder.like(node, index, size=room)
+
+
+def _lowest(dtype: DType) -> float:
+    """What no other value is below."""
+    return np.iinfo(dtype).min if dtype.kind in "iu" else -math.inf if dtype.kind == "f" else False
 
 
 def _highest(dtype: DType) -> float:
@@ -146,7 +150,7 @@ def _top_k(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[
     last = len(x.extents) - 1
     padder.extents.require(size_of(x.extents[last]), node.attrs["count"])
     # Ties go to the earliest, so never to the padding.
-    return padder.like(node, padder.masked(x, extremes(x.value.spec.dtype)[0], [last]))
+    return padder.like(node, padder.masked(x, _lowest(x.value.spec.dtype), [last]))
 
 
 @pads("SearchSorted")
