@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from unified.core import dims
 from unified.core.dtypes import bool_, int64
-from unified.core.shapes import broadcast_shapes, indexed_axes, sliced_shape
+from unified.core.shapes import Key, broadcast_shapes, indexed_axes, sliced_shape
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
@@ -103,9 +103,15 @@ def _is_small_part(part: Tensor, whole: Tensor) -> bool:
     return size >= _LEAST_UPDATED_IN_PLACE and _SMALL_PART_RATIO * dims.guess(part.size) <= size
 
 
+def _has_gaps(key: Key) -> bool:
+    """Spread out, such a slice fuses with nothing, and would take a whole array of its own."""
+    steps = [entry[2] for entry in key if isinstance(entry, tuple)]
+    return any(type(step) is int and abs(step) > 1 for step in steps)
+
+
 @rule("Slice", NO_INPUTS, kind=ReadingRule)
 def _slice(op: Op, g: Tensor, total: Tensor | None = None) -> list[Tensor]:
-    if total is not None and _is_small_part(g, total):
+    if total is not None and (_is_small_part(g, total) or _has_gaps(op.attrs["key"])):
         part = apply("Add", apply("Slice", total, **op.attrs), g)
         return [apply("SetSlice", total, part, **op.attrs)]
     spread = apply("Unslice", g, key=op.attrs["key"], shape=op.inputs[0].shape)

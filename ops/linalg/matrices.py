@@ -98,11 +98,12 @@ def hermitian_from_lower(x: Tensor) -> Tensor:
 
 
 @functools.cache
-def routine(name: str, dtype: DType) -> Callable[..., Any]:
-    """The double-precision LAPACK or BLAS routine for real operands, or for complex ones."""
+def routine(name: str, dtype: DType, *, single: bool = False) -> Callable[..., Any]:
+    """The LAPACK or BLAS routine for real or complex operands: in doubles, unless `single`."""
     from scipy.linalg import blas, lapack
 
-    name = ("z" if dtype.kind == "c" else "d") + name
+    letters = "sc" if single else "dz"
+    name = letters[dtype.kind == "c"] + name
     function: Callable[..., Any] = getattr(lapack, name, None) or getattr(blas, name)
     return function
 

@@ -92,7 +92,7 @@ def _solve_triangular(
     def one(a: Array, b: Array) -> list[Array | float]:
         if failure == "nan" and not unit_diagonal and not a.diagonal().all():
             return [np.nan]
-        trsm = routine("trsm", a.dtype)
+        trsm = routine("trsm", a.dtype, single=a.dtype == np.float32)  # As in SciPy.
         return [trsm(1.0, a, b, lower=lower, trans_a=transpose, diag=unit_diagonal)]
 
     spec = _infer_solution(spec_like(a), spec_like(b))

@@ -285,3 +285,18 @@ def test_a_constant_may_fill_most_of_an_array(key):
         return b + a
 
     assert_equal(native(f)(A), f(A))
+
+
+def test_the_gradients_of_strided_slices_share_one_array():
+    def loss(x):
+        return un.sum((x[::2, ::2] + x[1::2, ::2] * x[::-2, 1::2] + x[::2, ::2]) ** 2)
+
+    x = np.random.default_rng(0).normal(size=(64, 64))
+    g, expected = 2 * (2 * x[::2, ::2] + x[1::2, ::2] * x[::-2, 1::2]), np.zeros_like(x)
+    expected[::2, ::2] += 2 * g
+    expected[1::2, ::2] += g * x[::-2, 1::2]
+    expected[::-2, 1::2] += g * x[1::2, ::2]
+    gradient = native(un.grad(loss))
+    assert_close(gradient(x), expected, rtol=1e-14)
+    assert_close(un.grad(loss)(x), expected, rtol=1e-14)
+    assert plan(gradient.trace(x).graph).scratch_bytes < x.nbytes

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
+
+import numpy as np
 
 from unified.core.dtypes import float64
 from unified.native.emit.code import Code, literal, memory_type, vector_of
@@ -11,8 +14,10 @@ from unified.native.ir.lapack import Argument, Memory, Routine
 from unified.native.plan.lapack import MatrixLoop
 from unified.native.target import externals
 
-_IN_BLAS = {"dtrsm", "ztrsm"}
+_IN_BLAS = {"strsm", "dtrsm", "ztrsm"}
 _COMPLEX = "<2 x double>"
+#: An argument whose pointer, if it is one, has its name.
+_Resolved: TypeAlias = str | bytes | complex | np.float32
 
 
 def _complex_literal(z: complex) -> str:
@@ -34,16 +39,18 @@ def _multiply(code: Code, kind: str, x: str, y: str) -> str:
     return f"fadd {kind} {by_real}, {by_imag}"
 
 
-def _call_fortran(code: Code, name: str, *arguments: str | bytes | complex) -> None:
+def _call_fortran(code: Code, name: str, *arguments: _Resolved) -> None:
     """Call a Fortran routine. A string is a pointer; letters and numbers go by reference."""
 
-    def pointer(argument: str | bytes | complex) -> str:
+    def pointer(argument: _Resolved) -> str:
         if isinstance(argument, str):
             return argument
         if isinstance(argument, bytes):
             return code.entry_variable("i8", str(ord(argument)))
         if isinstance(argument, int):
             return code.entry_variable("i32", str(argument))
+        if isinstance(argument, np.float32):
+            return code.entry_variable("float", literal(argument, argument.dtype))
         if isinstance(argument, float):
             return code.entry_variable("double", literal(argument, float64))
         return code.entry_variable(_COMPLEX, _complex_literal(argument))
@@ -100,7 +107,7 @@ def _write_swaps(
 
 
 def _write_routine(code: Code, routine: Routine, pointers: Mapping[Buffer | Memory, str]) -> None:
-    def resolve(argument: Argument) -> str | bytes | complex:
+    def resolve(argument: Argument) -> _Resolved:
         if argument is Memory.IGNORED_STATUS:
             return code.allocate("i32")
         return pointers[argument] if isinstance(argument, Buffer | Memory) else argument

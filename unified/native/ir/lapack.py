@@ -4,6 +4,7 @@ import enum
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
+import numpy as np
 from attrs import frozen
 
 from unified.native.ir.expr import Buffer
@@ -19,7 +20,7 @@ class Memory(enum.Enum):
 
 
 #: A buffer stands for one matrix's part of it, and `bytes` for a letter.
-Argument: TypeAlias = Buffer | Memory | bytes | int | float | complex
+Argument: TypeAlias = Buffer | Memory | bytes | int | float | complex | np.float32
 
 
 @frozen(eq=False, repr=False)

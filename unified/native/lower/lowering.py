@@ -22,7 +22,7 @@ from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify
 from unified.native.ir.expr import Buffer, Const, Expr, Load, Wrap, const
-from unified.native.ir.indexing import indices, is_static, size_of, terms, view, within
+from unified.native.ir.indexing import indices, is_static, size_of, stride, terms, view, within
 from unified.native.ir.ramps import as_ramp, formula_of_ramp
 from unified.native.ir.steps import Block, HostCall
 from unified.native.ir.traversal import loads, substitute, transform
@@ -159,6 +159,13 @@ def _is_window(formula: Expr) -> bool:
     if not isinstance(formula, Load) or not formula.vars:
         return False
     return all(_is_of_indices(part) for part in terms(formula.offset)[0] if part.vars)
+
+
+def _has_gaps(formula: Expr) -> bool:
+    """Whether it has many loads from one buffer that each take their lanes one by one."""
+    last = next((index for index in formula.vars if index.axis == 0), None)
+    apart = [x.buffer for x in loads([formula]) if abs(stride(x.offset, last) or 0) > 1]
+    return max(map(apart.count, apart), default=0) > tuning.MOST_SHARED_LOADS_WITH_GAPS
 
 
 class Lowering:
@@ -322,7 +329,10 @@ class Lowering:
         elif self.schedule.in_loop and _is_picked_element(formula):
             self.stored(value)  # After a later check, LLVM could not take it out of the loop.
         elif len(self.users[value]) > 1 and not _is_window(formula):
-            self._store_if_costlier(value, tuning.COSTLIEST_SHARED_FORMULA)
+            limit = tuning.COSTLIEST_SHARED_FORMULA
+            self._store_if_costlier(
+                value, 0 if formula.cost <= limit and _has_gaps(formula) else limit
+            )
         else:
             self._store_if_costlier(value, tuning.COSTLIEST_FORMULA)
 

@@ -1,8 +1,9 @@
 """Solves, determinants and the Cholesky factor, through LAPACK.
 
 Each operand is copied to a buffer of doubles, column by column, and the routine works on that in
-place. The routines are those that the ops' kernels call, so the two find the same faults.
-Tiny matrices are spelt out instead, and reach LAPACK only if they are close to having a fault.
+place. Only a triangular solve keeps to single precision, as SciPy's does. The routines are those
+that the ops' kernels call, so the two find the same faults. Tiny matrices are spelt out instead,
+and reach LAPACK only if they are close to having a fault.
 """
 
 import math
@@ -13,7 +14,7 @@ from functools import cache, partial
 import numpy as np
 from attrs import evolve, frozen
 
-from unified.core.dtypes import bool_, float64, int32
+from unified.core.dtypes import DType, bool_, float64, int32
 from unified.formulas import edge_cases, tiny_matrices as matrices
 from unified.formulas.sizes import FixedShape
 from unified.graph.ir import Node, Value
@@ -48,12 +49,14 @@ def stack_size(value: Value) -> int:
     return math.prod(shape_of(value)[:-2])
 
 
-def to_column_major(lowering: Lowering, value: Value, formula: Expr | None = None) -> Buffer:
+def to_column_major(
+    lowering: Lowering, value: Value, formula: Expr | None = None, dtype: DType = float64
+) -> Buffer:
     """A new buffer, laid out for LAPACK, that holds `value` or a formula of its shape."""
     shape = _transposed(shape_of(value))
     *batch, column, row = indices(shape)
     element = at_index(formula or lowering.formula(value), value, [*batch, row, column])
-    return lowering.schedule.fill(cast(element, float64), shape)
+    return lowering.schedule.fill(cast(element, dtype), shape)
 
 
 def from_column_major(buffer: Buffer, shape: FixedShape, stored: FixedShape | None = None) -> Expr:
@@ -88,7 +91,7 @@ def raise_if(lowering: Lowering, node: Node, faults: Expr, shape: FixedShape) ->
 def _nan_if_asked(node: Node, faults: Expr, result: Expr) -> Expr:
     """The node's result. Where failures are values, it is NaN for each matrix that has a fault."""
     if node.attrs["failure"] == "nan":
-        result = select(faults, const(math.nan, float64), result)
+        result = select(faults, math.nan, result)
     return cast(result, node.outputs[0].spec.dtype)
 
 
@@ -212,11 +215,11 @@ def _lies_in_columns(formula: Expr, shape: FixedShape) -> bool:
 
 
 def _copy_as_it_lies(lowering: Lowering, value: Value) -> tuple[Buffer, bool]:
-    """A copy in doubles, and whether LAPACK sees it transposed. Transposing is the slower copy."""
+    """A copy, and whether LAPACK sees it transposed. Transposing is the slower copy."""
     formula, shape = lowering.formula(value), shape_of(value)
     if shape[-1] == 1 or _lies_in_columns(formula, shape):
-        return to_column_major(lowering, value), False
-    return lowering.schedule.fill(cast(formula, float64), shape), True
+        return to_column_major(lowering, value, dtype=value.spec.dtype), False
+    return lowering.schedule.fill(formula, shape), True
 
 
 def _substitute(lowering: Lowering, node: Node) -> Expr:
@@ -241,7 +244,8 @@ def _substitute(lowering: Lowering, node: Node) -> Expr:
         b"T" if transpose ^ a_is_flipped ^ x_is_flipped else b"N",
         b"U" if unit else b"N",
     )
-    routine = Routine("dtrsm", [*options, height, width, 1.0, matrix, n, x, height])
+    name, one = ("dtrsm", 1.0) if x.dtype == float64 else ("strsm", np.float32(1))
+    routine = Routine(name, [*options, height, width, one, matrix, n, x, height])
     lowering.schedule.append(EachMatrix([routine], stack_size(a), [matrix], [x]))
     return view(x, shape) if x_is_flipped else from_column_major(x, shape)
 

@@ -28,6 +28,8 @@ LONGEST_HORNER_CHAIN = 7
 COSTLIEST_BROADCAST_FORMULA = 2
 #: A costlier value with several users is stored, as each of them would compute it again.
 COSTLIEST_SHARED_FORMULA = 9
+#: So is one with more strided loads from one buffer. Two may be the parts of complex numbers.
+MOST_SHARED_LOADS_WITH_GAPS = 2
 #: A costlier value is stored in any case, so that a long chain of ops is not one huge kernel.
 COSTLIEST_FORMULA = 150
 #: A costlier integer is not examined for whether it rises evenly, which keeps that search short.
