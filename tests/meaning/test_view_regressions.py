@@ -382,3 +382,13 @@ def test_a_checkpoint_that_branches_in_python_may_write_to_a_stale_view():
         return overwrite(x[2]) + a.sum()
 
     assert_equal(un.grad(f)(np.array([1.0, 2.0, 3.0])).numpy(), [0, 3, 8])
+
+
+@pytest.mark.parametrize("column", [2, slice(2, 3)])
+def test_a_traced_row_of_a_stale_view_reads_only_its_own_columns(implementation, column):
+    x = un.asarray(np.arange(6.0).reshape(2, 3))
+    view = x[::-1]
+    x[:, 0] = -1
+    assert un.function(lambda i: view[i, column].sum())(np.int64(0)) == 5
+    with pytest.warns(un.errors.StaleViewWarning):
+        un.function(lambda i: view[i, 0])(np.int64(0))

@@ -1,11 +1,12 @@
 """What a graph's outputs and effects depend on: which values, and which of their elements."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from unified.core.handles import Array
+from unified.core.shapes import indexed_axes, sliced_shape
 from unified.graph.ir import Graph, Node, Value
 
 # These only pick elements of their first operand, as indexing does.
@@ -58,6 +59,19 @@ def _first_read_only(node: Node) -> int:
     return len(node.inputs)
 
 
+def _within_reach(gather: Node, x: Array, known: Mapping[Value, Array]) -> Array:
+    """The elements that a Gather may pick, if an index that is not known may be any."""
+    indices, key = gather.inputs[1:], gather.attrs["key"]
+    shape = x.shape if key is None else sliced_shape(key, x.shape)
+    choices = [
+        np.unique(known[index]) if index in known else np.arange(int(shape[axis]))
+        for index, axis in zip(
+            indices, indexed_axes(gather.attrs["axes"], len(indices)), strict=True
+        )
+    ]
+    return np.asarray(gather.op.kernel(x, *np.ix_(*choices), **gather.attrs))
+
+
 def _used_positions(graph: Graph, positions: dict[Value, Array]) -> Iterator[Array]:
     """Of the values that are only picked from those in `positions`, the ones that matter.
 
@@ -75,6 +89,9 @@ def _used_positions(graph: Graph, positions: dict[Value, Array]) -> Iterator[Arr
         elif node.op_type in _PICKS and first in positions and indices.keys() >= set(others):
             operands = [positions[first], *(indices[x] for x in others)]
             positions[node.outputs[0]] = np.asarray(node.op.kernel(*operands, **node.attrs))
+        elif node.op_type == "Gather" and first in positions:
+            used += others
+            yield _within_reach(node, positions[first], indices)
         else:
             used += node.inputs[: (start := _first_read_only(node))]
             for inner in node.subgraphs():
