@@ -1,5 +1,6 @@
 """NumPy's indexing, in terms of the ops in `slice_gather`."""
 
+from collections.abc import Callable
 from types import EllipsisType
 from typing import Any, SupportsIndex, TypeAlias, TypeGuard, cast
 
@@ -196,14 +197,22 @@ def _known(positions: Tensor) -> Array | None:
     return handle.numpy() if isinstance(handle, ArrayHandle) else None
 
 
-def _cover(x: Array, index: _Index) -> Array:
-    """The elements of a NumPy array among which the positions choose."""
-    return x[(*numpy_key(index.key), ...)]
+def _cover(index: object) -> Callable[[Array], Array]:
+    """For an index of single positions, some traced: the view of all that it may pick."""
+
+    def as_slice(position: int) -> slice:
+        return slice(position, position + 1 or None)  # Unlike the position, it is never refused.
+
+    items = [
+        as_slice(int(item)) if isinstance(item, int | np.ndarray) else item
+        for item in _numpy_index(index)
+    ]
+    return lambda x: x[tuple(items)]
 
 
 def _locate(x: Array, index: _Index, positions: dict[int, Array | None]) -> Array:
     """The view that NumPy would make of `x`. A position that is not known counts as 0."""
-    sliced = _cover(x, index)
+    sliced = x[(*numpy_key(index.key), ...)]
     if not positions:
         return sliced
     if not sliced.size:  # A traced position into an empty axis is an error only once it runs.
@@ -295,7 +304,7 @@ def get_item(x: Tensor, index: object) -> Tensor:
             lambda parent: _take(parent, parsed),
             lambda parent, new: _put(parent, parsed, new),
             lambda array: _locate(array, parsed, known),
-            cover=(lambda array: _cover(array, parsed)) if is_traced else None,
+            cover=_cover(index) if is_traced else None,
         )
     if x._view is not None:
         x._warn_if_stale(lambda: _numpy_index(index))

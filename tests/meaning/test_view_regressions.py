@@ -392,3 +392,17 @@ def test_a_traced_row_of_a_stale_view_reads_only_its_own_columns(implementation,
     assert un.function(lambda i: view[i, column].sum())(np.int64(0)) == 5
     with pytest.warns(un.errors.StaleViewWarning):
         un.function(lambda i: view[i, 0])(np.int64(0))
+
+
+def test_a_write_through_a_traced_row_reaches_only_its_own_column(implementation):
+    x = un.asarray(np.arange(6.0).reshape(2, 3))
+    first, last = x[:, 0], x[:, -1]
+
+    @un.function
+    def lower(i):
+        x[None, i, -1] -= 1
+
+    lower(np.int64(1))
+    assert first.tolist() == [0, 3]
+    with pytest.warns(un.errors.StaleViewWarning):
+        last.sum()
