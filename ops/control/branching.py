@@ -41,6 +41,8 @@ def run_cond(
             lambda: reconcile(first.trace.call([]), false.result), (), NestedContext("if_true")
         )
     result: T = record_cond(predicate, true, false)
+    for leaf, is_scalar in zip(tree.leaves(result), false.trace.scalar_results, strict=True):
+        leaf._is_array &= not is_scalar  # The reconciler passes this on only to the false branch.
     return result
 
 

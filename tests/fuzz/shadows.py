@@ -91,11 +91,13 @@ class Shadow:
             oracle.doubt("a write to a NumPy array that may be carried as a copy")
         if self.rests_on_order:
             oracle.doubt("a write that rests on the order in memory")
+        # If this is a new array, the write refreshes nothing that it took the place of.
+        replaced = {x: x.stale for x in self.parents if self.may_be_new and not x.may_be_new}
         for other in oracle.shadows:
             if other.memory is self.memory and other.parents and self.memory.may_be_tensor:
                 other.stale |= written
         for current in (self, *self.parents):
-            current.stale = frozenset()
+            current.stale = replaced.get(current, frozenset())
 
     def view(self, numbers):
         self.oracle.note_use(self)

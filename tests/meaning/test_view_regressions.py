@@ -406,3 +406,35 @@ def test_a_write_through_a_traced_row_reaches_only_its_own_column(implementation
     assert first.tolist() == [0, 3]
     with pytest.warns(un.errors.StaleViewWarning):
         last.sum()
+
+
+@pytest.mark.parametrize("rebinds", [False, True])
+@pytest.mark.parametrize("adds", [False, True])
+@pytest.mark.parametrize("when_true", [False, True])
+def test_a_branch_may_leave_a_scalar_or_an_array_without_axes(mode, rebinds, adds, when_true):
+    def program(xp, cond, rebinds, adds):
+        first = total = xp.array(1.0)
+
+        def rebind():
+            nonlocal total
+            total = total * 3
+
+        def add():
+            nonlocal total
+            total += 10
+
+        if when_true:
+            cond(rebinds, rebind, lambda: None)
+        else:
+            cond(xp.logical_not(rebinds), lambda: None, rebind)
+        second = total
+        cond(adds, add, lambda: None)
+        third = total
+        total += 100
+        return [first * 1, second * 1, third * 1, total * 1]
+
+    expected = program(np, lambda flag, yes, no: yes() if flag else no(), rebinds, adds)
+    found = un.function(lambda *flags: program(un, un.cond, *flags))(
+        np.bool_(rebinds), np.bool_(adds)
+    )
+    assert [x.item() for x in found] == expected

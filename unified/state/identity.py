@@ -5,6 +5,7 @@ view that shares the old array if the flag is set, and has values of its own oth
 in place reaches that array's other names exactly when it would in Python.
 """
 
+import itertools
 import weakref
 from collections.abc import Mapping
 
@@ -15,7 +16,7 @@ from unified.core.context import current_frame
 from unified.core.errors import TracingError
 from unified.core.handles import ArrayHandle
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply, as_tensor
+from unified.core.tensor.dispatch import apply, as_result, as_tensor
 from unified.core.tensor.views import SameIf, View
 
 
@@ -37,12 +38,18 @@ def _same_if(new: Tensor, old: Tensor) -> Tensor | None:
     if new._view is None or new._view.root is not root:
         return None
     steps = new._view.steps
-    if len(steps) <= len(start) or steps[: len(start)] != start:
+    if len(steps) < len(start) or steps == start:
         return None
-    for step in steps[len(start) :]:
+    for step, before in itertools.zip_longest(steps, start):
+        if step is before:
+            continue
         if not isinstance(step, SameIf):
             return None
-        flag = apply("Where", step.flag, flag, np.False_)
+        is_twin = isinstance(before, SameIf) and step.flag is before.flag
+        if not (before is None or is_twin):
+            return None
+        shares_own = isinstance(before, SameIf) and step.own is before.own
+        flag = apply("Where", step.flag, flag, np.bool_(shares_own))
     return flag
 
 
@@ -65,14 +72,32 @@ def _known(flag: Tensor) -> bool | None:
 def _either(new: Tensor, old: Tensor, flag: Tensor) -> Tensor:
     if (is_old := _known(flag)) is not None:
         return old if is_old else new
-    own = Tensor(new.handle)
+    return _alias(Tensor(new.handle), old, flag, is_scalar=new._is_scalar)
+
+
+def _alias(own: Tensor, old: Tensor, flag: Tensor, *, is_scalar: bool) -> Tensor:
+    """A tensor that is `old` if the flag is set, and otherwise `own`, which may be a scalar."""
+    twin_of_old = old._view.twin if old._view else None
 
     def put(parent: Tensor, value: Tensor) -> Tensor:
         own._store(value)
         return apply("Where", flag, value, parent)
 
-    step = SameIf(lambda x: apply("Where", flag, x, own), put, lambda x: x, flag=flag)
-    result, scope = Tensor(new.handle), current_frame().scope
+    def twin() -> Tensor:
+        parent = twin_of_old() if twin_of_old else old
+        made = _alias(Tensor(own.handle) if is_scalar else own, parent, flag, is_scalar=is_scalar)
+        made._refresh(made._taken_again())
+        return made
+
+    step = SameIf(
+        lambda x: apply("Where", flag, x, own),
+        put,
+        lambda x: x,
+        flag=flag,
+        own=own,
+        twin=twin if is_scalar or twin_of_old else None,
+    )
+    result, scope = Tensor(own.handle), current_frame().scope
     if (outer := old._shared_view()) is None:
         result._view = View(old, (step,), scope)
     else:
@@ -96,6 +121,8 @@ def up_to_date(value: tree.Tree) -> tree.Tree:
     """A value that is only passed on, with each stale view in it taken again."""
 
     def current(leaf: object) -> object:
+        if isinstance(leaf, Tensor) and leaf._view and leaf._view.twin:
+            return as_result(leaf)  # Its flag tells whether it is the old array after all.
         if isinstance(leaf, Tensor) and leaf._is_stale(current_frame().scope):
             return leaf._taken_again()
         return leaf

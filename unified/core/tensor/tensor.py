@@ -143,6 +143,8 @@ def _in_place(name: str) -> _Operator:
             if (result := plain(self, other)) is not NotImplemented:
                 current_frame().scope.note_rebinding(self, result._handle)
             return result
+        if self._view is not None and (twin := self._view.twin):
+            self = twin()
         self._catch_up()
         result = plain(self, other)
         if result is NotImplemented:

@@ -53,6 +53,10 @@ class SameIf(Step[T]):
     """The whole of what it was taken of if a traced flag is set, and otherwise none of it."""
 
     flag: T = field(kw_only=True)
+    #: What it is if the flag is clear.
+    own: T = field(kw_only=True)
+    #: If that may be a scalar, which `+=` leaves as it is: makes the tensor that `+=` writes to.
+    twin: Callable[[], T] | None = field(kw_only=True)
 
 
 class PartMasks(NamedTuple):
@@ -88,6 +92,11 @@ class View(Snapshot, Generic[T]):
     def is_alias(self) -> bool:
         """Whether in Python it is no new view but, if anything, its parent. It sees every write."""
         return type(self.steps[-1]) is SameIf
+
+    @property
+    def twin(self) -> Callable[[], T] | None:
+        """See `SameIf.twin`."""
+        return last.twin if isinstance(last := self.steps[-1], SameIf) else None
 
     def locate(self, whole: Array, index: tuple[Any, ...] = (...,)) -> Array:
         """Its elements at `index`, or more if they are not known, in an array like `root`."""
