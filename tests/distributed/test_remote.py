@@ -156,7 +156,9 @@ def remembered(dask_scheduler):
 
 
 @pytest.mark.parametrize("is_parallel", [False, True])
-def test_the_scheduler_forgets_the_steps_of_a_long_run(client, is_parallel):
+def test_the_scheduler_forgets_the_steps_of_a_long_run(client, is_parallel, monkeypatch):
+    # A wait that times out leaves its future in a cycle of Dask's, until the next collection.
+    monkeypatch.setattr("unified.distributed.remote._POLL_SECONDS", 60)
     step, expected = un.function(lambda w, x: un.all_reduce(w + x, "mean")), np.zeros(2)
     before, most = np.array(client.run_on_scheduler(remembered)), np.zeros(2)
     with pair(client) if is_parallel else un.RemoteContext(client):
