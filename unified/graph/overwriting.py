@@ -25,6 +25,7 @@ from unified.core.tensor.inputs import to_array
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.simplify import simplify
+from unified.graph.stages import byte_count
 
 T = TypeVar("T")
 
@@ -47,12 +48,8 @@ OVERWRITE = OpDef(
 )
 
 
-def _nbytes(value: Value) -> int:
-    return int(value.spec.size) * value.spec.dtype.itemsize
-
-
 def _is_large(value: Value) -> bool:
-    return _nbytes(value) >= _LEAST_TENSOR_BYTES
+    return byte_count(value) >= _LEAST_TENSOR_BYTES
 
 
 def _is_plain_arithmetic(node: Node) -> bool:
@@ -163,7 +160,7 @@ def overwriting(function: GraphFunction, written: Sequence[int]) -> Overwriting 
     graph = function.graph
     if function.implementation != "native" or graph.symbols:
         return None
-    if sum(_nbytes(graph.parameters[position]) for position in written) < _LEAST_TOTAL_BYTES:
+    if sum(byte_count(graph.parameters[position]) for position in written) < _LEAST_TOTAL_BYTES:
         return None
     graph = simplify(graph)
     uses = collections.Counter(graph.outputs)
@@ -175,7 +172,7 @@ def overwriting(function: GraphFunction, written: Sequence[int]) -> Overwriting 
     nodes = _last_part(graph, {new: graph.parameters[i] for new, i in positions.items()})
     made = {node.outputs[0] for node in nodes}
     replaced = {new: position for new, position in positions.items() if new in made}
-    if (saved_bytes := sum(map(_nbytes, replaced))) < _LEAST_TOTAL_BYTES:
+    if (saved_bytes := sum(map(byte_count, replaced))) < _LEAST_TOTAL_BYTES:
         return None
     moved = set(nodes)
     nodes = _with_writes(nodes, {new: graph.parameters[i] for new, i in replaced.items()})

@@ -55,7 +55,8 @@ class Stages:
         return is_here and not is_followed and all(isinstance(x, ArrayHandle) for x in handles)
 
 
-def _nbytes(value: Value) -> int:
+def byte_count(value: Value) -> int:
+    """How much memory a value of fixed sizes takes."""
     return int(value.spec.size) * value.spec.dtype.itemsize
 
 
@@ -165,7 +166,7 @@ def may_have_stages(graph: Graph, written: Sequence[int]) -> bool:
     try:
         return any(
             _small_writes(graph, output, parameter := graph.parameters[position])
-            and _nbytes(parameter) >= _BYTES_PER_STAGE
+            and byte_count(parameter) >= _BYTES_PER_STAGE
             for position, output in zip(written, graph.outputs[-len(written) :], strict=True)
         )
     except TracingError:  # It depends on the sizes.
@@ -175,12 +176,12 @@ def may_have_stages(graph: Graph, written: Sequence[int]) -> bool:
 def in_stages(function: GraphFunction, written: Sequence[int]) -> Stages | None:
     """How to run a function whose last outputs replace these parameters. None if as a whole."""
     graph = function.graph
-    if graph.symbols or all(_nbytes(graph.parameters[i]) < _BYTES_PER_STAGE for i in written):
+    if graph.symbols or all(byte_count(graph.parameters[i]) < _BYTES_PER_STAGE for i in written):
         return None
     graph = simplify(graph)
     writes, saved_bytes = set[Node](), 0
     for position, output in zip(written, graph.outputs[-len(written) :], strict=True):
-        if (nbytes := _nbytes(parameter := graph.parameters[position])) < _BYTES_PER_STAGE:
+        if (nbytes := byte_count(parameter := graph.parameters[position])) < _BYTES_PER_STAGE:
             continue
         chain = _small_writes(graph, output, parameter) or set()
         if any(node.op.update for node in chain) and len(chain) * _BYTES_PER_STAGE <= nbytes:

@@ -8,7 +8,7 @@ import numpy as np
 from unified.core.dims import Dim, Size
 from unified.core.dtypes import int64
 from unified.core.errors import UnifiedError
-from unified.core.opdef import OPS, Kind, find_op
+from unified.core.opdef import OPS, Attrs, Kind, OpDef, find_op
 from unified.core.origin import Origin
 from unified.core.spec import TensorSpec
 from unified.graph.decompose import decompose
@@ -133,13 +133,8 @@ class Padder:
     def add_many(self, op_type: str, *inputs: Value | int, **given: object) -> Sequence[Value]:
         """Append a node, and give its outputs."""
         op = find_op(op_type)
-        attrs, operands = (
-            op.bind(given),
-            [x if isinstance(x, Value) else Value.of(x) for x in inputs],
-        )
-        outputs = tuple(map(Value, op.output_specs([x.spec for x in operands], attrs)))
-        self.nodes.append(Node(op, attrs, tuple(operands), outputs, self._origin))
-        return outputs
+        operands = [x if isinstance(x, Value) else Value.of(x) for x in inputs]
+        return self._append(op, op.bind(given), operands)
 
     def add(self, op_type: str, *inputs: Value | int, **given: object) -> Value:
         """Append a node that has one output, and give that."""
@@ -147,9 +142,11 @@ class Padder:
 
     def like(self, node: Node, *inputs: Value, **changed: object) -> Sequence[Value]:
         """Append the node's op on other operands, and give its outputs."""
-        attrs = {**node.attrs, **changed}
-        outputs = tuple(map(Value, node.op.output_specs([x.spec for x in inputs], attrs)))
-        self.nodes.append(Node(node.op, attrs, inputs, outputs, self._origin))
+        return self._append(node.op, {**node.attrs, **changed}, inputs)
+
+    def _append(self, op: OpDef, attrs: Attrs, inputs: Sequence[Value]) -> Sequence[Value]:
+        outputs = tuple(map(Value, op.output_specs([x.spec for x in inputs], attrs)))
+        self.nodes.append(Node(op, attrs, tuple(inputs), outputs, self._origin))
         return outputs
 
     def integer(self, size: Size) -> Value:

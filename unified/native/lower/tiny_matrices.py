@@ -55,7 +55,8 @@ class Stack:
 
     def matrix_in(self, buffer: Buffer) -> Matrix:
         """The same, where that is a square matrix in LAPACK's layout."""
-        return [self.vector_in(buffer)[i :: self._n] for i in range(self._n)]
+        elements = self.vector_in(buffer)
+        return [elements[i :: self._n] for i in range(self._n)]
 
     def _stores(
         self, buffer: Buffer, values: Iterable[Expr], column: Expr | None = None
