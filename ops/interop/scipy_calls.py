@@ -7,13 +7,12 @@ default if the caller left that out. Any other has to be at its default, or be o
 
 import functools
 import inspect
-import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from unified.core.tensor.tensor import library
-from unified.ops.interop import scipy_adapters as adapters
+from unified.core.process import lazy
+from unified.ops.interop import scipy_integrate, scipy_linalg
 from unified.ops.interop.counterparts import (
     call_by_name,
     check_options,
@@ -21,38 +20,20 @@ from unified.ops.interop.counterparts import (
     without_defaults,
 )
 
-_FOURIER = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
-_FOURIER += " fftshift ifftshift fftfreq rfftfreq"
-
-#: By the public name within SciPy.
+#: The modules of SciPy's in which a function is answered by ours of the same name, if there is one.
+_MIRRORED = {"fft", "integrate", "interpolate", "ndimage", "signal", "spatial.distance"}
+_MIRRORED |= {"special", "stats"}
+#: The others, and the exceptions, by the public name within SciPy.
 _TABLE: dict[str, str | Callable[..., object]] = {
-    **{f"fft.{name}": f"fft.{name}" for name in _FOURIER.split()},
-    "integrate.odeint": adapters.odeint,
-    "integrate.trapezoid": "trapezoid",
-    "linalg.block_diag": adapters.block_diag,
-    "linalg.cho_factor": "linalg.cho_factor",
-    "linalg.cho_solve": "linalg.cho_solve",
-    "linalg.cholesky": adapters.cholesky,
-    "linalg.det": adapters.det,
-    "linalg.eigh": adapters.eigh,
-    "linalg.eigvals": "linalg.eigvals",
-    "linalg.eigvalsh": functools.partial(adapters.eigh, eigvals_only=True),
-    "linalg.expm": "linalg.expm",
-    "linalg.inv": "linalg.inv",
-    "linalg.lstsq": adapters.lstsq,
-    "linalg.norm": "linalg.norm",
-    "linalg.pinv": adapters.pinv,
-    "linalg.qr": adapters.qr,
-    "linalg.solve": adapters.solve,
-    "linalg.solve_triangular": "linalg.solve_triangular",
-    "linalg.svd": "linalg.svd",
-    "linalg.svdvals": "linalg.svdvals",
-    "linalg.toeplitz": adapters.toeplitz,
+    **{f"integrate.{name}": row for name, row in scipy_integrate.TABLE.items()},
+    **{f"linalg.{name}": row for name, row in scipy_linalg.TABLE.items()},
     "optimize.brentq": "optimize.brentq",
-    "special.log_softmax": "special.log_softmax",
-    "special.logsumexp": "special.logsumexp",
-    "special.polygamma": "special.polygamma",
-    "special.softmax": "special.softmax",
+}
+#: For the modules of SciPy's that have objects: ours with a `from_scipy`, which gives the
+#: counterpart of one, or None.
+_CONVERTERS = {
+    "interpolate": "unified.ops.interpolate.from_scipy",
+    "stats": "unified.ops.stats.from_scipy",
 }
 #: The options that concern only speed, or how SciPy's own method gets to the same result.
 _IDLE = {"check_finite", "overwrite_a", "overwrite_b", "overwrite_x", "workers", "lwork"}
@@ -66,14 +47,25 @@ def _public_name(function: object) -> str | None:
     name = getattr(function, "__name__", None)
     if package != "scipy" or not path or not isinstance(name, str):
         return None
-    is_public = getattr(sys.modules.get(f"scipy.{path[0]}"), name, None) is function
-    return f"{path[0]}.{name}" if is_public else None
+    for module in (path[0], ".".join(path[:2])):
+        if getattr(sys.modules.get(f"scipy.{module}"), name, None) is function:
+            return f"{module}.{name}"
+    return None
+
+
+def _ours(name: str) -> Callable[..., object] | None:
+    """What answers the function that has this public name within SciPy."""
+    row = _TABLE.get(name, name if name.rpartition(".")[0] in _MIRRORED else None)
+    if not isinstance(row, str):
+        return row
+    module, _, function = f"unified.{row}".rpartition(".")
+    return getattr(lazy.load(module), function, None)
 
 
 @functools.cache
-def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any]:
-    row = _TABLE[name]
-    ours = operator.attrgetter(row)(library.namespace) if isinstance(row, str) else row
+def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | None:
+    if (ours := _ours(name)) is None:
+        return None
     signature, names = inspect.signature(theirs), renames(theirs, ours)
     defaults = {key: p.default for key, p in signature.parameters.items()}
     if "full_output" in defaults:
@@ -91,10 +83,21 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any]:
     return call
 
 
+def _method_of_ours(function: object) -> Callable[..., Any] | None:
+    """For an object of SciPy's or a method of one, such as a spline: that of our counterpart."""
+    owner = getattr(function, "__self__", function)
+    package, *path = type(owner).__module__.split(".")
+    if package != "scipy" or not path or path[0] not in _CONVERTERS:
+        return None
+    ours = lazy.load(_CONVERTERS[path[0]]).from_scipy(owner)
+    name = "__call__" if owner is function else getattr(function, "__name__", "")
+    return None if ours is None else getattr(ours, name, None)
+
+
 def counterpart(function: object) -> Callable[..., Any] | None:
     """What runs ours in place of a function of SciPy's, with its signature and defaults.
 
     It raises `NoCounterpartError` for an option that we lack. Ufuncs go to `call_ufunc` instead.
     """
     name = _public_name(function)
-    return _adapted(function, name) if name in _TABLE and callable(function) else None
+    return _adapted(function, name) if name and callable(function) else _method_of_ours(function)

@@ -3,34 +3,10 @@
 An op's record goes under the op's name, and any other under the function's.
 """
 
-from records import (
-    arrays,
-    complex_numbers,
-    conveniences,
-    core,
-    elementwise,
-    fft,
-    linalg,
-    nn,
-    random,
-    sizes,
-    solvers,
-    special,
-)
+import importlib
+import pkgutil
 
-TOPICS = [
-    core,
-    complex_numbers,
-    arrays,
-    conveniences,
-    elementwise,
-    fft,
-    linalg,
-    nn,
-    random,
-    sizes,
-    solvers,
-    special,
-]
+_MODULES = [importlib.import_module(x.name) for x in pkgutil.iter_modules(__path__, "records.")]
+TOPICS = [module for module in _MODULES if hasattr(module, "RECORDS")]
 RECORDS = {name: record for topic in TOPICS for name, record in topic.RECORDS.items()}
 assert len(RECORDS) == sum(len(topic.RECORDS) for topic in TOPICS), "a name is used twice"

@@ -6,11 +6,16 @@ This module is read, by `publish` and by type checkers, and is never run.
 from unified import (
     fft as fft,
     integrate as integrate,
+    interpolate as interpolate,
     linalg as linalg,
+    ndimage as ndimage,
     nn as nn,
     optimize as optimize,
     random as random,
+    signal as signal,
+    spatial as spatial,
     special as special,
+    stats as stats,
 )
 from unified.archive.api import load as load, save as save
 from unified.debug.numerics import debug_numerics as debug_numerics

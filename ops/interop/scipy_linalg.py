@@ -1,11 +1,11 @@
-"""SciPy's functions whose conventions differ from those of ours. They have SciPy's names."""
+"""`scipy.linalg` in terms of `un.linalg`, which has NumPy's conventions where the two differ."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
@@ -14,7 +14,7 @@ from unified.ops.array.diagonals import tril, triu
 from unified.ops.array.manipulation import pad
 from unified.ops.basic.creation import arange, as_floating, in_double_precision, to_tensor
 from unified.ops.basic.identity import stop_gradient
-from unified.ops.basic.shaping import concat, ravel
+from unified.ops.basic.shaping import concat
 from unified.ops.interop.counterparts import no_option_error
 
 
@@ -134,25 +134,25 @@ def toeplitz(c: TensorLike, r: TensorLike | None) -> Tensor:
     return values[arange(column.size)[::-1, None] + arange(row.size)]
 
 
-def odeint(
-    func: Callable[..., TensorLike],
-    y0: TensorLike,
-    t: TensorLike,
-    args: tuple[object, ...],
-    *,
-    rtol: TensorLike | None,
-    atol: TensorLike | None,
-    hmax: float,
-    mxstep: int,
-    tfirst: bool,
-) -> Any:
-    """The state is a vector of float64, even if `y0` is a number or `func` gives a list."""
-
-    def slope(*arguments: object) -> Tensor:
-        return ravel(to_tensor(func(*arguments)))
-
-    start, times = ravel(to_tensor(y0, float64)), to_tensor(t, float64)
-    options: dict[str, object] = {"rtol": rtol, "atol": atol, "hmax": hmax, "tfirst": tfirst}
-    if mxstep:  # SciPy's limit is for each interval, and on a method that takes longer steps.
-        options["max_steps"] = max(mxstep * len(times), 100_000)
-    return library.namespace.integrate.odeint(slope, start, times, args, **options)
+#: By the name in `scipy.linalg`: the name of our function, or a function that adapts it.
+TABLE: dict[str, str | Callable[..., object]] = {
+    "block_diag": block_diag,
+    "cho_factor": "linalg.cho_factor",
+    "cho_solve": "linalg.cho_solve",
+    "cholesky": cholesky,
+    "det": det,
+    "eigh": eigh,
+    "eigvals": "linalg.eigvals",
+    "eigvalsh": functools.partial(eigh, eigvals_only=True),
+    "expm": "linalg.expm",
+    "inv": "linalg.inv",
+    "lstsq": lstsq,
+    "norm": "linalg.norm",
+    "pinv": pinv,
+    "qr": qr,
+    "solve": solve,
+    "solve_triangular": "linalg.solve_triangular",
+    "svd": "linalg.svd",
+    "svdvals": "linalg.svdvals",
+    "toeplitz": toeplitz,
+}

@@ -1,0 +1,5 @@
+"""Filtering and sampling arrays of any number of axes, with SciPy's names."""
+
+from unified.core.process.namespaces import publish as _publish
+
+_publish(__name__)

@@ -1,0 +1,5 @@
+"""Convolutions and filters, with SciPy's names."""
+
+from unified.core.process.namespaces import publish as _publish
+
+_publish(__name__)

@@ -1,0 +1,5 @@
+"""Probability distributions, with SciPy's names."""
+
+from unified.core.process.namespaces import publish as _publish
+
+_publish(__name__)
