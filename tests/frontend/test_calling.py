@@ -300,11 +300,61 @@ def moves_arrays(x, count=8):
     return np.array(places)
 
 
+def reads_by_its_counter(x, count=8):
+    particles, total = [Particle(value) for value in x], 0.0
+    for i in range(count):
+        particles[5].place *= 0.9
+        total += particles[i % 6].place
+        for one in particles:
+            one.place = math.sin(one.place + 0.1 * total)
+        total += particles[(i + 2) % 6].place
+    return total
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("f", [moves_objects, moves_arrays])
+@pytest.mark.parametrize("f", [moves_objects, moves_arrays, reads_by_its_counter])
 def test_a_loop_is_compiled_around_one_that_changes_the_items_of_a_list(mode, f):
     assert_like_numpy(f)
     assert ops_of(f, X, 20) == ops_of(f, X, 2000)
+
+
+def changes_what_it_has_appended(x):
+    particles, picked = [Particle(value) for value in x], []
+    for i in range(12):
+        picked.append(particles[i % 6])
+        particles[5].place *= 0.9
+    return np.array([one.place for one in picked])
+
+
+def appends_what_it_has_changed(x):
+    particles, picked = [Particle(value) for value in x], []
+    for i in range(12):
+        particles[5].place *= 0.9
+        picked.append(particles[i % 6])
+    return np.array([one.place for one in picked])
+
+
+def reads_what_the_last_step_picked(x):
+    particles, total = [Particle(value) for value in x], 0.0
+    picked = particles[0]
+    for i in range(12):
+        particles[5].place *= 0.9
+        total += picked.place
+        picked = particles[i % 6]
+    return total
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        changes_what_it_has_appended,
+        appends_what_it_has_changed,
+        reads_what_the_last_step_picked,
+    ],
+)
+def test_an_object_that_a_loop_has_picked_sees_later_changes(f):
+    with un.config.override(tracing_implementation="graph"):
+        assert_like_numpy(f)
 
 
 # Where the source comes from

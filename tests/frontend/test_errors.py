@@ -232,6 +232,16 @@ def changes_what_a_loop_has_appended(x):
     return items[3][1][0]
 
 
+def changes_what_an_inner_loop_has_appended(x):
+    items = []
+    for value in x:
+        shared = [value]
+        for _ in range(5):
+            items.append(shared)
+        shared[0] = 2 * value
+    return items[3][0]
+
+
 def changes_an_item_that_has_a_name(x):
     items = []
     for value in x:
@@ -260,6 +270,7 @@ def changes_an_item_of_two_lists(x, make=list):
         changes_what_a_loop_has_ended_on,
         changes_what_inner_branches_have_chosen,
         changes_what_a_loop_has_appended,
+        changes_what_an_inner_loop_has_appended,
     ],
 )
 def test_a_change_that_another_name_would_miss_is_refused(f):

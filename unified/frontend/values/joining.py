@@ -137,15 +137,22 @@ def forms_of(values: Sequence[Value]) -> list[Form]:
     return list(map(_FormOf(), values))
 
 
-def opened(form: Form) -> Form:
-    """A form that other values than this very one may have too."""
+def as_it_stands(form: Form) -> Form:
+    """A form for what a value holds now, which other values than this very one may have too."""
     if not isinstance(form, Same):
         return form
     result = _taken_apart(form.value, Same)  # type: ignore[arg-type]
     if isinstance(result, Nested) and not isinstance(form.value, tuple):
-        if id(form.value) in current_session().regions[-1].changed:
-            return Clash(f"it is a {type(form.value).__name__} that is both changed and replaced")
         return evolve(result, originals=frozenset([tree.Identity(form.value)]))
+    return result
+
+
+def opened(form: Form) -> Form:
+    """The same, for a value that leaves the current region, whose changes will be undone."""
+    result = as_it_stands(form)
+    changed = current_session().regions[-1].changed
+    if isinstance(form, Same) and isinstance(result, Nested) and id(form.value) in changed:
+        return Clash(f"it is a {type(form.value).__name__} that is both changed and replaced")
     return result
 
 

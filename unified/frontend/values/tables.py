@@ -30,7 +30,7 @@ from unified.frontend.values.forms import (
     standing_for,
 )
 from unified.frontend.values.integers import Int
-from unified.frontend.values.joining import join, opened
+from unified.frontend.values.joining import as_it_stands, join
 from unified.frontend.values.rows import Row, rows_of
 from unified.frontend.values.session import Region, Retry, current_session, will_change
 from unified.frontend.values.slots import Contents, Value, Variable
@@ -44,7 +44,7 @@ def _by_value(form: Form) -> Form:
     """The form with a tensor for every number and array in it."""
     if isinstance(form, Same) and type(form.value) is str:
         return form
-    form = opened(form)
+    form = as_it_stands(form)
     if isinstance(form, Nested) and len(form.children) <= _MOST_FIELDS:
         form = evolve(form, children=tuple(map(_by_value, form.children)))
         # Each read makes a copy, which would not pass a change on.
@@ -223,7 +223,8 @@ class Table:
             if step.is_sealed(container) or originals_of(container, step):
                 for table in current_session().tables.values():
                     table.note_other_names()
-            seal([container], step)
+            for region in (step, self.region):
+                _seal_copied(container, region)
         sources = iter(packed.arrays)
         for field, buffer, part in zip(_fields(form), self.buffers, packed.tensors, strict=True):
             store(_path(buffer, position), part.astype(part.dtype))
@@ -285,6 +286,14 @@ class Table:
         form = standing_for(self._form, self._appended)
         will_change(self.items, lambda: Contents(self.items), (id(self.items), Contents))
         self.items[positions.start :] = [form.unpack(iter(row), []) for row in rows]
+
+
+def _seal_copied(container: Value, loop: Region) -> None:
+    """Refuse a change to what a table gets a copy of, later in this step or in the next."""
+    originals = [x.value for x in originals_of(container, loop)]
+    if any(id(x) in loop.changed for x in originals):
+        raise ConversionError(f"it changes a {type(container).__name__} that it puts in a list")
+    seal([container, *originals], loop)
 
 
 def _is_made_in(step: Region, root: Tensor) -> bool:
