@@ -7,6 +7,7 @@ from unified.gradients.rules import (
     linalg_grad as _linalg_grad,  # noqa: F401
 )
 from unified.ops.basic.shaping import matrix_transpose as matrix_transpose
+from unified.ops.linalg.banded import solve_banded as solve_banded
 from unified.ops.linalg.contractions import tensordot as tensordot, vecdot as vecdot
 from unified.ops.linalg.determinants import det as det, slogdet as slogdet
 from unified.ops.linalg.factorisations import (

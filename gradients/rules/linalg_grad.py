@@ -12,6 +12,8 @@ from unified.gradients.masks import Masked, with_reduced_axes, zero_dead
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import ALL_INPUTS, Derivatives, MaskedRule, Op, zeros_for
 from unified.gradients.rules.product_grad import masked_product, swapped
+from unified.ops.array.manipulation import pad
+from unified.ops.linalg.banded import stored_rows
 from unified.ops.linalg.matrices import adjoint, on_diagonal, triangle
 from unified.ops.linalg.solving import identity_like
 from unified.ops.math.arithmetic import div_no_nan
@@ -97,6 +99,23 @@ def _solve_forward(op: Op, of_a: Masked | None, of_b: Masked | None) -> Derivati
         terms.append(masked_product(change, -x, on_left=True))
     total = sum_tangents(terms, x)
     return [total and _solve_for(op, total, transposed=False)]
+
+
+@rule("SolveBanded", slice(1), outputs=True, kind=MaskedRule)
+def _solve_banded(op: Op, g: Masked) -> Derivatives:
+    by_ab, by_b = None, _solve_for(op, g, transposed=True)
+    if op.needs[0]:
+        (x,), (y, live), size = op.outputs, by_b, g.value.shape[-2]
+        lower, upper, x = op.attrs["lower"], op.attrs["upper"], zero_dead(x, live).value
+        # Only the band of the outer product is formed.
+        left, right = (x, y) if op.attrs["transpose"] else (y, x)
+        rows = stored_rows(lower, upper, size)
+        padded = pad(left, [*[(0, 0)] * (x.ndim - 2), (upper, lower), (0, 0)])
+        products = reduce.sum(padded[..., rows + upper, :] * right[..., None, :, :], -1)
+        read = (rows >= 0) & (rows < size)
+        used = _live_matrices([by_b], x.ndim - 2)
+        by_ab = zero_dead(-products, read if used is None else read & used)
+    return by_ab, by_b if op.needs[1] else None
 
 
 @matrix_rule("Cholesky", outputs=True, reads_lower=True)

@@ -151,6 +151,7 @@ TABLE: dict[str, str | Callable[..., object]] = {
     "pinv": pinv,
     "qr": qr,
     "solve": solve,
+    "solve_banded": "linalg.solve_banded",
     "solve_triangular": "linalg.solve_triangular",
     "svd": "linalg.svd",
     "svdvals": "linalg.svdvals",

@@ -37,7 +37,8 @@ from unified.ops.linalg.tiny_stacks import all_at_once_or_each
 from unified.ops.math.complex_parts import conjugated
 
 
-def _singular_error() -> LinAlgError:
+def singular_error() -> LinAlgError:
+    """The error for a matrix that has a pivot of zero."""
     return LinAlgError(
         "the matrix is singular, so it has no inverse and its system no single solution; "
         "un.linalg.pinv and un.linalg.lstsq take any matrix"
@@ -72,7 +73,7 @@ def _solve(a: Array, b: Array, transpose: bool, check: bool, failure: Failure) -
         if zero_pivot and failure == "nan":
             return [np.nan]
         if zero_pivot and check:
-            raise _singular_error()
+            raise singular_error()
         return [_solve_factorised(factors, pivots, b, transpose) if b.size else b]
 
     spec = _infer_solution(spec_like(a), spec_like(b))
@@ -97,7 +98,7 @@ def _solve_triangular(
 
     spec = _infer_solution(spec_like(a), spec_like(b))
     if check and failure != "nan" and not a.diagonal(0, -2, -1).all():
-        raise _singular_error()
+        raise singular_error()
     all_at_once = partial(
         tiny_stacks.solve_triangular, lower=lower, unit_diagonal=unit_diagonal, transpose=transpose
     )
@@ -126,24 +127,23 @@ def _solve_as_columns(op_type: str, a: Tensor, b: Tensor, **attrs: object) -> Te
     extra = range(b.ndim - a.ndim)
     behind = [axis - len(extra) for axis in extra]
     moved = moveaxis(b, extra, behind)
-    columns = reshape(moved, (*a.shape[:-1], math.prod(moved.shape[a.ndim - 1 :])))
+    columns = reshape(moved, (*moved.shape[: a.ndim - 1], math.prod(moved.shape[a.ndim - 1 :])))
     return moveaxis(reshape(apply(op_type, a, columns, **attrs), moved.shape), behind, extra)
 
 
 @batches("Solve", "SolveTriangular")
-def _batch_solve(
+def batch_solve(
     op: OpDef, size: Size, a: Lanes, b: Lanes, **attrs: object
 ) -> Tensor | Sequence[Lanes]:
+    """The rule of a solve under `vmap`: lanes that share a matrix share its factors."""
     if a.batched:
         return leading_axes(op, size, a, b, **attrs)
     return _solve_as_columns(op.name, a.value, b.value, **attrs)
 
 
-def _apply_solve(
-    name: str, op_type: str, left: TensorLike, right: TensorLike, **attrs: bool
-) -> Tensor:
+def apply_solve(name: str, op_type: str, a: Tensor, right: TensorLike, **attrs: int) -> Tensor:
     """Applies a solve with NumPy's rules for vectors, dtypes and broadcasting."""
-    a, given = as_matrices(name, left, square=True), as_inexact(right)
+    given = as_inexact(right)
     b = given[:, None] if given.ndim == 1 else given
     if b.ndim < 2 or not require_equal(b.shape[-2], a.shape[-1]):
         size = a.shape[-1]
@@ -168,7 +168,7 @@ def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
     `x2` is a vector if it has exactly one axis, and otherwise a stack of matrices.
     """
-    return _apply_solve("solve", "Solve", x1, x2, check=True)
+    return apply_solve("solve", "Solve", as_matrices("solve", x1, square=True), x2, check=True)
 
 
 def identity_like(x: Tensor) -> Tensor:
@@ -200,10 +200,11 @@ def solve_triangular(
     """
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ArgumentError(f"trans should be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
-    return _apply_solve(
+    a = as_matrices("solve_triangular", a, square=True)
+    return apply_solve(
         "solve_triangular",
         "SolveTriangular",
-        conjugated(to_tensor(a)) if trans in (2, "C") else a,
+        conjugated(a) if trans in (2, "C") else a,
         b,
         lower=bool(lower),
         unit_diagonal=bool(unit_diagonal),

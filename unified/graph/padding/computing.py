@@ -169,6 +169,7 @@ def _transform(padder: Padder, node: Node, operands: Sequence[Operand]) -> Seque
 
 
 @pads("Cholesky", "Cofactors", "Det", "Eigh", "Qr", "Slogdet", "Solve", "SolveTriangular", "Svd")
+@pads("SolveBanded")
 def _each_matrix(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[Value]:
     """Only the batch may be padded."""
     depth = max(len(x.extents) for x in operands) - 2

@@ -9,6 +9,7 @@ from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import view
 from unified.native.ir.lapack import Argument, EachMatrix, Memory, Routine
+from unified.native.lower import banded_rules  # noqa: F401 (it is loaded with these rules)
 from unified.native.lower.lowering import Lowering, Rule, lowers, shape_of
 from unified.native.lower.solve_rules import (
     any_along,
