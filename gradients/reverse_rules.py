@@ -155,15 +155,18 @@ class Partials(Rule):
 
     Each is a function of `g`, then of whichever it needs of the inputs `x`, `y`, `z` and the
     output `out`, by those names. The tape keeps only what they name. None means no derivative.
+    In place of names, `arguments` may give each one's positions, with -1 for the output.
     """
 
     built_in = True
     _NAMES = ("x", "y", "z", "out")
 
-    def __init__(self, *partials: Callable[..., Tensor] | None) -> None:
+    def __init__(
+        self, *partials: Callable[..., Tensor] | None, arguments: Sequence[Sequence[int]] = ()
+    ) -> None:
         super().__init__(self.__call__)
         self._partials = partials
-        self._arguments = [
+        self._arguments = arguments or [
             []
             if p is None
             else [self._position(n) for n in p.__code__.co_varnames[1 : p.__code__.co_argcount]]

@@ -1,26 +1,25 @@
 """Rules for the special functions, in forms whose own derivatives do not cancel in the tails."""
 
+import functools
+import inspect
 import math
+from collections.abc import Callable
 
+from unified.core.dtypes import float64
+from unified.core.errors import MissingRuleError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.gradients.masks import with_reduced_axes
 from unified.gradients.registry import partials, rule
-from unified.gradients.reverse_rules import NO_INPUTS, Op
+from unified.gradients.reverse_rules import NO_INPUTS, Op, Partials
 from unified.ops.basic.identity import astype
-from unified.ops.math.arithmetic import exp, log, log1p, square, tanh
+from unified.ops.math.arithmetic import exp, log, log1p, tanh
 from unified.ops.math.logic import where
+from unified.ops.special import bessel, incomplete  # noqa: F401
 from unified.ops.special.entropy import log_domain, log_ratio, weigh
-from unified.ops.special.gamma import digamma
 from unified.ops.special.logistic import expit
-
-_ROOT_PI, _ROOT_TWO_PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
-
-# Where the continued fraction takes over in the normal distribution's tail, and its length.
-_NORMAL_TAIL, _FRACTION_TERMS = 5, 32
-
-# Where Stirling's series takes over for digamma, and its coefficients of 1 / x**2, 1 / x**4, ...
-_STIRLING_FROM, _STIRLING = 30, (1 / 12, -1 / 120, 1 / 252, -1 / 240)
+from unified.ops.special.normal import log_ndtr_curvature
+from unified.ops.special.table import TABLE, Row
 
 
 def _cast_to_match(x: Tensor, g: Tensor) -> Tensor:
@@ -28,31 +27,31 @@ def _cast_to_match(x: Tensor, g: Tensor) -> Tensor:
     return astype(x, g.dtype, copy=False)
 
 
-def _log_ndtr_curvature(x: Tensor, slope: Tensor) -> Tensor:
-    """`-slope * (x + slope)`. Far to the left that sum is tiny: Laplace's fraction gives it."""
-    far = x < -_NORMAL_TAIL
-    distance = where(far, -x, _NORMAL_TAIL)
-    inner = _FRACTION_TERMS / distance
-    for k in range(_FRACTION_TERMS - 1, 1, -1):
-        inner = k / (distance + inner)
-    gap = 1 / (distance + inner)
-    return where(far, gap * (inner - gap) - 1, -slope * (x + slope))
+def _partial(row: Row, parameter: str) -> tuple[Callable[..., Tensor], list[str]]:
+    """The vector times one slope of a row, and the names of what that reads."""
+    slope = row.slopes[parameter]
+
+    def times(g: Tensor, *operands: Tensor) -> Tensor:
+        if slope is None:
+            raise MissingRuleError(
+                f"{row.name}({', '.join(row.slopes)}) has no derivative by {parameter}. Keep that "
+                "argument constant, as with un.stop_gradient, or use un.define_op"
+            )
+        dtype = float64 if row.widens else g.dtype
+        return g * _cast_to_match(slope(*[astype(x, dtype, copy=False) for x in operands]), g)
+
+    return times, [*inspect.signature(slope).parameters] if slope else []
 
 
-def _stirling_tail(x: Tensor) -> Tensor:
-    inverse_square = square(1 / x)
-    total = _STIRLING[-1] * inverse_square
-    for coefficient in _STIRLING[-2::-1]:
-        total = (total + coefficient) * inverse_square
-    return total
+def _register(op_type: str, row: Row) -> None:
+    functions, names = zip(*[_partial(row, parameter) for parameter in row.slopes], strict=True)
+    places = {name: i for i, name in enumerate(row.slopes)} | {"out": -1}
+    reads = [[places[name] for name in each] for each in names]
+    partials(op_type, *functions, kind=functools.partial(Partials, arguments=reads))
 
 
-def _betaln_by_first(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """`g * (digamma(x) - digamma(x + y))`, whose terms nearly cancel where `x` dwarfs `y`."""
-    x, y = _cast_to_match(x, g), _cast_to_match(y, g)
-    total, ratio = x + y, y / x
-    series = _stirling_tail(total) - _stirling_tail(x) - 0.5 * ratio / total - log1p(ratio)
-    return g * where((x > _STIRLING_FROM) & (y > 0), series, digamma(x) - digamma(total))
+for _op_type, _row in TABLE.items():
+    _register(_op_type, _row)
 
 
 def _xlogy_by_y(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -64,17 +63,7 @@ partials("ExpitSlope", lambda g, x, out: g * (out * tanh(-0.5 * x)))
 partials("Softplus", lambda g, x: g * expit(x))
 partials("Logit", lambda g, x: g / log_domain(x * (1 - x)))
 
-partials("Erf", lambda g, x: g * (2 / _ROOT_PI * exp(-square(x))))
-partials("Erfc", lambda g, x: g * (-2 / _ROOT_PI * exp(-square(x))))
-partials("ErfInv", lambda g, out: g * (_ROOT_PI / 2 * exp(square(out))))
-partials("Ndtr", lambda g, x: g * (1 / _ROOT_TWO_PI * exp(-0.5 * square(x))))
-partials("Ndtri", lambda g, out: g * (_ROOT_TWO_PI * exp(0.5 * square(out))))
-partials("LogNdtr", lambda g, x: g * apply("LogNdtrSlope", x))
-partials("LogNdtrSlope", lambda g, x, out: g * _log_ndtr_curvature(x, out))
-
-partials("GammaLn", lambda g, x: g * digamma(x))
-partials("BetaLn", _betaln_by_first, lambda g, x, y: _betaln_by_first(g, y, x))
-partials("Digamma", lambda g, x: g * apply("Polygamma", x, order=1))
+partials("LogNdtrSlope", lambda g, x, out: g * log_ndtr_curvature(x, out))
 
 partials("XLogY", lambda g, y: g * log(_cast_to_match(y, g)), _xlogy_by_y)
 partials(
@@ -127,3 +116,12 @@ def _bessel_i(op: Op, g: Tensor) -> Tensor:
     if order == 0:
         return g * above
     return g * (0.5 * apply("BesselI", *op.inputs, order=order - 1) + 0.5 * above)
+
+
+@rule("ContinuedFraction")
+def _continued_fraction(op: Op, g: Tensor) -> list[Tensor | None]:
+    def by(place: int) -> Tensor:
+        orders = tuple(order + (i == place) for i, order in enumerate(op.attrs["orders"]))
+        return apply("ContinuedFraction", *op.inputs, fraction=op.attrs["fraction"], orders=orders)
+
+    return [g * by(place) if need else None for place, need in enumerate(op.needs)]

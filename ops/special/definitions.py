@@ -15,7 +15,7 @@ from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
-from unified.ops.basic.identity import astype
+from unified.ops.basic.identity import astype, stop_gradient
 
 
 def floating_dtype(name: str, dtype: DType) -> DType:
@@ -64,3 +64,35 @@ def define_special(name: str, compute: str | Callable[..., Array], **traits: Any
 def widened(x: Tensor) -> Tensor:
     """float16 as float32. Its squares overflow from 256, and a sum of ones from 65,520."""
     return astype(x, float32) if x.dtype == float16 else x
+
+
+def polynomial(x: Tensor, coefficients: Sequence[Tensor | float]) -> Tensor:
+    """The polynomial with these two or more coefficients, lowest power first."""
+    total = coefficients[-1] * x + coefficients[-2]
+    for coefficient in coefficients[-3::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def with_value(formula: Tensor, value: Tensor) -> Tensor:
+    """`value`, with the derivatives of a finite formula that equals it but for rounding."""
+    return stop_gradient(value) + (formula - stop_gradient(formula))
+
+
+def as_float64(name: str, *operands: TensorLike) -> tuple[DType, list[Tensor]]:
+    """The dtype of the result of the real function `name`, and its operands in float64."""
+    tensors = [as_tensor(x) for x in operands]
+    broadcast_shapes(name, *[x.shape for x in tensors])
+    dtype = floating_dtype(name, promote(*[x.handle for x in tensors]))
+    return dtype, [astype(x, float64, copy=False) for x in tensors]
+
+
+def in_float64(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A decorator for a formula of float64 tensors, which lets it take any real operands."""
+
+    @functools.wraps(formula)
+    def function(*operands: TensorLike) -> Tensor:
+        dtype, wide = as_float64(formula.__name__, *operands)
+        return astype(formula(*wide), dtype, copy=False)
+
+    return function

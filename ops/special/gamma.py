@@ -11,9 +11,13 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import broadcast_to
-from unified.ops.math.arithmetic import exp, floor
+from unified.ops.math.arithmetic import exp, floor, log1p, square
 from unified.ops.math.logic import signbit, where
-from unified.ops.special.definitions import as_floats, define_special, scipy_function
+from unified.ops.special.definitions import as_floats, define_special, polynomial, scipy_function
+from unified.ops.special.table import Binary, Unary, row
+
+# Where Stirling's series takes over for digamma, and its coefficients of 1 / x**2, 1 / x**4, ...
+_STIRLING_FROM, _STIRLING = 30, (1 / 12, -1 / 120, 1 / 252, -1 / 240)
 
 
 def _polygamma(x: Array, order: int) -> Array:
@@ -28,17 +32,41 @@ def _polygamma(x: Array, order: int) -> Array:
     return result
 
 
-define_special("GammaLn", "gammaln")
-define_special("BetaLn", "betaln", arity=2)
-define_special("Digamma", "psi")
 define_special(
     "Polygamma", _polygamma, attributes={"order": Attribute(check_order)}
 )  # Of order 1 or more.
 
 
-def gammaln(x: TensorLike, /) -> Tensor:
-    """The logarithm of the absolute value of the gamma function."""
-    return apply("GammaLn", x)
+def _stirling_tail(x: Tensor) -> Tensor:
+    inverse_square = square(1 / x)
+    return inverse_square * polynomial(inverse_square, _STIRLING)
+
+
+def digamma_rise(x: Tensor, step: Tensor | float) -> Tensor:
+    """`digamma(x + step) - digamma(x)`, whose terms nearly cancel where `x` dwarfs the step."""
+    total, ratio = x + step, step / x
+    series = log1p(ratio) + 0.5 * ratio / total + (_stirling_tail(x) - _stirling_tail(total))
+    return where((x > _STIRLING_FROM) & (step >= -1), series, digamma(total) - digamma(x))
+
+
+gammaln: Unary = row(
+    "GammaLn",
+    "The logarithm of the absolute value of the gamma function.",
+    widens=False,
+    x=lambda x: digamma(x),
+)
+digamma: Unary = row(
+    "Digamma",
+    "The derivative of `gammaln`.",
+    widens=False,
+    x=lambda x: apply("Polygamma", x, order=1),
+)
+betaln: Binary = row(
+    "BetaLn",
+    "The logarithm of the absolute value of the beta function.",
+    a=lambda a, b: -digamma_rise(a, b),
+    b=lambda a, b: -digamma_rise(b, a),
+)
 
 
 def gamma(x: TensorLike, /) -> Tensor:
@@ -49,16 +77,6 @@ def gamma(x: TensorLike, /) -> Tensor:
     sign = where(signbit(wide) & ((below % 2 == 1) | (wide == 0)), -1.0, 1.0)
     sign = where((wide < 0) & (wide == below), np.nan, sign)
     return astype(sign * exp(gammaln(wide)), x.dtype)
-
-
-def betaln(a: TensorLike, b: TensorLike, /) -> Tensor:
-    """The logarithm of the absolute value of the beta function."""
-    return apply("BetaLn", a, b)
-
-
-def digamma(x: TensorLike, /) -> Tensor:
-    """The derivative of `gammaln`."""
-    return apply("Digamma", x)
 
 
 def polygamma(n: TensorLike, x: TensorLike) -> Tensor:

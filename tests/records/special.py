@@ -7,6 +7,9 @@ import scipy.stats
 
 import unified as un
 from records.kinds import FLOATS, POSITIVE, Record, binary, op, reduction, unary
+from unified.ops.special.table import TABLE
+
+assert un.special  # Importing it fills the table.
 
 REALS = (*FLOATS, "int64")
 PROBABILITIES = (0.05, 0.95)
@@ -69,7 +72,48 @@ def bessel(x):
     return [un.special.i0(x), un.special.i1(x), op("BesselI", order=3)(x)]
 
 
-RECORDS = {
+def from_row(name, row):
+    """SciPy's function, on few samples: the ops of the table differ only in kernel and slopes."""
+    constants = [ORDERS.get(name, 1.5) for slope in row.slopes.values() if slope is None]
+
+    def with_constants(function):
+        return lambda *arrays: function(*constants, *arrays)
+
+    call, count = with_constants(getattr(un.special, row.name)), len(row.slopes) - len(constants)
+    reference = in_float64(with_constants(getattr(scipy.special, row.name)))
+    shapes, bad = [[(2,)] * count], [(TypeError, lambda: call(*["text"] * count))]
+    domain = DOMAINS.get(name, (0.2, 0.9))
+    return Record(call, reference, shapes, bad, FLOATS, domain, exact=False)
+
+
+def fractions(a, x):
+    def each(fraction, *operands):
+        return op("ContinuedFraction", fraction=fraction, orders=(0,) * len(operands))(*operands)
+
+    return [each("lower gamma", a, x), each("upper gamma", a, x + 2)]
+
+
+def powers_over_tails(a, x):
+    lower, upper = scipy.special.gammainc(a, x), scipy.special.gammaincc(a, x + 2)
+    density = scipy.stats.gamma(a).pdf
+    return [density(x) * x / a / lower, density(x + 2) * (x + 2) / upper]
+
+
+# What stands for the parameters that have no derivative, and the domains that are not the usual.
+ORDERS = {}
+DOMAINS = {"NdtriExp": (-3, -0.2)}
+
+RECORDS = {name: from_row(name, row) for name, row in TABLE.items()} | {
+    "ContinuedFraction": Record(
+        fractions,
+        in_float64(powers_over_tails),
+        [[(2,), (2,)]],
+        [(ValueError, lambda: fractions(np.ones(2), np.ones(3)))],
+        ("float64",),
+        (0.5, 1.5),
+        exact=False,
+        roundings=32,
+    ),
     "Expit": real_function(un.special.expit, scipy.special.expit),
     "ExpitSlope": real_function(op("ExpitSlope"), scipy.stats.logistic.pdf),
     "Softplus": real_function(un.nn.softplus, lambda x: np.logaddexp(x, 0)),

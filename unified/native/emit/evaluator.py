@@ -15,6 +15,7 @@ from unified.native.ir.expr import (
     Function,
     Instruction,
     Intrinsic,
+    Iterated,
     Load,
     Rarely,
     Select,
@@ -138,6 +139,8 @@ class Evaluator:
             return self._load(node.buffer, node.offset, width)
         if isinstance(node, Rarely):
             return self._rarely(node, width)
+        if isinstance(node, Iterated):
+            return self._iterate(node, width)
         if isinstance(node, Function):
             return self._call_function(node, width)
         operands = [self._operand(arg, width) for arg in node.args]
@@ -184,11 +187,29 @@ class Evaluator:
             moved = f"[{nearest()}, %{code.label}]"
         return code.let(f"phi i64 [{index}, %{before}], {moved}")
 
+    def _in_any_lane(self, condition: str, width: int) -> str:
+        lanes = self.code.let(f"bitcast {register_type(bool_, width)} {condition} to i{width}")
+        return self.code.let(f"icmp ne i{width} {lanes}, 0")
+
+    def _iterate(self, node: Iterated, width: int) -> str:
+        code, kinds = self.code, [register_type(x.dtype, width) for x in node.args]
+        pairs = zip(kinds, node.args, strict=True)
+        slots = [code.variable(kind, self._operand(x, width)) for kind, x in pairs]
+
+        def current(i: int) -> str:
+            return code.let(f"load {kinds[i]}, ptr {slots[i]}")
+
+        with code.while_(lambda: self._in_any_lane(current(0), width)):
+            inner = Evaluator(code, {}).inside(Var(0, width), 0, width)
+            state = node.step(*[inner.given(current(i), x) for i, x in enumerate(node.args)])
+            for kind, slot, x in zip(kinds, slots, state, strict=True):
+                code.do(f"store {kind} {inner.value(x)}, ptr {slot}")
+        return current(1)
+
     def _rarely(self, node: Rarely, width: int) -> str:
         code, (condition, fast, *operands) = self.code, node.args
         kind, usual = register_type(node.dtype, width), self._operand(fast, width)
-        lanes = f"{register_type(bool_, width)} {self._operand(condition, width)}"
-        needed = code.let(f"icmp ne i{width} {code.let(f'bitcast {lanes} to i{width}')}, 0")
+        needed = self._in_any_lane(self._operand(condition, width), width)
         before, slow, end = code.label, code.name("rare"), code.name("end")
         code.do(f"br i1 {needed}, label %{slow}, label %{end}, {UNLIKELY}")
         code.start(slow)

@@ -337,6 +337,16 @@ class Rarely(Expr):
         self.slow = slow
 
 
+class Iterated(Expr):
+    """`state[1]`, after `state = step(*state)` has run for as long as any lane has `state[0]`."""
+
+    __slots__ = ("step",)
+
+    def __init__(self, step: Callable[..., Sequence[Expr]], state: Sequence[Expr]) -> None:
+        Expr.__init__(self, state[1].dtype, state, tuning.FUNCTION_COST)
+        self.step = step
+
+
 @mutable(eq=False, repr=False)
 class Buffer:
     """Contiguous memory. The plan decides where it lies."""

@@ -12,6 +12,7 @@ from unified.native.ir.expr import (
     Function,
     Instruction,
     Intrinsic,
+    Iterated,
     Load,
     Operation,
     Rarely,
@@ -67,6 +68,8 @@ def _with_args(node: Expr, args: tuple[Expr, ...]) -> Expr:
             return Wrap(args[0], node.extent)
         case Function():
             return Function(node.expand, args)
+        case Iterated():
+            return Iterated(node.step, args)
         case Rarely():
             return Rarely(args[0], node.slow, args[2:], args[1])
         case _:

@@ -43,6 +43,8 @@ Rule: TypeAlias = Callable[["Lowering", Node], Expr | Sequence[Expr]]
 RULES: dict[str, Rule] = {}
 #: The same, for the nodes that still take or give complex values once those have been split.
 COMPLEX_RULES: dict[str, Rule] = {}
+#: The key in `RULES` for every op that has only its `scipy_function`.
+SCIPY_CALL = "a call of SciPy"
 # A graph of elementwise ops, views and reductions gets its first result without waiting for these.
 _LOADED_LATER = (
     "math.random",
@@ -302,6 +304,8 @@ class Lowering:
     def _lower(self, node: Node) -> Sequence[Expr]:
         computable = all(map(is_native, {x.spec.dtype for x in node.inputs + node.outputs}))
         rule = RULES.get(op_type := node.op_type, _apply_formula if op_type in FORMULAS else None)
+        if rule is None and node.op.scipy_function:
+            rule = RULES[SCIPY_CALL]
         if not computable and op_type in COMPLEX_RULES and _has_complex_values(node):
             rule, computable = COMPLEX_RULES[op_type], True
         if rule is not None and (computable or node.op.several_outputs):

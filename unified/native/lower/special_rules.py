@@ -1,11 +1,12 @@
-"""Lowering the special functions that have an order. The others need only their formulas."""
+"""Lowering the special functions that have an attribute, or no formula of their own."""
 
 import functools
 
 from unified.core.dtypes import float64
+from unified.formulas.fractions import FRACTIONS, Summation
 from unified.graph.ir import Node
-from unified.native.ir.expr import Expr, Function
-from unified.native.lower.lowering import Lowering, element_count, lowers
+from unified.native.ir.expr import Builder, Expr, Function, Iterated, select
+from unified.native.lower.lowering import SCIPY_CALL, Lowering, element_count, lowers
 from unified.native.math.exact import cast
 from unified.native.math.special import call_scipy, polygamma
 
@@ -26,3 +27,26 @@ def _polygamma(lowering: Lowering, node: Node) -> Expr:
 def _bessel_i(lowering: Lowering, node: Node) -> Expr:
     (x,), order = _operands(lowering, node), node.attrs["order"]
     return call_scipy(f"i{order}", x) if order < 2 else call_scipy("iv", x.like(order), x)
+
+
+@lowers(SCIPY_CALL)
+def _scipy_call(lowering: Lowering, node: Node) -> Expr:
+    assert node.op.scipy_function is not None
+    return call_scipy(node.op.scipy_function, *_operands(lowering, node))
+
+
+@lowers("ContinuedFraction")
+def _continued_fraction(lowering: Lowering, node: Node) -> Expr:
+    operands = _operands(lowering, node)
+    formula = _fraction_formula(node.attrs["fraction"], node.attrs["orders"])
+    return cast(Function(formula, [cast(x, float64) for x in operands]), operands[0].dtype)
+
+
+@functools.cache
+def _fraction_formula(name: str, orders: tuple[int, ...]) -> Builder:
+    summation = Summation(FRACTIONS[name], orders, select)
+
+    def continued_fraction(*operands: Expr) -> Expr:
+        return Iterated(summation, summation.first_state(*operands))
+
+    return continued_fraction

@@ -8,7 +8,7 @@ from unified.native.ir.expr import Call, Expr, const, select
 from unified.native.math.exact import cast
 from unified.native.math.exponentials import exp, log, log1p
 from unified.native.math.floats import multiply_add, polynomial, whole_power
-from unified.native.math.registry import FORMULAS, NoFormulaError, long_formula
+from unified.native.math.registry import NoFormulaError, long_formula
 from unified.native.target import externals
 
 _SCIPY_MODULE = "scipy.special.cython_special"
@@ -121,8 +121,9 @@ def polygamma(x: Expr, order: int) -> Expr:
 def _symbol(name: str, arity: int) -> str:
     """The version of a function that works on doubles. Cython numbers the versions in a prefix."""
     signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)"
+    name = {"digamma": "psi"}.get(name, name)
     for exported, found in externals.exports(_SCIPY_MODULE).items():
-        if found == signature and exported.removeprefix("__pyx_fuse_").lstrip("0123456789") == name:
+        if found == signature and exported.removeprefix("__pyx_fuse").lstrip("_0123456789") == name:
             return externals.symbol(_SCIPY_MODULE, exported)
     raise NoFormulaError
 
@@ -131,12 +132,3 @@ def call_scipy(name: str, *operands: Expr) -> Expr:
     """A call of the C function behind `scipy.special`'s function of this name."""
     arguments = [*(cast(x, float64) for x in operands), const(0, int32)]
     return cast(Call(_symbol(name, len(operands)), float64, arguments), operands[0].dtype)
-
-
-FORMULAS.update(
-    ErfInv=functools.partial(call_scipy, "erfinv"),
-    Ndtri=functools.partial(call_scipy, "ndtri"),
-    GammaLn=functools.partial(call_scipy, "gammaln"),
-    BetaLn=functools.partial(call_scipy, "betaln"),
-    Digamma=functools.partial(call_scipy, "psi"),
-)
