@@ -38,16 +38,19 @@ def scipy_function(name: str) -> Callable[..., Array]:
     return function
 
 
-def define_special(name: str, compute: str | Callable[..., Array], **traits: Any) -> None:
+def define_special(
+    name: str, compute: str | Callable[..., Array], *, widens: bool = False, **traits: Any
+) -> None:
     """Register an elementwise op on real floats.
 
-    `compute` takes operands of one dtype, float32 or float64. A string names SciPy's function.
+    `compute` takes operands of one dtype, float32 or float64; if it `widens`, the latter. A string
+    names SciPy's function.
     """
 
     def kernel(*operands: Array, **attrs: object) -> Array:
         function = scipy_function(compute) if isinstance(compute, str) else compute
         dtype = floating_dtype(name, np.result_type(*operands))
-        working = float32 if dtype == float16 else dtype
+        working = float64 if widens else float32 if dtype == float16 else dtype
         result = function(*[np.asarray(x, working) for x in operands], **attrs)
         return result.astype(dtype, copy=False)
 

@@ -30,7 +30,7 @@ class Row:
     name: str
     #: By the name of each parameter, in order. None for a derivative that we lack, which raises.
     slopes: Mapping[str, Slope | None]
-    #: Whether the slopes are computed in float64, as their terms may cancel.
+    #: Whether it and its slopes are computed in float64 for any operands, as terms may cancel.
     widens: bool
 
 
@@ -44,7 +44,7 @@ def row(
     """Add a row, and give its function. SciPy's `name` is by default the op type in lower case."""
     name = name or op_type.lower()
     TABLE[op_type] = Row(name, slopes, widens)
-    define_special(op_type, name, arity=len(slopes), scipy_function=name)
+    define_special(op_type, name, widens=widens, arity=len(slopes), scipy_function=name)
 
     def function(*operands: TensorLike) -> Tensor:
         if len(operands) != len(slopes):

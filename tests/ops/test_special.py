@@ -188,12 +188,15 @@ def test_dtypes(mode):
 
 def test_scipy_hands_tensors_to_these_functions():
     source = """
-import numpy as np, scipy.special, unified as un
+import inspect, numpy as np, scipy.special, unified as un
 x = np.array([0.2, 0.7])
-first = {"betaln": [2.0], "polygamma": [2], "rel_entr": [2.0], "xlog1py": [2.0], "xlogy": [2.0]}
+first = {"polygamma": [2]}
 for name in un.special.__all__:
+    ours = getattr(un.special, name)
+    needed = [p for p in inspect.signature(ours).parameters.values() if p.default is p.empty]
+    constants = first.get(name, [2.0] * (len(needed) - 1))
     def slopes(module):
-        return un.grad(lambda x: un.sum(un.sin(getattr(module, name)(*first.get(name, []), x))))
+        return un.grad(lambda x: un.sum(un.sin(getattr(module, name)(*constants, x))))
     eager = slopes(scipy.special)
     if name == "polygamma" and np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
         np.testing.assert_raises(un.errors.DroppedGradientError, eager, x)  # SciPy converts it.
