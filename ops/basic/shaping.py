@@ -26,7 +26,8 @@ from unified.core.shapes import broadcast_axes, broadcasts_to, normalize_axes, n
 from unified.core.spec import Shape, ShapeLike, TensorSpec, as_shape, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
-from unified.core.tensor.views import NotSharedError, warn_of_stale_view
+from unified.core.tensor.stale import warn_of_stale_view
+from unified.core.tensor.views import NotSharedError
 from unified.formulas.sums import accurate_sum
 from unified.graph.sizes import require_equal
 from unified.ops.basic.identity import astype
@@ -128,7 +129,7 @@ def _reshaped_view(x: TensorLike, tensor: Tensor, shape: Shape, *, flattens: boo
         reshapes=True,
     )
     if tensor._is_stale(current_frame().scope) and result._shared_view() is None:
-        warn_of_stale_view(tensor._view)  # Taking a view reads nothing, but making a copy does.
+        warn_of_stale_view()  # Taking a view reads nothing, but making a copy does.
     return result
 
 

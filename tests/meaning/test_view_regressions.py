@@ -143,6 +143,35 @@ def test_state_changes_once_in_a_call_that_passes_a_captured_tensor(mode):
     assert_equal([f(x).numpy(), f(x).numpy()], [[1, 1], [2, 2]])
 
 
+def test_what_a_view_was_taken_of_is_current_after_a_write_to_it_as_an_argument(mode):
+    x = un.zeros((2, 3))
+    row = x[0]
+    part = row[:1]
+
+    @un.function
+    def f(same):
+        x[0] += 1
+        same *= 2
+        return row.sum() + part.sum()
+
+    assert f(part) == 6
+
+
+def test_a_trace_that_was_put_aside_warns_of_a_stale_view_once_it_is_used(mode):
+    x = un.zeros(3)
+    v = x[:2]
+
+    @un.function
+    def f(other):
+        x[0] += 1
+        other += 1
+        return v.sum()
+
+    assert f(v) == 3
+    with pytest.warns(un.errors.StaleViewWarning):
+        f(un.zeros(2))
+
+
 def test_a_captured_view_is_current_after_a_write_to_it_as_an_argument(mode):
     x = un.zeros(3)
     v = x[:2]

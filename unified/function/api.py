@@ -24,6 +24,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import is_converted
 from unified.core.tensor.dispatch import box, boxes, execute
+from unified.core.tensor.stale import release
 from unified.core.warnings import FrozenRandomWarning, warn
 from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
@@ -285,6 +286,8 @@ class Function(Generic[P, R]):
             # A tensor that is both passed and captured has to be one box, as it is in Python.
             call = self._call(args, kwargs, entry.captured_ids)
             entry = self._entry(call, carried)
+        for warning in entry.stale_reads if isinstance(entry, Entry) else ():
+            release(warning)
         return call, entry
 
     def _entry(self, call: Call, carried: frozenset[Hashable] | None) -> Entry | StatefulEntry:

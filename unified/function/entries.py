@@ -11,7 +11,7 @@ from unified.core.failures import keeping_errstate
 from unified.core.interrupts import Block, setting
 from unified.core.process.caches import Cache
 from unified.core.tensor import Tensor
-from unified.core.tensor.views import unchecked
+from unified.core.tensor.stale import HeldWarning, holding_warnings
 from unified.function.call import Call, Static
 from unified.function.labels import TracedLabels
 from unified.function.shortcut import Shortcut
@@ -47,6 +47,8 @@ class Entry:
     labels: TracedLabels | None = None
     #: The places that it sets to constants, each expecting its own.
     assignments: Sequence[Binding] = ()
+    #: The warnings of views that are out of date, which a call that uses it has to give.
+    stale_reads: Sequence[HeldWarning] = ()
     #: By the types of a call's leaves: how often it has run without a shortcut, and the shortcut.
     shortcuts: dict[tuple[type, ...], tuple[int, Shortcut | None]] = field(factory=dict)
     #: If unknown sizes decide how it writes to a tensor: an entry for each set of shapes.
@@ -134,15 +136,17 @@ def new_entry(
     watch = Watch(python, roots, carried or ())
     changed: list[Place] = []
     kept: list[Slot] = []
-    # If it captures one too, it is traced again. Only that trace sees what makes the view current.
-    passed_views = [x._view for x in call.inputs if isinstance(x, Tensor) and x._view]
+    # If it captures a view that it is given, it is traced again. Only that trace sees which views
+    # a write to the argument makes current, so the warnings of this one wait until it is used.
+    is_given_a_view = any(isinstance(x, Tensor) and x._view for x in call.inputs)
+    stale_reads: list[HeldWarning] = []
 
     def run(*tensors: Tensor) -> tree.Tree:
         try:
             with (
                 watch.enclosing(),
                 setting(traced_function, None if carried is None else python),
-                unchecked(passed_views),
+                holding_warnings(stale_reads, is_needed=is_given_a_view),
             ):
                 result = call.invoke(python, tensors)
         except StateFound:
@@ -184,6 +188,7 @@ def new_entry(
         bool(draws),
         call.labels or None,
         watch.assignments(changed),
+        stale_reads,
     )
     if not entry.captured_ids.isdisjoint(map(id, call.inputs)):
         restore(changed)  # It captures one of its arguments, so it is traced again for this call.

@@ -1,7 +1,7 @@
 """`Tensor`, the user's array: a mutable box around an immutable handle.
 
 - `base` has what a tensor can tell without running an op, and `tensor` its operators and methods.
-- `views` passes writes on to the tensor that a slice was cut from.
+- `views` passes writes on to the tensor that a slice was cut from, and `stale` warns of old ones.
 - `borrowing` marks the memory that a tensor shares with its maker.
 - `dispatch` is the one path from tensors to an operation and back. `inputs` takes arrays in.
 - `variable` has the tensor that tapes watch, and `callbacks` what all transforms do to arguments.

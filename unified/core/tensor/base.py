@@ -23,7 +23,8 @@ from unified.core.errors import (
 from unified.core.handles import Array, Handle
 from unified.core.scope import Box, Scope
 from unified.core.spec import Shape, spec_of
-from unified.core.tensor.views import View, warn_of_stale_view
+from unified.core.tensor.stale import warn_of_stale_view
+from unified.core.tensor.views import View
 from unified.core.wrapping import inspector
 
 _DLPACK_CPU = (1, 0)
@@ -45,7 +46,7 @@ class BaseTensor(Box):
         if (view := self._view) is not None:
             if not view.is_alias:
                 if self._is_stale(scope):
-                    warn_of_stale_view(view)
+                    warn_of_stale_view()
             elif self._is_stale(scope) or not scope.sees_every_write_to(view):
                 scope.read(self)  # A trace has to know that it uses this, in case it is passed too.
                 return view.take().handle
@@ -72,7 +73,7 @@ class BaseTensor(Box):
         scope = current_frame().scope
         view = self._view if self._is_stale(scope) else None
         if view and not view.is_alias and scope.is_stale(view, index()):
-            warn_of_stale_view(view)
+            warn_of_stale_view()
 
     @property
     def _is_scalar(self) -> bool:

@@ -6,8 +6,7 @@ view itself keeps what it held when it was taken, and reading it warns once that
 
 import itertools
 import weakref
-from collections.abc import Callable, Container, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,14 +15,11 @@ from attrs import field, mutable
 from unified.core.dims import is_unknown
 from unified.core.errors import ArgumentError, TracingError
 from unified.core.handles import Array
-from unified.core.interrupts import Block, setting
 from unified.core.scope import Box, Scope, Snapshot, watch_writes
-from unified.core.warnings import MemoryOrderWarning, StaleViewWarning, warn
+from unified.core.warnings import MemoryOrderWarning, warn
 from unified.core.writes import Region, now, stamp
 
 T = TypeVar("T", bound=Box)
-
-_unchecked: ContextVar[Container[object]] = ContextVar("unchecked", default=())
 
 
 class NotSharedError(Exception):
@@ -199,24 +195,6 @@ class View(Snapshot, Generic[T]):
                 "a broadcast, a diagonal or the imaginary part of a real tensor is read-only, as "
                 "in NumPy. Write to the original, as in x[i, j] = v, or to a copy made with .copy()"
             )
-
-
-def unchecked(views: Container[object]) -> Block:
-    """In the block, these views, and those taken of them, may be read when they are stale."""
-    return setting(_unchecked, views)
-
-
-def warn_of_stale_view(view: View[Any] | None) -> None:
-    """Say that a view was read after a write to its elements."""
-    parents = (getattr(reference(), "_view", None) for reference in view.parents) if view else ()
-    if any(x in _unchecked.get() for x in (view, *parents)):
-        return
-    warn(
-        "this reads a slice that was taken before a write to its parent. It still has the old "
-        "values, where NumPy's view would have the new ones. Take the slice again after the write, "
-        "or use un.convert, whose views are NumPy's. To keep the old values, take a .copy() of it",
-        StaleViewWarning,
-    )
 
 
 def overlap(one: Box, its_view: View[Any] | None, other: Box, other_view: View[Any] | None) -> bool:
