@@ -1,6 +1,7 @@
 """Optimisers, fitting and roots."""
 
 from unified.core.process.namespaces import publish as _publish
+from unified.solvers.optimize.classic_roots import fsolve as fsolve, newton as newton
 from unified.solvers.optimize.descent import (
     SGD as SGD,
     Adam as Adam,

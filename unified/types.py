@@ -30,4 +30,8 @@ from unified.ops.linalg.factorisations import (
 from unified.ops.linalg.least_squares import LstsqResult as LstsqResult
 from unified.ops.reductions.sorting import TopKResult as TopKResult
 from unified.ops.streams.state import State as State
+from unified.solvers.optimize.classic_roots import (
+    ElementwiseRoots as ElementwiseRoots,
+    ScalarRoot as ScalarRoot,
+)
 from unified.solvers.optimize.roots import RootResult as RootResult

@@ -1,4 +1,6 @@
-"""What is built on gradients: optimisers, fitting and roots in `optimize`, ODEs in `integrate`.
+"""What is built on gradients: optimisers, roots, differential equations and integrals.
+
+The first two are in `optimize`, and the others in `integrate` and `quadrature`.
 
 The modules here are what those share. Read them in this order:
 

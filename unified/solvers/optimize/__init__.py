@@ -4,4 +4,5 @@
 - `fitting`: `minimize` and `least_squares`, which give SciPy compiled exact derivatives.
   `failed_points` makes SciPy back off from where the function fails.
 - `roots`: `root` and `brentq`, which differentiate implicitly what `newton` and `brent` find.
+  `classic_roots` has `fsolve`, and SciPy's `newton`, whose iterations are in `secant`.
 """
