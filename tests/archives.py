@@ -55,9 +55,14 @@ def ops_in(content):
 
 
 def ops_in_no_fixture():
-    """Tracing inlines a `Call`, so no file has one, and a queue belongs to its process."""
+    """Tracing inlines a `Call`, so no file has one, and a queue belongs to its process.
+
+    A solver is deferred only inside another, whose steps are not saved.
+    """
     load_everything()
     kept = [ops_in(path.read_bytes()) for path in FIXTURES.glob("*.unified")]
     return sorted(
-        {name for name, op in OPS.items() if not op.is_users}.difference(["Call"], QUEUE_OPS, *kept)
+        {name for name, op in OPS.items() if not op.is_users}.difference(
+            ["Call", "DeferredSolver"], QUEUE_OPS, *kept
+        )
     )

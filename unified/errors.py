@@ -42,6 +42,8 @@ from unified.core.warnings import (
     NumPyMismatchWarning as NumPyMismatchWarning,
     SideEffectWarning as SideEffectWarning,
     StaleViewWarning as StaleViewWarning,
+    SwitchWarning as SwitchWarning,
+    ToleranceWarning as ToleranceWarning,
     UnrollWarning as UnrollWarning,
 )
 from unified.function.api import RetracingWarning as RetracingWarning

@@ -36,6 +36,7 @@ for op_type in (
     "ZerosLike",
     "CheckIndex",
     "Require",
+    "Warn",
     "DebugPrint",
     "Size",
     "Range",

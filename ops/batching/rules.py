@@ -42,7 +42,7 @@ def _elementwise(op: OpDef, size: Size, /, *operands: Lanes, **attrs: object) ->
     return apply(op.name, *tensors, **attrs)
 
 
-@batches("Require")
+@batches("Require", "Warn")
 def _require(op: OpDef, size: Size, *operands: Lanes, **attrs: object) -> list[Lanes]:
     apply_many(op.name, *_align(operands), **attrs)
     return []

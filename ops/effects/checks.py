@@ -1,12 +1,13 @@
-"""Raising an error that depends on data, from compiled code too."""
+"""Raising an error, or giving a warning, that depends on data, from compiled code too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from attrs import evolve
 
-from unified.core.attributes import Attribute, check_error, check_template, check_text
+from unified.core import warnings
+from unified.core.attributes import Attribute, check_error, check_template, check_text, one_of
 from unified.core.context import Failure, current_frame
 from unified.core.dtypes import bool_
 from unified.core.errors import ArgumentError, UnifiedError
@@ -40,6 +41,16 @@ class UsersError:
         return error
 
 
+def _complaint(holds: Array | bool, shown: Sequence[Array], message: str) -> str | None:
+    """The message for the first place that fails, if any does."""
+    if np.all(holds):
+        return None
+    holds, *values = np.broadcast_arrays(holds, *shown)
+    if not holds.size:
+        return None
+    return message.format(*[x.item(holds.argmin()) for x in values]) if values else message
+
+
 def _require(
     holds: Array | bool,
     *shown: Any,
@@ -47,11 +58,8 @@ def _require(
     message: str,
     failure: Failure,
 ) -> tuple[()]:
-    if failure != "nan" and not np.all(holds):
-        holds, *values = np.broadcast_arrays(holds, *shown)
-        if holds.size:
-            first = [value.item(holds.argmin()) for value in values]
-            raise error(message.format(*first) if first else message)
+    if failure != "nan" and (text := _complaint(holds, shown, message)) is not None:
+        raise error(text)
     return ()
 
 
@@ -109,3 +117,30 @@ def fail_unless(
     if failure == "nan" or (failure is None and current_frame().tracing):
         return apply("Where", holds, value, value * np.nan)  # The product makes the slope NaN too.
     return value
+
+
+def _warn(holds: Array, *shown: Array, category: str, message: str) -> tuple[()]:
+    if (text := _complaint(holds, shown, message)) is not None:
+        warnings.warn(text, getattr(warnings, category))
+    return ()
+
+
+define(
+    "Warn",
+    _warn,
+    lambda *specs, **_: (),
+    arity=None,
+    attributes={
+        "category": Attribute(one_of("SwitchWarning", "ToleranceWarning")),
+        "message": Attribute(check_text),
+    },
+    accepts=_accepts,
+    several_outputs=True,
+    can_raise=lambda *specs, **_: True,  # A filter can make an error of it.
+    reusable=False,  # Or else one on constants would be given while compiling, and only then.
+)
+
+
+def warn_unless(holds: Tensor, message: str, *shown: TensorLike, category: type[Warning]) -> None:
+    """As `require`, but it only warns."""
+    apply_many("Warn", holds, *shown, category=category.__name__, message=message)

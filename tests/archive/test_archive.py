@@ -122,7 +122,7 @@ def test_a_queue_cannot_be_saved(name):
         saved(traced(RECORDS[name].call, np.ones(2)))
 
 
-@pytest.mark.parametrize("name", sorted(RECORDS.keys() - QUEUE_OPS))
+@pytest.mark.parametrize("name", sorted(RECORDS.keys() - QUEUE_OPS - {"DeferredSolver"}))
 def test_every_record_and_its_gradient_is_the_same_once_loaded(name):
     from records.sampling import operands
 

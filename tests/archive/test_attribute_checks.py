@@ -44,4 +44,10 @@ def test_only_ops_that_hold_python_objects_lack_checks():
         for name, op in OPS.items()
         if any(attribute.check is None for attribute in (op.attributes or {}).values())
     }
-    assert unchecked - {"Solver"} == {"Call", "CustomGradient", "Enqueue", "Dequeue", "CloseQueue"}
+    assert unchecked - {"Solver", "DeferredSolver"} == {
+        "Call",
+        "CustomGradient",
+        "Enqueue",
+        "Dequeue",
+        "CloseQueue",
+    }

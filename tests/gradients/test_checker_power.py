@@ -61,7 +61,8 @@ def through(name, inputs):
     if name == "Call":
         traced = un.function(function, implementation="graph").trace(*inputs)
         return lambda *tensors: apply_many("Call", *tensors, function=traced)
-    return as_recorded(function, inputs) if OPS[name].unroll or name == "Barrier" else function
+    is_replaced = OPS[name].unroll or name in ("Barrier", "DeferredSolver")
+    return as_recorded(function, inputs) if is_replaced else function
 
 
 def larger_program(function):

@@ -61,13 +61,18 @@ def write(
     expect(len(steps) <= DEEPEST_SOLVER, _TOO_DEEP)
     if not isinstance(key, AlgorithmKey) or key.algorithm not in _NAMES:
         raise FileFormatError("its method has no name")
-    specs = [value.spec for value in key.equation.graph.parameters]
-    graph = trace(key.equation.evaluate, specs, method.name).graph
+
+    def write_equation(equation: Equation) -> Json:
+        specs = [value.spec for value in equation.graph.parameters]
+        graph = trace(equation.evaluate, specs, method.name).graph
+        return write_graph(functools.reduce(specialise, bindings, graph))
+
     return {
         "name": method.name,
         "method": _NAMES[key.algorithm],
         "settings": cast(Json, dict(key.settings)),  # These algorithms have only integer ones.
-        "function": write_graph(functools.reduce(specialise, bindings, graph)),
+        "function": write_equation(key.equation),
+        **({"second": write_equation(key.second)} if key.second else {}),
         "steps": steps[::-1],
         "failure": attrs["failure"],
     }
@@ -95,13 +100,19 @@ def read(
     data: Mapping[str, Any], operands: Sequence[TensorSpec], read_graph: Callable[[object], Graph]
 ) -> Attrs:
     """The inverse of `write`."""
-    graph, algorithm = read_graph(data["function"]), _ALGORITHMS[data["method"]]
+
+    def read_equation(name: str) -> Equation:
+        graph = read_graph(data[name])
+        expect(len(graph.outputs) == 1, "its function should have one result")
+        return Equation(graph)
+
+    equation, algorithm = read_equation("function"), _ALGORITHMS[data["method"]]
+    second = read_equation("second") if "second" in data else None
     settings = tuple(
         (name, expect_type(x, int)) for name, x in expect_type(data["settings"], dict).items()
     )
-    expect(len(graph.outputs) == 1, "its function should have one result")
     expect(len(expect_type(data["steps"], list)) <= DEEPEST_SOLVER, _TOO_DEEP)
-    method = AlgorithmKey(algorithm, Equation(graph), settings).method(
+    method = AlgorithmKey(algorithm, equation, settings, second).method(
         expect_type(data["name"], str)
     )
     failure = cast(Failure, or_none(one_of("nan", "raise"))(data.get("failure")))

@@ -35,6 +35,14 @@ class UnrollWarning(UserWarning):
     """A Python loop was traced step by step, which makes a large graph that is slow to compile."""
 
 
+class SwitchWarning(UserWarning):
+    """A differential equation jumps in a way that its derivative cannot follow."""
+
+
+class ToleranceWarning(UserWarning):
+    """A solver's result is so small beside its absolute tolerance that few digits are right."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line."""
     frame: FrameType | None = sys._getframe()

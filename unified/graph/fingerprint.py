@@ -47,6 +47,8 @@ def _class_named(module: str, name: str) -> type | None:
 def _only_holds_objects(node: Node) -> bool:
     """Whether no pass runs or looks into its attributes, so that any object will do there."""
     op = node.op
+    if op.name == "DeferredSolver":
+        return True
     return op.is_inlined or (op.decompose is None and (op.stateful or not node.outputs))
 
 

@@ -192,7 +192,7 @@ def _check_index(emitter: Emitter, result: TensorType, x: Ssa, size: int, axis: 
     return edge_cases.from_front(x, size)
 
 
-@lowers("Require")
+@lowers("Require", "Warn")
 def _require(
     emitter: Emitter, results: Sequence[TensorType], holds: Ssa, *shown: Ssa, **attrs: object
 ) -> list[Ssa]:

@@ -21,7 +21,8 @@ from unified.ops.control.staging import Body, NestedContext
 from unified.solvers.solver_op import Method, solve
 
 #: `algorithm(function, orders, *operands, **settings)`. See `solver_op` for the orders. `function`
-#: takes the arguments of the user's, and then the parameters.
+#: takes the arguments of the user's, and then the parameters. If there is a second such function,
+#: it is passed as `second`.
 Algorithm: TypeAlias = Callable[..., Sequence[Tensor]]
 
 
@@ -65,10 +66,13 @@ class AlgorithmKey:
     algorithm: Algorithm
     equation: Equation
     settings: tuple[tuple[str, Hashable], ...]
+    second: Equation | None = None
 
     def method(self, name: str) -> Method:
         """The method that has this key."""
         run = functools.partial(self.algorithm, self.equation.evaluate, **dict(self.settings))
+        if self.second is not None:
+            run = functools.partial(run, second=self.second.evaluate)
         return Method(name, run, self)
 
 
@@ -108,11 +112,21 @@ class Problem:
         self._equation = Equation(graph)
         self.parameters = [*captured, *boxes(ArrayHandle(x.constant) for x in constants)]
 
+    def evaluate(self, *tensors: Tensor) -> Tensor:
+        """The function, of its own arguments and then the parameters."""
+        return (self._equation.evaluate if self._equation else self._function)(*tensors)
+
     def solve(
-        self, algorithm: Algorithm, *operands: Tensor, **settings: Hashable
+        self,
+        algorithm: Algorithm,
+        *operands: Tensor,
+        second: "Problem | None" = None,
+        **settings: Hashable,
     ) -> Sequence[Tensor]:
-        """The algorithm's results: as one op, unless the function could not be traced."""
-        if self._equation is None:
-            return algorithm(self._function, (), *operands, **settings)
-        key = AlgorithmKey(algorithm, self._equation, (*settings.items(),))
+        """The algorithm's results: as one op, unless a function could not be traced."""
+        if self._equation is None or (second and second._equation is None):
+            more = {"second": second.evaluate} if second else {}
+            return algorithm(self.evaluate, (), *operands, **more, **settings)
+        other = second._equation if second else None
+        key = AlgorithmKey(algorithm, self._equation, (*settings.items(),), other)
         return solve(key.method(self._name), *operands)

@@ -3,8 +3,12 @@
 Iterations that suit a value need not suit its derivatives: an integrator takes long steps over a
 state that is at rest, and a root finder that starts at the root does nothing. So a derivative of
 this op is the op again, on the derivative of the method as it runs for one more order.
+
+A method that is seldom needed can be deferred: it is then traced and compiled only once it runs.
 """
 
+import contextvars
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -12,16 +16,18 @@ from attrs import evolve, field, frozen
 
 from unified.core import tree
 from unified.core.attributes import Attribute
-from unified.core.context import Failure, current_frame
+from unified.core.context import Failure, current_frame, stack
 from unified.core.dims import Bindings, Size
 from unified.core.failures import FAILURE, current_failure, failing, keeping_errstate
-from unified.core.opdef import OpDef
-from unified.core.origin import user_line
+from unified.core.handles import Array, ArrayHandle
+from unified.core.interrupts import setting
+from unified.core.opdef import OpDef, define
+from unified.core.origin import Origin, attributed_to, user_line
 from unified.core.process.caches import Cache
 from unified.core.process.config import config
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply, apply_many
+from unified.core.tensor.dispatch import apply, apply_many, boxes
 from unified.core.wrapping import entering, subgraph_contexts
 from unified.gradients.engine.forward import push_forward
 from unified.gradients.engine.forward_rules import forward
@@ -171,6 +177,41 @@ define_nested(
 )
 
 
+def defer(
+    method: Method, *operands: Tensor, like: Sequence[int], failure: Failure = None
+) -> list[Tensor]:
+    """`solve`, where the results have the shapes and dtypes of the operands at these positions.
+
+    It is dropped if they are not used, even if it would have raised.
+    """
+    frame, failure = current_frame(), failure or current_failure()
+    if not frame.tracing or {*subgraph_contexts(frame)} - {RecomputeContext}:
+        return solve(method, *operands, failure=failure)  # An inspector has to see every op.
+    attrs = {"method": method, "like": tuple(like), "line": user_line()}
+    return apply_many("DeferredSolver", *operands, **attrs, failure=failure)
+
+
+def _run_deferred(
+    *values: Array, method: Method, line: Origin | None, failure: Failure, **_: object
+) -> list[Array]:
+    # The tapes and transforms of whoever runs the kernel have seen this op already.
+    with setting(stack, contextvars.Context().run(stack.get)), attributed_to(line):
+        results = solve(method, *boxes(map(ArrayHandle, values)), failure=failure)
+        return [y.numpy() for y in results]
+
+
+define(
+    "DeferredSolver",
+    _run_deferred,
+    lambda *specs, like, **_: [TensorSpec(specs[i].shape, specs[i].dtype) for i in like],
+    arity=None,
+    attributes={**dict.fromkeys(["method", "like", "line"], Attribute()), "failure": FAILURE},
+    several_outputs=True,
+    reusable=False,
+    decompose=lambda *operands, method, failure, **_: solve(method, *operands, failure=failure),
+)
+
+
 def _solve_derivative(
     op: Op,
     registry: RuleTable | None,
@@ -188,9 +229,13 @@ def _solve_derivative(
 
     key = DerivativeKey(method, tuple(op.needs), registry, structure)
     derivative = Method(method.name, run, key, (*method.orders, key.needs))
-    return solve(derivative, *leaves, failure=op.attrs["failure"])
+    if "like" not in op.attrs:
+        return solve(derivative, *leaves, failure=op.attrs["failure"])
+    like = op.attrs["like"] if registry is None else [i for i, by in enumerate(op.needs) if by]
+    return defer(derivative, *leaves, like=like, failure=op.attrs["failure"])
 
 
+@rule("DeferredSolver", kind=MaskedRule)
 @rule("Solver", kind=MaskedRule)
 def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
     """The reverse rule."""
@@ -208,7 +253,7 @@ def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
     return [Masked(next(found)) if need else None for need in needs]
 
 
-@forward("Solver")
+@forward("Solver", "DeferredSolver")
 def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
     """The forward rule."""
 
@@ -219,11 +264,18 @@ def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
     return [Masked(tangent) for tangent in _solve_derivative(op, None, push, tangents)]
 
 
-@batches("Solver")
+@batches("Solver", "DeferredSolver")
 def map_solver(
-    op: OpDef, size: Size, *operands: Lanes, method: Method, failure: Failure, **_: object
+    op: OpDef,
+    size: Size,
+    *operands: Lanes,
+    method: Method,
+    failure: Failure,
+    like: Sequence[int] = (),
+    **_: object,
 ) -> list[Lanes]:
     """The batching rule."""
+    operands = tuple(x.spread(size) if i in like else x for i, x in enumerate(operands))
     leaves, structure = tree.flatten(operands)
 
     def run(orders: Orders, *tensors: Tensor) -> list[Tensor]:
@@ -232,4 +284,5 @@ def map_solver(
         return [y.spread(size).value for y in results]
 
     mapped = evolve(method, run=run, key=MappedKey(method, size, structure))
-    return [Lanes(y) for y in solve(mapped, *leaves, failure=failure)]
+    run_mapped = functools.partial(defer, like=like) if like else solve
+    return [Lanes(y) for y in run_mapped(mapped, *leaves, failure=failure)]

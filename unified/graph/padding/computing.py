@@ -53,7 +53,7 @@ def _range(padder: Padder, node: Node, operands: Sequence[Operand]) -> Value:
     return padder.positions(padder.extents.of(node.attrs["size"]))
 
 
-@pads("Require")
+@pads("Require", "Warn")
 def _require(padder: Padder, node: Node, operands: Sequence[Operand]) -> Sequence[Value]:
     holds, *shown = operands
     for x in shown:

@@ -14,6 +14,7 @@ from unified.native.ir.control import Cond, Scan, While
 from unified.native.ir.expr import Buffer, Const, Expr, Var, const
 from unified.native.ir.indexing import flat_offset, indices, view
 from unified.native.ir.stacks import PartPop, PartPush, StackStep
+from unified.native.ir.steps import HostCall
 from unified.native.lower.counters import Counters
 from unified.native.lower.limits import is_mask, length_under
 from unified.native.lower.lowering import Lowering, lower_block, lowers, shape_of
@@ -93,3 +94,11 @@ def _pop_part(lowering: Lowering, node: Node) -> Sequence[Expr]:
 def _barrier(lowering: Lowering, node: Node) -> Sequence[Expr]:
     lowering.schedule.close_kernels()
     return [lowering.formula(value) for value in node.inputs]
+
+
+@lowers("DeferredSolver")
+def _deferred_solver(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    """Its kernel only compiles native code and calls it. The flag keeps it out of `host_ops`."""
+    results, always = list(map(Buffer.to_hold, node.outputs)), Buffer(bool_, 1, np.array([True]))
+    lowering.schedule.append(HostCall(node, lowering.host_operands(node), results, only_if=always))
+    return [view(buffer, shape_of(x)) for buffer, x in zip(results, node.outputs, strict=True)]

@@ -137,3 +137,13 @@ def _require(lowering: Lowering, node: Node) -> Sequence[Expr]:
     if all(value.spec.size for value in node.inputs):
         raise_where(lowering, node, ~lowering.formula(holds), shape_of(holds))
     return []
+
+
+@lowers("Warn")
+def _warn(lowering: Lowering, node: Node) -> Sequence[Expr]:
+    holds = node.inputs[0]
+    if all(value.spec.size for value in node.inputs):
+        operands = lowering.host_operands(node)
+        fault = _any(lowering, ~lowering.formula(holds), shape_of(holds))
+        lowering.schedule.append(HostCall(node, operands, [], only_if=fault))
+    return []
