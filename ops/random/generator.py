@@ -34,6 +34,8 @@ from unified.ops.random.parameters import (
     sample_shape,
     seeded,
 )
+from unified.ops.special.definitions import with_value
+from unified.ops.special.logistic import expit
 from unified.ops.streams.state import State
 
 # Counts are worked out in float64, which holds every integer up to twice this.
@@ -46,7 +48,8 @@ class Generator:
     """A stream of random numbers, with the methods of NumPy's. Make one with `default_rng`.
 
     Its state is a tensor, so it advances in compiled functions, loops and branches. Under `vmap`,
-    each lane draws numbers of its own. Samples are differentiable by their location and scale.
+    each lane draws numbers of its own. Samples are differentiable by their parameters,
+    unless they are integers.
 
     Functions and transforms advance the very generator that they are passed. One that a traced
     function returns, or that a loop carries, is a copy, as a tensor would be: go on with the copy.
@@ -247,41 +250,42 @@ class Generator:
         samples: Tensor = mean + self.standard_normal((*sample_shape(size), len(mean))) @ factor.T
         return samples
 
-    # The gamma family. A derivative by a shape parameter raises.
+    # The gamma family. A gamma sample moves with its shape as the quantile that it is.
 
     def standard_gamma(
         self, shape: TensorLike, size: ShapeLike | None = None, dtype: DTypeLike = float64
     ) -> Tensor:
-        """Gamma, with scale 1. It has no derivative by `shape`."""
+        """Gamma, with scale 1."""
         shape, dtype = not_negative(shape, "shape"), float_dtype(dtype)
         return astype(rejection.gamma(self._words(size, shape), shape), dtype, copy=False)
 
     def gamma(
         self, shape: TensorLike, scale: TensorLike = 1.0, size: ShapeLike | None = None
     ) -> Tensor:
-        """Gamma. It has a derivative by `scale`, but none by `shape`."""
+        """Gamma, with mean `shape * scale`."""
         shape, scale = real(shape, "shape"), not_negative(scale, "the scale")
         samples: Tensor = scale * self.standard_gamma(shape, sample_shape(size, shape, scale))
         return samples
 
     def chisquare(self, df: TensorLike, size: ShapeLike | None = None) -> Tensor:
-        """Chi-square. It has no derivative by `df`, the degrees of freedom."""
+        """Chi-square, with `df` degrees of freedom."""
         return self.gamma(positive(df, "df") / 2, 2.0, size)
 
     def standard_t(self, df: TensorLike, size: ShapeLike | None = None) -> Tensor:
-        """Student's t. It has no derivative by `df`, the degrees of freedom."""
+        """Student's t, with `df` degrees of freedom."""
         df = real(df, "df")
         squares = self.chisquare(df, size)
         return self.standard_normal(squares.shape) * sqrt(df / squares)
 
     def beta(self, a: TensorLike, b: TensorLike, size: ShapeLike | None = None) -> Tensor:
-        """Beta. It has no derivative by `a` or `b`."""
+        """Beta, with mean `a / (a + b)`."""
         a, b = positive(a, "a"), positive(b, "b")
         first, second = (rejection.log_gamma(self._words(size, a, b), x) for x in (a, b))
-        return 1 / (1 + exp(second - first))
+        # The quotient keeps the last digits of the stream, but its own slope could overflow.
+        return with_value(expit(first - second), 1 / (1 + exp(second - first)))
 
     def dirichlet(self, alpha: TensorLike, size: ShapeLike | None = None) -> Tensor:
-        """Vectors that sum to 1, along a last axis after `size`. No derivative is by `alpha`."""
+        """Vectors that sum to 1, along a last axis after `size`."""
         alpha = not_negative(alpha, "alpha")
         if alpha.ndim != 1 or not alpha.size:
             raise ShapeError(f"alpha should be a vector that is not empty, not of {alpha.shape}")

@@ -9,15 +9,18 @@ from collections.abc import Callable
 
 import numpy as np
 
+from unified.core.attributes import Attribute, check_flag
 from unified.core.dtypes import bool_, int64, uint64
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
+from unified.ops.array.manipulation import broadcast_arrays
 from unified.ops.basic.creation import to_tensor, zeros
 from unified.ops.basic.identity import astype, stop_gradient
 from unified.ops.control.loops import while_loop
 from unified.ops.math.arithmetic import exp, floor, log, log1p, maximum, minimum, sqrt
 from unified.ops.math.logic import where
 from unified.ops.random.formulas import normal, open_unit
+from unified.ops.special.definitions import define_special
 from unified.ops.streams.words import threefry
 
 # Counts with a smaller mean are found by adding up their probabilities.
@@ -25,6 +28,16 @@ _LARGE_MEAN = 10
 _NEGLIGIBLE = 1e-20
 _TABULATED = 16
 _STIRLING_TABLE = [math.lgamma(k + 1) - k * math.log(k or 1) + k for k in range(_TABULATED)]
+
+# Gamma samples or their logarithms, as they are. For derivatives they are the quantiles of fixed
+# probabilities, which move with the first operand, the shape.
+define_special(
+    "GammaSample",
+    lambda shape, sample, logarithm: np.broadcast_arrays(shape, sample)[1].copy(),
+    arity=2,
+    attributes={"logarithm": Attribute(check_flag)},
+    decompose=lambda shape, sample, logarithm: broadcast_arrays(shape, sample)[1],
+)
 
 
 def _spare_uniform(keys: Tensor) -> Tensor:
@@ -49,17 +62,17 @@ def _first_accepted(
 
 def _gamma_in_parts(keys: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
     """Marsaglia and Tsang's method (2000). A sample is the first part times `exp` of the second."""
-    shape = apply("ShapeParameter", shape)
+    # Differentiating the accepted proposal would leave out how acceptance depends on the shape.
+    shape = stop_gradient(shape)
     small = shape < 1
     centre = where(small, shape + 1, shape) - 1 / 3
-    fixed = stop_gradient(centre)
 
     def propose(words: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
         x = normal(words)
-        root = 1 + x / sqrt(9 * fixed)
+        root = 1 + x / sqrt(9 * centre)
         cube = root * root * root
         # Put this way, a shape of NaN or infinity is accepted at once.
-        refused = (root <= 0) | (log(uniforms) >= x * x / 2 + fixed * (1 - cube + log(cube)))
+        refused = (root <= 0) | (log(uniforms) >= x * x / 2 + centre * (1 - cube + log(cube)))
         return cube, ~refused
 
     boost = where(small, log(_spare_uniform(keys)) / abs(shape), 0)
@@ -69,13 +82,13 @@ def _gamma_in_parts(keys: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
 def gamma(keys: Tensor, shape: Tensor) -> Tensor:
     """Gamma samples of scale 1."""
     factor, exponent = _gamma_in_parts(keys, shape)
-    return factor * exp(exponent)
+    return apply("GammaSample", shape, factor * exp(exponent), logarithm=False)
 
 
 def log_gamma(keys: Tensor, shape: Tensor) -> Tensor:
     """The logarithm of `gamma`, which for a small shape would underflow."""
     factor, exponent = _gamma_in_parts(keys, shape)
-    return log(factor) + exponent
+    return apply("GammaSample", shape, log(factor) + exponent, logarithm=True)
 
 
 def _log_poisson_mass(k: Tensor, mean: Tensor) -> Tensor:

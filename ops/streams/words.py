@@ -51,7 +51,7 @@ def threefry(key: TensorLike, block: TensorLike) -> Tensor:
     return apply("Threefry", key, block)
 
 
-# The identity, whose gradient rule raises.
+# The identity, whose gradient rule raises. Only files from before GammaSample have it.
 define(
     "ShapeParameter",
     lambda x: x,

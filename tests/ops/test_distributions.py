@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import unified as un
+from records.kinds import op
 from unified.random import default_rng
 
 COUNT = 20_000
@@ -249,17 +250,39 @@ def test_a_compiled_gradient_is_of_the_numbers_drawn(mode):
         np.testing.assert_allclose(value, 2 * gradient)
 
 
-@pytest.mark.parametrize("name", ["standard_gamma", "chisquare", "standard_t", "beta", "dirichlet"])
-def test_a_derivative_by_a_shape_raises(name, mode):
-    @un.function
-    def draw(shape):
-        return getattr(default_rng(0), name)(shape, 2).sum()
+def test_a_gamma_sample_moves_with_its_shape_as_a_quantile(mode):
+    def total(shape):
+        return default_rng(0).standard_gamma(shape).sum()
 
-    shape = np.array([0.5, 2.0])
-    for derive in (un.grad(draw), lambda x: un.jvp(draw, (x,), (x,))):
-        with pytest.raises(un.errors.GradientError, match="no derivative by its shape"):
-            derive(shape)
-    assert not un.grad(lambda x: draw(un.stop_gradient(x)))(shape).any()
+    shape = np.array([0.05, 0.6, 1.0, 4.0, 300.0])
+    samples = default_rng(0).standard_gamma(shape).numpy()
+    slopes, curvatures = un.function(lambda a: un.jvp(un.grad(total), (a,), (a,)))(shape)
+    level, step = stats.gamma.cdf(samples, shape), 1e-4
+    ahead, behind = (stats.gamma.ppf(level, shape * (1 + h)) for h in (step, -step))
+    np.testing.assert_allclose(slopes * shape, (ahead - behind) / (2 * step), 1e-4)
+    second = (ahead - 2 * samples + behind) / step**2
+    np.testing.assert_allclose(curvatures * shape, second, 1e-3, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "shape", "slope"),
+    [
+        (lambda rng, df, n: rng.chisquare(df, n) ** 2, 3.0, 8.0),
+        (lambda rng, df, n: rng.standard_t(df, n) ** 2, 10.0, -2 / 64),
+        (lambda rng, a, n: rng.beta(a, 2.0, n), 0.5, 2 / 2.5**2),
+        (lambda rng, a, n: rng.beta(1e-3, a, n), 1e-3, -250.0),  # The gamma samples underflow.
+        (lambda rng, a, n: rng.dirichlet([a, 0.0, 3.0], n)[:, 2], 1.0, -3 / 16),
+    ],
+)
+def test_the_slope_of_a_mean_by_a_shape(statistic, shape, slope):
+    count = 20_000
+    slopes = un.jvp(lambda a: statistic(default_rng(0), a, count), (shape,), (1.0,))[1].numpy()
+    assert abs(slopes.mean() - slope) < 4 * slopes.std() / count**0.5 < abs(slope)
+
+
+def test_a_file_from_before_samples_had_a_derivative_by_their_shape_still_raises():
+    with pytest.raises(un.errors.GradientError, match="no derivative by its shape"):
+        un.grad(op("ShapeParameter"))(2.0)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The ops behind random numbers. Samples have no reference: see `test_random`."""
 
 import numpy as np
+import scipy.special
 
-from records.kinds import FLOATS, Record, op, unary
+import unified as un
+from records.kinds import FLOATS, POSITIVE, Record, op, unary
 
 
 def threefry(key, block):
@@ -27,6 +29,15 @@ def each_threefry(keys, blocks):
     return np.array(words, np.uint64).reshape(pairs.shape)
 
 
+def gamma_quantiles(shape):
+    """As samples that have no derivative of their own."""
+    sample = un.stop_gradient(un.special.gammaincinv(shape, 0.3))
+    return [
+        op("GammaSample", logarithm=False)(shape, sample),
+        op("GammaSample", logarithm=True)(shape, un.log(sample)),
+    ]
+
+
 RECORDS = {
     "Threefry": Record(
         op("Threefry"),
@@ -36,6 +47,15 @@ RECORDS = {
         dtypes=("uint64",),
         domain=(0, 2.0**64),
     ),
-    # Its rule raises, as `test_random` checks.
+    "GammaSample": Record(
+        gamma_quantiles,
+        lambda a: [scipy.special.gammaincinv(a, 0.3), np.log(scipy.special.gammaincinv(a, 0.3))],
+        [[(2,)]],
+        [(ValueError, lambda: op("GammaSample", logarithm=False)(np.ones(2), np.ones(3)))],
+        dtypes=("float64",),
+        domain=POSITIVE,
+        exact=False,
+    ),
+    # Its rule raises, as `test_distributions` checks.
     "ShapeParameter": unary(op("ShapeParameter"), np.copy, dtypes=FLOATS, cuts_derivatives=True),
 }
