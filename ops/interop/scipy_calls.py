@@ -83,13 +83,29 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | N
     return call
 
 
+def _converted(theirs: object) -> object | None:
+    package, *path = str(type(theirs).__module__).split(".")
+    if package != "scipy" or not path or path[0] not in _CONVERTERS:
+        return None
+    ours: object | None = lazy.load(_CONVERTERS[path[0]]).from_scipy(theirs)
+    return ours
+
+
+def is_family(function: object) -> bool:
+    """Whether this is one of SciPy's distributions, which a call freezes."""
+    return str(type(function).__module__).startswith("scipy.stats") and callable(function)
+
+
+def as_our_frozen(value: object) -> object:
+    """Ours for a frozen distribution of SciPy's, if we have it. Anything else stays as it is."""
+    is_frozen = str(type(value).__module__).startswith("scipy.stats") and not callable(value)
+    return (_converted(value) or value) if is_frozen else value
+
+
 def _method_of_ours(function: object) -> Callable[..., Any] | None:
     """For an object of SciPy's or a method of one, such as a spline: that of our counterpart."""
     owner = getattr(function, "__self__", function)
-    package, *path = type(owner).__module__.split(".")
-    if package != "scipy" or not path or path[0] not in _CONVERTERS:
-        return None
-    ours = lazy.load(_CONVERTERS[path[0]]).from_scipy(owner)
+    ours = _converted(owner)
     name = "__call__" if owner is function else getattr(function, "__name__", "")
     return None if ours is None else getattr(ours, name, None)
 

@@ -105,6 +105,10 @@ def wrapped_by(value: Any) -> Iterable[object]:
         return gc.get_referents(value)
     if _is_instance(value, "numpy.random", "Generator"):
         return [value.bit_generator.seed_seq]  # `spawn` advances this, and not the generator.
+    if _is_instance(value, "scipy.stats.distributions", "rv_frozen"):
+        return value.args, *value.kwds.values()  # It reads them again on each call.
     if is_our_module(type(value).__module__):
+        if tree.is_container(type(value)):
+            return tree.container_of(type(value)).split(value)[0]
         return [getattr(value, name, None) for name in ("__wrapped__", "_users_function")]
     return [(instance_dict(value) or {}).get("__wrapped__")]

@@ -73,13 +73,17 @@ def _replacing(value: Value, replace: Callable[[Value], Value]) -> Value:
     return replace(value) if isinstance(value, Tensor) else value
 
 
-def _call_unconverted(function: Value, args: Arguments, options: Options) -> Value:
-    """Call a library that knows nothing of tensors, or of shadows."""
-    if reaches_stale_memory(function, args, options):
+def _refuse_stale_memory(function: Value, *arguments: Value) -> None:
+    if reaches_stale_memory(function, *arguments):
         raise ConversionError(
             f"{name_of(function)} could read an array inside an object, but that array has been "
             "given values which only converted code can see. Pass the array itself, or a .copy()"
         )
+
+
+def _call_unconverted(function: Value, args: Arguments, options: Options) -> Value:
+    """Call a library that knows nothing of tensors, or of shadows."""
+    _refuse_stale_memory(function, args, options)
     try:
         return _call_as_it_is(function, args, options)
     except (DroppedGradientError, TracingError) as error:
@@ -144,6 +148,9 @@ def _call_ours(function: Value, args: Arguments, options: Options) -> Value:
         return call_function(function, args, options)
     if (ours := scipy_calls.counterpart(function)) is None:
         raise NoCounterpartError(f"unified has no counterpart of {name_of(function)}")
+    if isinstance(ours, functools.partial):  # It has the parameters of a frozen distribution.
+        return ours.func(*resolved(ours.args), *args, **resolved(ours.keywords), **options)
+    _refuse_stale_memory(function)
     return ours(*args, **options)
 
 
@@ -182,8 +189,11 @@ def _call_numerical(function: Value, args: Arguments, options: Options) -> Value
             [*map(_callbacks_in, args)]
         )
     else:
-        needs_ours = any(map(original_of, args)) and scipy_calls.counterpart(function) is not None
-    if all(map(_is_known_number, arrays)) and not needs_ours:
+        hides_tensors = any(map(original_of, args)) or reaches_stale_memory(function)
+        needs_ours = hides_tensors and scipy_calls.counterpart(function) is not None
+    # SciPy's own frozen distribution has more methods than ours, and takes traced points too.
+    suits_theirs = _are_constants(arrays) and scipy_calls.is_family(function)
+    if suits_theirs or (all(map(_is_known_number, arrays)) and not needs_ours):
         return _call_with_values(function, args, options)
     try:
         return _call_ours(function, args, options)

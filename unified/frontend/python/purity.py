@@ -53,10 +53,22 @@ def module_of(function: Value) -> str:
     return module if isinstance(module, str) else type(function).__module__
 
 
+def _distribution_of(function: Value) -> str | None:
+    """The name of the distribution of SciPy's that this is, or whose method it is."""
+    owner = getattr(function, "__self__", function)
+    kind = type(getattr(owner, "dist", owner))
+    name, _, ending = kind.__name__.rpartition("_")
+    return (
+        name if kind.__module__.startswith("scipy.stats") and ending in ("gen", "frozen") else None
+    )
+
+
 def name_of(function: Value) -> str:
     """What to call a library's function in messages."""
     public = [part for part in module_of(function).split(".") if not part.startswith("_")]
     name = str(getattr(function, "__name__", type(function).__name__))
+    if package_of(module_of(function)) == "scipy" and (distribution := _distribution_of(function)):
+        name = f"{distribution}.{name}" if hasattr(function, "__self__") else distribution
     return ".".join([*public, name]).removeprefix("builtins.")
 
 

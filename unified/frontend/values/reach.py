@@ -10,6 +10,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 
 import numpy as np
 
+from unified.core import tree
 from unified.core.origin import is_installed, is_our_module, is_standard
 from unified.core.tensor import Tensor
 from unified.frontend.values import shadows
@@ -30,7 +31,8 @@ def _held_by(value: Value) -> Iterable[Value]:
     if isinstance(value, np.ndarray):
         return value.flat if value.dtype == object else ()
     if type(value) is not FunctionType:
-        return () if is_our_module(type(value).__module__) else gc.get_referents(value)
+        is_closed = is_our_module(type(value).__module__) and not tree.is_container(type(value))
+        return () if is_closed else gc.get_referents(value)
     code, namespace = value.__code__, value.__globals__
     if is_our_module(namespace.get("__name__")):
         return ()
