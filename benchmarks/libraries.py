@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass
@@ -20,6 +21,15 @@ class MoreFunctions:
     solve_triangular: Callable[..., Any]
     #: `odeint(slope, y0, times, parameters)`, at tolerances of 1e-7.
     odeint: Callable[..., Any]
+
+
+class Scientific(NamedTuple):
+    """What only the workloads in `likelihood_workloads` use."""
+
+    np: ModuleType
+    stats: ModuleType
+    #: Makes a function that is written with those ready to be differentiated.
+    convert: Callable[..., Any]
 
 
 @dataclass
@@ -43,6 +53,8 @@ class Library:
     #: Only such loops need it.
     expm: Callable[..., Any] | None = None
     more: MoreFunctions | None = None
+    #: It imports SciPy, which the times and the memory of other workloads are not to include.
+    scientific: Callable[[], Scientific] | None = None
 
 
 def _unified() -> Library:
@@ -74,6 +86,7 @@ def _unified() -> Library:
             un.linalg.solve_triangular,
             partial(un.integrate.odeint, rtol=1e-7, atol=1e-7),
         ),
+        lambda: Scientific(import_module("numpy"), import_module("scipy.stats"), un.convert),
     )
 
 
@@ -114,7 +127,14 @@ def _jax(*, tuned: bool) -> Library:
         partial(odeint, rtol=1e-7, atol=1e-7),
     )
     return Library(
-        jax.numpy, differentiate, jax.numpy.asarray, *layers, *loops, jax.scipy.linalg.expm, more
+        jax.numpy,
+        differentiate,
+        jax.numpy.asarray,
+        *layers,
+        *loops,
+        jax.scipy.linalg.expm,
+        more,
+        lambda: Scientific(jax.numpy, import_module("jax.scipy.stats"), lambda loss: loss),
     )
 
 

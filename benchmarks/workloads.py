@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from awkward_workloads import AWKWARD_WORKLOADS
 from complex_workloads import COMPLEX_LOOP_WORKLOADS, COMPLEX_WORKLOADS
+from likelihood_workloads import LIKELIHOOD_WORKLOADS
 from loop_workloads import LOOP_WORKLOADS
 
 
@@ -263,5 +264,6 @@ TABLES = {
     "complex": _named(COMPLEX_WORKLOADS, "complex-")
     | _named(COMPLEX_LOOP_WORKLOADS, "complex-", needs_loops=True),
     "awkward": _named(AWKWARD_WORKLOADS, needs_loops=True),
+    "likelihoods": _named(LIKELIHOOD_WORKLOADS, "likelihood-", needs_loops=True),
 }
 WORKLOADS = {name: entry for table in TABLES.values() for name, entry in table.items()}
