@@ -83,7 +83,8 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | N
     return call
 
 
-def _converted(theirs: object) -> object | None:
+def our_object(theirs: object) -> object | None:
+    """Our counterpart of an object of SciPy's, if we have one."""
     package, *path = str(type(theirs).__module__).split(".")
     if package != "scipy" or not path or path[0] not in _CONVERTERS:
         return None
@@ -96,16 +97,15 @@ def is_family(function: object) -> bool:
     return str(type(function).__module__).startswith("scipy.stats") and callable(function)
 
 
-def as_our_frozen(value: object) -> object:
-    """Ours for a frozen distribution of SciPy's, if we have it. Anything else stays as it is."""
-    is_frozen = str(type(value).__module__).startswith("scipy.stats") and not callable(value)
-    return (_converted(value) or value) if is_frozen else value
+def is_frozen(kind: type) -> bool:
+    """Whether this is a class of SciPy's frozen distributions."""
+    return str(kind.__module__).startswith("scipy.stats") and kind.__name__.endswith("_frozen")
 
 
 def _method_of_ours(function: object) -> Callable[..., Any] | None:
     """For an object of SciPy's or a method of one, such as a spline: that of our counterpart."""
     owner = getattr(function, "__self__", function)
-    ours = _converted(owner)
+    ours = our_object(owner)
     name = "__call__" if owner is function else getattr(function, "__name__", "")
     return None if ours is None else getattr(ours, name, None)
 

@@ -151,7 +151,7 @@ def _call_ours(function: Value, args: Arguments, options: Options) -> Value:
     if isinstance(ours, functools.partial):  # It has the parameters of a frozen distribution.
         return ours.func(*resolved(ours.args), *args, **resolved(ours.keywords), **options)
     _refuse_stale_memory(function)
-    return ours(*args, **options)
+    return made_by(ours, *args, **options)
 
 
 def _lacking(function: Value, error: Exception) -> ConversionError:

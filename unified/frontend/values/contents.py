@@ -8,13 +8,24 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.origin import is_our_module
+from unified.core.process import lazy
 from unified.frontend.values.slots import Value
+from unified.ops.interop import scipy_calls
 from unified.state.objects import instance_dict
+
+
+def rebuilt_kind(kind: type) -> type:
+    """The class of an object that is put together again. A frozen distribution becomes ours."""
+    is_frozen = scipy_calls.is_frozen(kind)
+    return lazy.load("unified.ops.stats.distribution").Frozen if is_frozen else kind
 
 
 def split_object(value: Value) -> tuple[Hashable, list[Value]] | None:
     """What a container or an object of the user's holds, and how to put it together again."""
     kind = type(value)
+    if scipy_calls.is_frozen(kind):
+        ours = scipy_calls.our_object(value)
+        return None if ours is None else split_object(ours)
     if kind is collections.deque:
         return value.maxlen, list(value)
     if tree.is_container(kind) and value is not None:

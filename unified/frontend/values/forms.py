@@ -19,7 +19,7 @@ from unified.core.spec import Shape, TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor, mark_scalars
 from unified.frontend.values.arrays import locate, operand
-from unified.frontend.values.contents import children_of, put_attribute
+from unified.frontend.values.contents import children_of, put_attribute, rebuilt_kind
 from unified.frontend.values.labels import Label, chosen
 from unified.frontend.values.ragged import Extent, Ragged
 from unified.frontend.values.session import Region, current_session, new
@@ -276,7 +276,7 @@ def standing_for(form: Form, originals: frozenset[tree.Identity]) -> Form:
 class Nested(Form):
     """A container, or an object, that is put together anew."""
 
-    kind: type
+    kind: type = field(converter=rebuilt_kind)
     extra: Value
     children: tuple[Form, ...]
     #: The older objects that it may be. A change to one would not reach the other, so is refused.
