@@ -153,7 +153,8 @@ def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Te
     return _broadcast_and_merge(x, spaced, grown, (*before, size * count, *after))
 
 
-def _pad_widths(pad_width: TensorLike, ndim: int) -> list[list[int]]:
+def pad_widths(pad_width: TensorLike, ndim: int) -> list[list[int]]:
+    """A pair (before, after) for each axis."""
     widths = known_values(pad_width, "pad", "give the widths as Python integers")
     fits = shapes.broadcasts_to(widths.shape, (ndim, 2))
     if not fits or widths.dtype.kind not in "iu" or (widths < 0).any():
@@ -188,7 +189,7 @@ def pad(
     same forms as `pad_width`, and may be differentiated.
     """
     result = to_tensor(x, copy=True)
-    widths = _pad_widths(pad_width, result.ndim)
+    widths = pad_widths(pad_width, result.ndim)
     if mode not in _PAD_MODES:
         raise ArgumentError(f"pad has no mode {mode!r}; it has: {', '.join(_PAD_MODES)}")
     if mode == "constant" and type(constant_values) is int and constant_values == 0:

@@ -7,6 +7,7 @@ form that NumPy takes, and a tensor may lie anywhere in a list.
 
 import functools
 import inspect
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -46,8 +47,8 @@ from unified.ops.math.logic import where
 _MODULES = {"numpy": None, "numpy.linalg": "linalg", "numpy.fft": "fft"}
 # These need no values, or give no array: NumPy can answer them itself.
 _OF_SPECS = {"shape", "ndim", "size", "iscomplexobj", "isrealobj", "common_type", "iterable"}
-_OF_SPECS |= {"diag_indices_from", "tril_indices_from", "triu_indices_from"}
-_OF_VALUES = {"array_equiv", "may_share_memory", "shares_memory"}
+_OF_SPECS |= {"diag_indices_from", "tril_indices_from", "triu_indices_from", "einsum_path"}
+_OF_VALUES = {"may_share_memory", "shares_memory"}
 _EXPORTS = {"array2string", "array_repr", "array_str", "save", "savetxt", "savez"}
 _EXPORTS |= {"savez_compressed"}
 # These write to their first argument. If that is NumPy's own array, they are exports too.
@@ -78,6 +79,7 @@ _REDUCTIONS = {
 _PLACED_OPTIONS = {
     "reduce": ("axis", "dtype", "out", "keepdims", "initial", "where"),
     "accumulate": ("axis", "dtype", "out"),
+    "reduceat": ("indices", "axis", "dtype", "out"),
 }
 # The defaults that no signature shows.
 _UFUNC_DEFAULTS: dict[str, object] = {"where": True, "casting": "same_kind", "order": "K"}
@@ -86,7 +88,7 @@ _HIDDEN_DEFAULTS: dict[str, dict[str, object]] = {
     "clip": _UFUNC_DEFAULTS,
 }
 # These change no result that is a tensor.
-_IDLE_OPTIONS = ("subok", "overwrite_input", "assume_unique")
+_IDLE_OPTIONS = ("subok", "overwrite_input")
 # NumPy hands the `out=` of these to a ufunc, which broadcasts to it. Other functions refuse to.
 _ELEMENTWISE = ("clip", "round", "around", "fix", "isposinf", "isneginf", "outer")
 _PLAIN_ARGUMENTS = {*PLAIN_OPERANDS, type(None)}
@@ -111,6 +113,21 @@ def _candidates(theirs: object, public: Callable[..., Any] | None) -> Iterator[C
         yield public
     if theirs in _numpy_only():
         yield NUMPY_ONLY[theirs]
+
+
+def answered_names(module: str = "numpy") -> list[str]:
+    """The functions and ufuncs of "numpy", "numpy.linalg" or "numpy.fft" that take tensors."""
+    namespace = getattr(np, _MODULES[module] or "", np)
+    by_numpy = _OF_SPECS | _OF_VALUES | _EXPORTS if module == "numpy" else set()
+
+    def is_answered(function: Any) -> bool:
+        if isinstance(function, type) or not callable(function):
+            return False
+        name = getattr(function, "__name__", "")
+        is_public = name != "load" and _public(_MODULES[module], name)  # Ours reads other files.
+        return bool(is_public) or name in by_numpy or function in _numpy_only()
+
+    return sorted(name for name in namespace.__all__ if is_answered(getattr(namespace, name)))
 
 
 def _convert_tensors(arguments: tree.Tree, convert: Callable[[Tensor], Array]) -> tree.Tree:
@@ -255,7 +272,8 @@ def call_function(
     if function is np.where and len(args) == 1:
         return library.functions["nonzero"](*args)
     full_name = f"{module}.{name}"
-    public = _public(_MODULES[module], name) if is_numpys else None
+    # The public `pad` has the option `mode`, but not all of its values.
+    public = _public(_MODULES[module], name) if is_numpys and function is not np.pad else None
     if "pandas" not in sys.modules or name in _KEEP_LABELS:
         return _call_counterpart(function, public, full_name, args, kwargs)
     with internally():
@@ -301,12 +319,11 @@ def _cast(inputs: Sequence[TensorLike], dtype: DTypeLike | None) -> Sequence[Ten
 def _call_fold(
     ufunc: np.ufunc, method: str, name: str, inputs: Sequence[TensorLike], options: dict[str, Any]
 ) -> Any:
-    """A ufunc's `reduce` or `accumulate`."""
+    """A ufunc's `reduce`, `accumulate` or `reduceat`."""
+    candidates = _candidates(getattr(ufunc, method), None)
     if reduction := _REDUCTIONS.get(f"{ufunc.__name__}.{method}"):
         public = operator.attrgetter(reduction)(library.namespace)
-        candidates = _candidates(getattr(np, reduction, None), public)
-    else:
-        candidates = _candidates(getattr(ufunc, method), None)
+        candidates = itertools.chain(_candidates(getattr(np, reduction, None), public), candidates)
     ours = None
     for ours in candidates:
         if not unknown_option(options.keys() - {"dtype"}, ours):

@@ -70,10 +70,11 @@ def root_scalar(
     maxiter: int | None,
 ) -> object:
     """`brentq` or `newton`, as SciPy chooses."""
-    optimize, functions = library.namespace.optimize, [f, fprime or None, fprime2 or None]
-    if count := 3 if fprime2 is True else 2 if fprime is True else 0:
-        functions[:count] = [_item(f, i) for i in range(count)]
-    f, fprime, fprime2 = functions
+    optimize = library.namespace.optimize
+    if fprime2 is True:
+        f, fprime, fprime2 = (_item(f, i) for i in range(3))
+    elif fprime is True:
+        f, fprime = (_item(f, i) for i in range(2))
     if method is None and bracket is None:
         method = "secant" if not fprime and x1 is not None else "halley" if fprime2 else "newton"
     method = (method or "brentq").lower()
@@ -87,7 +88,7 @@ def root_scalar(
         x = optimize.brentq(f, bracket[0], bracket[1], args, **given)
     elif method in ("secant", "newton", "halley") and x0 is not None:
         slope = None if method == "secant" else fprime or exact_slope
-        bend = fprime2 if method == "halley" else None
+        bend = (fprime2 or None) if method == "halley" else None
         x = optimize.newton(f, x0, slope, args, fprime2=bend, x1=x1, **given)
     else:
         raise ArgumentError(f"root_scalar has no method {method!r}, or lacks its bracket or x0")

@@ -108,6 +108,16 @@ def std(
     return _finish_variance(x, spread, axis, keepdims)
 
 
+def as_variables(m: TensorLike, y: TensorLike | None, rowvar: bool) -> Tensor:
+    """The operands of `cov` as one matrix, with a row for each variable."""
+    tables = []
+    for table in map(to_tensor, [m] if y is None else [m, y]):
+        if table.ndim > 2:
+            raise ShapeError(f"cov takes vectors and matrices, not the shape {table.shape}")
+        tables.append(atleast_2d(table if rowvar else table.T))
+    return in_double_precision(concat(tables))
+
+
 def cov(
     m: TensorLike,
     y: TensorLike | None = None,
@@ -119,13 +129,7 @@ def cov(
 
     The divisor is `n - ddof`, where `ddof` is by default 1, or 0 with `bias`.
     """
-    tables = []
-    for table in map(to_tensor, [m] if y is None else [m, y]):
-        if table.ndim > 2:
-            raise ShapeError(f"cov takes vectors and matrices, not the shape {table.shape}")
-        tables.append(atleast_2d(table if rowvar else table.T))
-    x = concat(tables)
-    x = _deviations(in_double_precision(x), (1,))
+    x = _deviations(as_variables(m, y, rowvar), (1,))
     freedom = max(x.shape[1] - (int(not bias) if ddof is None else ddof), 0)
     return squeeze(x @ conjugated(x).T / freedom)
 
@@ -149,7 +153,8 @@ def ptp(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tenso
     return highest - reduce.min(x, axis, keepdims=keepdims)
 
 
-def _aligned_weights(weights: Tensor, x: Tensor, axis: Axes) -> Tensor:
+def aligned_weights(weights: Tensor, x: Tensor, axis: Axes) -> Tensor:
+    """Weights that are shaped like `x` or like those of its axes, made to broadcast with it."""
     if weights.shape == x.shape:
         return weights
     axes = normalize_axes(axis, x.ndim)
@@ -174,7 +179,7 @@ def average(
     if weights is None:
         return mean(x, axis, keepdims=keepdims)
     x = as_floating(to_tensor(x))
-    weights = _aligned_weights(to_tensor(weights), x, axis)
+    weights = aligned_weights(to_tensor(weights), x, axis)
     weights = to_tensor(weights, promote(x._handle, weights._handle))
     total = reduce.sum(x * weights, axis, keepdims=keepdims)
     return total / reduce.sum(weights, axis, keepdims=keepdims)

@@ -10,10 +10,11 @@ from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.ops.array.indexing import along
 from unified.ops.basic.creation import as_floating, full, in_double_precision, to_tensor, zeros_like
 from unified.ops.basic.shaping import as_integer, concat, moveaxis, reshape, with_size
+from unified.ops.effects.checks import require
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.cumulative import cumprod
-from unified.ops.reductions.sorting import searchsorted
+from unified.ops.reductions.sorting import argsort, searchsorted
 
 
 def diff(
@@ -42,13 +43,13 @@ def diff(
     return to_tensor(x)
 
 
-def _slopes(f: Tensor, spacing: Tensor) -> Tensor:
+def _slopes(f: Tensor, spacing: Tensor, edge_order: int) -> Tensor:
     """`gradient` along the last axis."""
     size = f.shape[-1]
-    if size < 2 or spacing.shape not in ((), (size,)):
+    if size <= edge_order or spacing.shape not in ((), (size,)):
         raise ShapeError(
-            "gradient needs 2 or more samples along an axis, with one spacing or a coordinate for "
-            f"each; got {size} and the shape {spacing.shape}"
+            f"gradient needs {edge_order + 1} or more samples along an axis, with one spacing or a "
+            f"coordinate for each; got {size} and the shape {spacing.shape}"
         )
     if spacing.ndim:
         steps = diff(spacing)
@@ -56,16 +57,22 @@ def _slopes(f: Tensor, spacing: Tensor) -> Tensor:
         inner = (chords[..., :-1] * after + chords[..., 1:] * before) / (before + after)
     else:
         chords, inner = diff(f) / spacing, (f[..., 2:] - f[..., :-2]) / (2 * spacing)
-    return to_tensor(concat([chords[..., :1], inner, chords[..., -1:]], axis=-1), f.dtype)
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:  # The slope of a parabola is linear, and the chord's is that in its middle.
+        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
+    return to_tensor(concat([first, inner, last], axis=-1), f.dtype)
 
 
 def gradient(
-    f: TensorLike, /, *spacings: TensorLike, axis: Axes = None
+    f: TensorLike, /, *spacings: TensorLike, axis: Axes = None, edge_order: int = 1
 ) -> Tensor | tuple[Tensor, ...]:
     """Slopes of samples by central differences, one-sided at the ends; `grad` is for functions.
 
     Each spacing is a step or the coordinates along an axis. Several axes give a tuple.
+    `edge_order` is the order of accuracy at the ends, 1 or 2.
     """
+    if edge_order not in (1, 2):
+        raise ArgumentError(f"edge_order should be 1 or 2, not {edge_order!r}")
     f = as_floating(f)
     axes = normalize_axes(axis, f.ndim)
     steps = [as_floating(each) for each in spacings or [1.0]]
@@ -76,7 +83,7 @@ def gradient(
             f"gradient takes one step, or a spacing for each of {len(axes)} axes, not {len(steps)}"
         )
     slopes = tuple(
-        moveaxis(_slopes(moveaxis(f, each, -1), step), -1, each)
+        moveaxis(_slopes(moveaxis(f, each, -1), step, edge_order), -1, each)
         for each, step in zip(axes, steps, strict=True)
     )
     return slopes[0] if len(slopes) == 1 else slopes
@@ -112,17 +119,26 @@ def interp(
     fp: TensorLike,
     left: TensorLike | None = None,
     right: TensorLike | None = None,
+    period: TensorLike | None = None,
 ) -> Tensor:
     """The broken line through the points `(xp, fp)`, at `x`. `xp` must increase.
 
     Outside it gives `left` and `right`, by default the end values. At a point of `xp` the slope is
-    that of the segment which starts there; at the last, of the one that ends there.
+    that of the segment which starts there; at the last, of the one that ends there. With a
+    `period`, `x` and `xp` are angles, and `xp` may be in any order.
     """
     x, xp, fp = to_tensor(x, float64), to_tensor(xp, float64), in_double_precision(fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ShapeError(
             f"xp and fp should be non-empty vectors of one length, not {xp.shape} and {fp.shape}"
         )
+    if period is not None:
+        turn = abs(to_tensor(period, float64))
+        require(turn > 0, "the period of interp should be a number other than 0, not {}", turn)
+        order = argsort(xp % turn)
+        xp, fp = (xp % turn)[order], fp[order]
+        xp, fp = concat([xp[-1:] - turn, xp, xp[:1] + turn]), concat([fp[-1:], fp, fp[:1]])
+        return _piecewise_linear(x % turn, xp, fp)
     inside = _piecewise_linear(x, xp, fp) if xp.size > 1 else fp[0]
     inside = where(x > xp[-1], fp[-1] if right is None else right, inside)
     return where(x < xp[0], fp[0] if left is None else left, inside)

@@ -87,12 +87,10 @@ def add_to_an_array(x):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (np.roots, "no counterpart of numpy.roots"),
-        (np.spacing, "no counterpart of numpy.spacing"),
-        (np.subtract.reduce, "no counterpart of numpy.subtract.reduce"),
+        (np.emath.sqrt, "no counterpart of numpy.lib.scimath.sqrt"),
+        (np.min_scalar_type, "no counterpart of numpy.min_scalar_type"),
         (lambda x: scipy.special.jv(1, x), "no counterpart of scipy.special.jv"),
-        (lambda x: np.histogram(x, "auto"), "cannot take bins="),
-        (lambda x: np.gradient(x, edge_order=2), "cannot take edge_order="),
+        (lambda x: np.pad(x, 1, print), "cannot take a function for mode="),
         (lambda x: np.meshgrid(x, copy=False), "cannot take copy="),
         (lambda x: x.reshape(9, order="A"), "cannot take order="),
         (lambda x: x.flatten("K"), "cannot take order="),

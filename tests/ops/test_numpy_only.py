@@ -357,15 +357,10 @@ def test_a_traced_bincount_refuses_to_outgrow_minlength(implementation):
 @pytest.mark.parametrize(
     "f",
     [
-        np.roots,
         np.random.normal,
         np.emath.sqrt,
-        np.spacing,
-        np.subtract.accumulate,
-        lambda x: direct(np.add.reduceat, x, [0]),
-        lambda x: direct(np.divide.at, x, [0], 2),
-        lambda x: np.polyfit(x, x, 1, full=True),
-        lambda x: np.quantile(x, 0.5, method="lower"),
+        np.min_scalar_type,
+        lambda x: np.sort(x, order="field"),
     ],
 )
 def test_what_we_lack_has_an_error_of_its_own(f):

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core import dims
 from unified.core.context import current_frame
 from unified.core.dims import is_unknown, same
 from unified.core.dtypes import bool_, int64
-from unified.core.errors import ArgumentError, ShapeError
+from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.handles import Array
 from unified.core.shapes import normalize_axes, normalize_axis
 from unified.core.spec import ShapeLike, as_shape, promote
@@ -17,18 +18,18 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_result, as_tensor, holds_tensors
 from unified.ops.array.diagonals import diag
 from unified.ops.array.indexing import known_values, take, take_along_axis
-from unified.ops.array.joining import split
+from unified.ops.array.joining import hstack, split, vstack
 from unified.ops.array.manipulation import broadcast_arrays, flip, meshgrid, swapaxes
 from unified.ops.array.sets import flatnonzero
 from unified.ops.basic.creation import arange, asarray, copy, to_tensor, zeros
-from unified.ops.basic.shaping import as_integer, moveaxis, ravel, reshape, stack
+from unified.ops.basic.shaping import as_integer, concat, moveaxis, ravel, reshape, stack
 from unified.ops.basic.viewing import as_view
 from unified.ops.batching.api import vmap
 from unified.ops.effects.checks import require
 from unified.ops.interop.counterparts import answers
 from unified.ops.interop.numpy_only.writers import in_range
 from unified.ops.interop.writing import repeated_to, split_positions
-from unified.ops.math.logic import where
+from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.sorting import argsort, sort
 
@@ -221,3 +222,46 @@ def _ravel_multi_index(
             require((index >= 0) & (index < size), "index {} is out of range", index)
         flat = flat * size + in_range(index, size, mode)
     return flat
+
+
+@answers(np.sort_complex)
+def _sort_complex(a: TensorLike) -> Tensor:
+    x = to_tensor(a)
+    x = to_tensor(x, np.sort_complex(np.zeros(1, x.dtype)).dtype)
+    return take_along_axis(x, _lexsort([x.imag, x.real, isnan(x.imag), isnan(x.real)]), -1)
+
+
+@answers(np.apply_over_axes)
+def _apply_over_axes(func: Callable[..., TensorLike], a: TensorLike, axes: Any) -> Tensor:
+    x = to_tensor(a)
+    for axis in (normalize_axis(i, x.ndim) for i in np.atleast_1d(axes).tolist()):
+        found = to_tensor(func(x, axis))
+        if found.ndim not in (x.ndim, x.ndim - 1):
+            raise ShapeError(f"func may drop one axis of {x.shape}, but it gives {found.shape}")
+        x = found if found.ndim == x.ndim else found[(*[slice(None)] * axis, None)]
+    return x
+
+
+def _joining(join: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def joined(
+        arrays: Sequence[TensorLike],
+        axis: int | None = 0,
+        *,
+        dtype: DTypeLike | None = None,
+        casting: Any = "same_kind",
+    ) -> Tensor:
+        parts = [to_tensor(x) for x in arrays]
+        dtype = promote(*(x._handle for x in parts)) if dtype is None else np.dtype(dtype)
+        for x in parts:
+            if not np.can_cast(x.dtype, dtype, casting):
+                raise DTypeError(f"cannot cast {x.dtype} to {dtype} under the rule {casting!r}")
+        parts = [to_tensor(x, dtype) for x in parts]
+        return join(parts) if axis == 0 else join(parts, axis=axis)
+
+    return joined
+
+
+answers(np.concatenate)(_joining(concat))
+answers(np.stack)(_joining(stack))
+answers(np.hstack)(_joining(hstack))
+answers(np.vstack)(_joining(vstack))

@@ -1,6 +1,5 @@
-"""Reductions with `where=` and `initial=`, more of those that skip NaN, and `accumulate`."""
+"""Reductions with `where=` and `initial=`, and more of those that skip NaN."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -8,64 +7,25 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from unified.core import dims
-from unified.core.dims import same
-from unified.core.dtypes import float64, int64, is_inexact
+from unified.core.dtypes import is_inexact
 from unified.core.errors import ArgumentError
-from unified.core.shapes import Axes, normalize_axes, reduced_shape
-from unified.core.spec import promote
+from unified.core.shapes import Axes
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import TensorLike, apply, as_result, as_tensor
-from unified.ops.array.indexing import take_along_axis
-from unified.ops.basic.creation import as_floating, copy, full, to_tensor, zeros
-from unified.ops.basic.shaping import broadcast_to, concat, moveaxis, ravel, reshape
+from unified.core.tensor.dispatch import TensorLike
+from unified.ops.basic.creation import as_floating, full, to_tensor
+from unified.ops.basic.shaping import broadcast_to
 from unified.ops.effects.checks import require
 from unified.ops.interop.counterparts import answers
 from unified.ops.interop.writing import as_mask
-from unified.ops.math.arithmetic import logaddexp, maximum, minimum
-from unified.ops.math.logic import isnan, logical_and, logical_or, where
-from unified.ops.math.piecewise import fmax, fmin
+from unified.ops.math.arithmetic import maximum
+from unified.ops.math.complex_parts import abs_squared
+from unified.ops.math.for_derivatives import root_of_squares
+from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.cumulative import cumprod, cumsum
 from unified.ops.reductions.skipping_nan import nanmean, nanstd, nanvar
-from unified.ops.reductions.sorting import sort
 
 Combine = Callable[[Tensor, Tensor], Tensor]
-
-#: The ufuncs with no op for their running result, whose operands may be grouped in any way.
-ASSOCIATIVE: dict[np.ufunc, Combine] = {
-    np.maximum: maximum,
-    np.minimum: minimum,
-    np.fmax: fmax,
-    np.fmin: fmin,
-    np.logaddexp: logaddexp,
-    np.logical_and: logical_and,
-    np.logical_or: logical_or,
-}
-
-
-def running(combine: Combine, x: Tensor, groups: Tensor | None = None) -> Tensor:
-    """Each row combined with all those before it; or with those of its group, if these are sorted.
-
-    Each step doubles how far back a row has seen, so the graph grows only as the logarithm.
-    """
-    reach = 1
-    while reach < len(x):
-        later = combine(x[:-reach], x[reach:])
-        if groups is not None:
-            later = where(groups[:-reach] == groups[reach:], later, x[reach:])
-        x, reach = concat([x[:reach], later]), 2 * reach
-    return x
-
-
-def _accumulate(combine: Combine, array: TensorLike, axis: int = 0) -> Tensor:
-    x = to_tensor(array)
-    dtype = combine(*[zeros((), x.dtype)] * 2).dtype
-    return copy(moveaxis(running(combine, moveaxis(to_tensor(x, dtype), axis, 0)), 0, axis))
-
-
-for _ufunc, _combine in ASSOCIATIVE.items():
-    answers(_ufunc.accumulate)(functools.partial(_accumulate, _combine))
 
 
 def _fill_left_out(x: TensorLike, mask: TensorLike, filler: TensorLike) -> Tensor:
@@ -154,8 +114,16 @@ def _of_chosen(statistic: Callable[..., Tensor], *, skips_nan: bool) -> Callable
         correction: float = 0,
         keepdims: bool = False,
         where: TensorLike = True,
+        mean: TensorLike | None = None,
     ) -> Tensor:
         a = as_floating(to_tensor(a, dtype))
+        if mean is not None:
+            counts = as_mask(where) & (~isnan(a) if skips_nan else full(a.shape, True))
+            freedom = reduce.sum(counts, axis, keepdims=keepdims) - (ddof or correction)
+            squares = _fill_left_out(abs_squared(a - mean), counts, 0)
+            total = reduce.sum(squares, axis, keepdims=keepdims)
+            spread = total / to_tensor(maximum(freedom, 0), total.dtype)
+            return root_of_squares(spread) if statistic is nanstd else spread
         options = {"ddof": ddof or correction} if ddof or correction else {}
         result = statistic(_fill_left_out(a, where, math.nan), axis, keepdims=keepdims, **options)
         if skips_nan:
@@ -196,39 +164,3 @@ def _nan_search(search: Callable[..., Tensor], worst: float) -> Callable[..., Te
 
 answers(np.nanargmax)(_nan_search(reduce.argmax, -math.inf))
 answers(np.nanargmin)(_nan_search(reduce.argmin, math.inf))
-
-
-@answers(np.nanquantile)
-def _nanquantile(
-    a: TensorLike, q: TensorLike, axis: Axes = None, *, keepdims: bool = False
-) -> Tensor:
-    x, given = as_floating(to_tensor(a)), as_tensor(q)
-    x, fractions = to_tensor(x, promote(x._handle, given._handle)), ravel(to_tensor(given, float64))
-    is_valid = (fractions >= 0) & (fractions <= 1)
-    require(is_valid, "a quantile's q should be from 0 to 1, not {}", fractions)
-    axes, kept = normalize_axes(axis, x.ndim), reduced_shape(x.shape, axis, False)
-    shape = given.shape + reduced_shape(x.shape, axis, keepdims)
-    count = dims.product(x.shape[i] for i in axes)
-    if same(count, 0):
-        return as_result(full(shape, math.nan, x.dtype))
-    rows = reshape(moveaxis(x, axes, range(-len(axes), 0)), (*kept, count))
-    rows = apply("ShareTies", sort(rows))  # NaN comes last.
-    last = maximum(reduce.sum(~isnan(rows), -1, keepdims=True) - 1, 0)
-    place = where(is_valid, fractions, 0) * last
-    below = to_tensor(place, int64)
-    low, high = (take_along_axis(rows, i) for i in (below, minimum(below + 1, last)))
-    part = to_tensor(place - below, x.dtype)
-    found = where(part == 0, low, low + (high - low) * part)
-    return as_result(reshape(moveaxis(found, -1, 0), shape, copy=True))
-
-
-@answers(np.nanpercentile)
-def _nanpercentile(
-    a: TensorLike, q: TensorLike, axis: Axes = None, *, keepdims: bool = False
-) -> Tensor:
-    return _nanquantile(a, as_tensor(q) / 100, axis, keepdims=keepdims)
-
-
-@answers(np.nanmedian)
-def _nanmedian(a: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    return _nanquantile(a, 0.5, axis, keepdims=keepdims)

@@ -13,7 +13,7 @@ from unified.core.spec import promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_result, as_tensor
 from unified.graph.sizes import require_equal
-from unified.ops.array.indexing import scatter_add
+from unified.ops.array.indexing import known_values, scatter_add
 from unified.ops.basic.creation import (
     arange,
     as_floating,
@@ -23,9 +23,9 @@ from unified.ops.basic.creation import (
     to_tensor,
     zeros,
 )
-from unified.ops.basic.shaping import as_integer, concat, stack
+from unified.ops.basic.shaping import as_integer, concat, reshape
 from unified.ops.effects.checks import require
-from unified.ops.interop.counterparts import answers, no_option_error
+from unified.ops.interop.counterparts import answers
 from unified.ops.math.logic import isfinite, where
 from unified.ops.reductions import reduce
 from unified.ops.reductions.sorting import searchsorted
@@ -56,7 +56,8 @@ def _edges(
     a: TensorLike, bins: Any = 10, range: object = None, weights: TensorLike | None = None
 ) -> Tensor:
     if isinstance(bins, str):
-        raise no_option_error("numpy.histogram", f"bins={bins!r}", "give a count, or the edges")
+        values = known_values(a, f"a histogram with bins={bins!r}", "give a count, or the edges")
+        bins = len(np.histogram_bin_edges(values, bins, range, weights)) - 1  # type: ignore[arg-type]
     edges = to_tensor(bins)
     if edges.ndim == 0:
         if (count := as_integer(bins, "the number of bins")) < 1:
@@ -102,6 +103,34 @@ def _histogram(
     return counts, edges
 
 
+@answers(np.histogramdd)
+def _histogramdd(
+    sample: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: TensorLike | None = None,
+) -> tuple[Tensor, list[Tensor]]:
+    # A matrix has a row for each point, but a list has an item for each coordinate.
+    table = to_tensor(sample)
+    table = table.T if table.ndim == 2 and not isinstance(sample, list | tuple) else table
+    columns = list(table[None] if table.ndim == 1 else table)
+    bins = bins if isinstance(bins, list | tuple) or np.ndim(bins) else [bins] * len(columns)
+    ranges = [None] * len(columns) if range is None else range
+    if not len(bins) == len(ranges) == len(columns):
+        raise ShapeError(f"bins and range should have an item for each of {len(columns)} axes")
+    edges = [
+        _edges(x if limits is None else to_tensor(x, float64), count, limits)
+        for x, count, limits in zip(columns, bins, ranges, strict=True)
+    ]
+    counts = to_tensor(_count(columns, edges, weights), float64)
+    if density:
+        counts = counts / reduce.sum(counts)
+        for i, sides in enumerate(reversed(edges)):
+            counts = counts / reshape(diff(sides), (-1, *[1] * i))
+    return counts, edges
+
+
 @answers(np.histogram2d)
 def _histogram2d(
     x: TensorLike,
@@ -111,18 +140,10 @@ def _histogram2d(
     density: bool | None = None,
     weights: TensorLike | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    columns = list(stack([x, y]))
     is_pair = (isinstance(bins, list | tuple) or np.ndim(bins) > 0) and len(bins) == 2
-    each = zip(
-        columns,
-        bins if is_pair else [bins] * 2,
-        [None] * 2 if range is None else range,
-        strict=True,
+    counts, (across, down) = _histogramdd(
+        [x, y], bins if is_pair else [bins] * 2, range, density, weights
     )
-    across, down = (_edges(*arguments) for arguments in each)
-    counts = to_tensor(_count(columns, [across, down], weights), float64)
-    if density:
-        counts = counts / diff(across)[:, None] / diff(down) / reduce.sum(counts)
     return counts, across, down
 
 

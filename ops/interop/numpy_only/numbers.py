@@ -1,27 +1,31 @@
 """Elementwise functions, spaced values, differences and products."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from unified.core import dims
-from unified.core.dtypes import float64, int64, is_inexact
-from unified.core.errors import ArgumentError, DTypeError, TracingError
+from unified.core.dtypes import float64, is_inexact
+from unified.core.errors import ArgumentError, ShapeError, TracingError
+from unified.core.shapes import normalize_axes
 from unified.core.spec import promote
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.core.tensor.dispatch import TensorLike, as_result, as_tensor
 from unified.core.tensor.tensor import library
+from unified.ops.array.diagonals import tril
 from unified.ops.array.joining import concatenate
 from unified.ops.array.manipulation import broadcast_arrays
 from unified.ops.basic.creation import asarray, copy, in_double_precision, linspace, to_tensor
-from unified.ops.basic.shaping import concat, moveaxis, ravel, reshape
+from unified.ops.basic.shaping import as_integer, concat, moveaxis, ravel, reshape
 from unified.ops.effects.checks import require
 from unified.ops.interop.counterparts import answers
 from unified.ops.math.arithmetic import sign
 from unified.ops.math.complex_parts import imag
 from unified.ops.math.logic import isinf, where
-from unified.ops.math.piecewise import clip, nan_to_num
+from unified.ops.math.piecewise import nan_to_num
 from unified.ops.math.powers import log10
 from unified.ops.math.rounding import trunc
 from unified.ops.reductions import reduce
@@ -31,6 +35,14 @@ from unified.ops.reductions.cumulative import cumsum
 @answers(np.isscalar)
 def _isscalar(element: object) -> bool:
     return isinstance(element, Tensor) and element._is_scalar
+
+
+@answers(np.array_equiv)
+def _array_equiv(a1: TensorLike, a2: TensorLike) -> Tensor:
+    try:
+        return reduce.all(to_tensor(a1) == to_tensor(a2))
+    except ShapeError:
+        return as_result(to_tensor(False))
 
 
 @answers(np.fix)
@@ -44,21 +56,6 @@ def _modf(x: TensorLike) -> tuple[Tensor, Tensor]:
     x = to_tensor(x, np.modf.resolve_dtypes((x.dtype, None, None))[0])
     whole = trunc(x)
     return where(isinf(x), 0, x - whole), whole
-
-
-@answers(np.ldexp)
-def _ldexp(x1: TensorLike, x2: TensorLike) -> Tensor:
-    x, power = to_tensor(x1), to_tensor(x2)
-    if power.dtype.kind in "fc":
-        raise DTypeError(f"the exponent of ldexp is an integer, not {power.dtype}")
-    dtype = np.ldexp.resolve_dtypes((x.dtype, np.dtype(np.intc), None))[0]
-    # In three steps, as a power of two may be out of range though the product is not.
-    power = clip(to_tensor(power, int64), -2200, 2200)
-    third, powers = power // 3, to_tensor(np.ldexp(1.0, np.arange(-740, 741)))
-    result = to_tensor(x, float64)
-    for part in (third, third, power - 2 * third):
-        result = result * powers[part + 740]
-    return to_tensor(result, dtype)
 
 
 @answers(np.isreal)
@@ -91,6 +88,13 @@ def _i0(x: TensorLike) -> Tensor:
     return result
 
 
+@answers(np.kaiser)
+def _kaiser(M: int, beta: TensorLike) -> Tensor:  # noqa: N803
+    count, shape = max(as_integer(M, "the length of a window"), 0), to_tensor(beta, float64)
+    places = np.linspace(-1, 1, count) if count > 1 else np.zeros(count)
+    return _i0(shape * np.sqrt(1 - places**2)) / _i0(shape)
+
+
 @answers(np.linspace)
 def _linspace(
     start: TensorLike,
@@ -106,6 +110,22 @@ def _linspace(
         return points
     gaps = num - endpoint
     return points, (to_tensor(stop) - start) / (gaps if gaps > 0 else math.nan)
+
+
+@answers(np.logspace)
+def _logspace(
+    start: TensorLike,
+    stop: TensorLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: TensorLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Tensor:
+    if as_tensor(base).ndim:
+        start, stop, _ = broadcast_arrays(start, stop, base)
+    points = as_tensor(base) ** linspace(start, stop, num, endpoint=endpoint)
+    return to_tensor(moveaxis(points, 0, axis), dtype)
 
 
 @answers(np.geomspace)
@@ -194,7 +214,17 @@ def _tensorinv(a: TensorLike, ind: int = 2) -> Tensor:
 
 
 @answers(np.linalg.tensorsolve)
-def _tensorsolve(a: TensorLike, b: TensorLike) -> Tensor:
+def _tensorsolve(a: TensorLike, b: TensorLike, axes: Sequence[int] = ()) -> Tensor:
     x, right = to_tensor(a), to_tensor(b)
+    x = moveaxis(x, normalize_axes(tuple(axes), x.ndim), range(-len(axes), 0))
     solution = library.namespace.linalg.solve(reshape(x, (right.size, -1)), ravel(right))
     return reshape(solution, x.shape[right.ndim :])
+
+
+@answers(np.linalg.svd)
+def _svd(
+    a: TensorLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    x = to_tensor(a)
+    x = tril(x) + tril(x, -1).conj().mT if hermitian else x
+    return library.namespace.linalg.svd(x, full_matrices, compute_uv)

@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from unified.core.errors import ArgumentError, ShapeError
+from unified.core.errors import ArgumentError, ShapeError, TracingError
+from unified.core.spec import promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
 from unified.core.tensor.tensor import library
 from unified.graph.sizes import require_equal
-from unified.ops.basic.creation import as_floating, in_double_precision, to_tensor, zeros
+from unified.ops.basic.creation import as_floating, copy, eye, in_double_precision, to_tensor, zeros
 from unified.ops.basic.shaping import as_integer, concat, reshape
+from unified.ops.control.loops import scan
+from unified.ops.effects.checks import require
 from unified.ops.interop.counterparts import answers
+from unified.ops.reductions.sorting import argsort
 from unified.ops.signal.convolution import convolve
 from unified.ops.signal.sampled import vander
 
@@ -74,10 +78,10 @@ def _polyfit(
     y: TensorLike,
     deg: int,
     rcond: float | None = None,
-    *,
+    full: bool = False,
     w: TensorLike | None = None,
     cov: bool | str = False,
-) -> Tensor | tuple[Tensor, Tensor]:
+) -> Tensor | tuple[TensorLike, ...]:
     linalg = library.namespace.linalg
     x, given, count = as_floating(x), as_floating(y), _check_order(int(deg)) + 1
     if x.ndim != 1 or given.ndim not in (1, 2) or not require_equal(x.size, given.shape[0]):
@@ -89,8 +93,10 @@ def _polyfit(
         powers, right = powers * weights, right * weights
     scale = linalg.vector_norm(powers, axis=0)  # Columns of one length are better conditioned.
     powers = powers / scale
-    solution, residuals, _, _ = linalg.lstsq(powers, right, rcond)
+    solution, residuals, rank, singular_values = linalg.lstsq(powers, right, rcond)
     fitted = reshape(solution / scale[:, None], (count, *given.shape[1:]))
+    if full:
+        return fitted, residuals, rank, singular_values, rcond
     if not cov:
         return fitted
     spread = linalg.inv(powers.T @ powers) / (scale[:, None] * scale)
@@ -100,3 +106,51 @@ def _polyfit(
         raise ArgumentError("scaling the covariance needs more points than coefficients")
     spread = spread[..., None] * residuals / (len(x) - count)
     return fitted, reshape(spread, (count, count, *given.shape[1:]))
+
+
+@answers(np.polydiv)
+def _polydiv(u: TensorLike, v: TensorLike) -> tuple[Tensor, Tensor]:
+    """The remainder keeps leading zeros, as its length cannot depend on values."""
+    top, bottom = as_floating(_coefficients(u)), as_floating(_coefficients(v))
+    top, degree = to_tensor(top, promote(top._handle, bottom._handle)), len(bottom) - 1
+    if len(top) <= degree:
+        return zeros(1, top.dtype), copy(top)
+
+    def step(rest: Tensor, following: Tensor) -> tuple[Tensor, Tensor]:
+        rest = concat([rest, following[None]])
+        factor = rest[0] / bottom[0]
+        return (rest - factor * bottom)[1:], factor
+
+    remainder, quotient = scan(step, top[:degree], top[degree:])
+    return quotient, remainder if degree else zeros(1, top.dtype)
+
+
+@answers(np.poly)
+def _poly(seq_of_zeros: TensorLike) -> Tensor:
+    """Complex roots give complex coefficients, even if they come in conjugate pairs."""
+    given = as_floating(to_tensor(seq_of_zeros))
+    roots = library.namespace.linalg.eigvals(given) if given.ndim == 2 else _coefficients(given)
+    if not len(roots):
+        return to_tensor(1.0)
+
+    def step(product: Tensor, root: Tensor) -> tuple[Tensor, None]:
+        return concat([product[:1], product[1:] - root * product[:-1]]), None
+
+    product = scan(step, eye(1, len(roots) + 1, dtype=roots.dtype)[0], roots)[0]
+    return product if given.dtype.kind == "c" else copy(product.real)
+
+
+@answers(np.roots)
+def _roots(p: TensorLike) -> Tensor:
+    """They are always complex, as eigenvalues are."""
+    x = as_floating(_coefficients(p))
+    try:
+        x = x[len(x) - len(np.trim_zeros((x != 0).numpy(), "f")) :]
+    except TracingError:
+        message = "traced, roots cannot drop a leading coefficient of 0, as its shape is fixed"
+        require(x[:1] != 0, message)
+    if len(x) < 2:
+        return zeros(0, np.promote_types(x.dtype, np.complex64))
+    companion = concat([-x[None, 1:] / x[0], eye(len(x) - 2, len(x) - 1, dtype=x.dtype)])
+    found: Tensor = library.namespace.linalg.eigvals(companion)
+    return found[argsort(found == 0)]  # NumPy puts the roots of trailing zeros last.

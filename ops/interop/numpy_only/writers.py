@@ -1,7 +1,5 @@
 """The functions that write to their first argument, which is a tensor."""
 
-import functools
-import operator
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,11 @@ from unified.core.spec import promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor, holds_tensors
 from unified.ops.array.diagonals import fill_diagonal
-from unified.ops.array.indexing import scatter_add, take_along_axis
+from unified.ops.array.indexing import take_along_axis
 from unified.ops.basic.creation import arange, to_tensor
-from unified.ops.basic.shaping import broadcast_to, ravel, reshape
+from unified.ops.basic.shaping import broadcast_to, reshape
 from unified.ops.effects.checks import require
 from unified.ops.interop.counterparts import answers
-from unified.ops.interop.numpy_only.folds import ASSOCIATIVE, Combine, running
 from unified.ops.interop.writing import (
     as_mask,
     mask_for,
@@ -28,7 +25,6 @@ from unified.ops.interop.writing import (
     repeated_to,
     write_where,
 )
-from unified.ops.reductions.sorting import argsort
 
 
 def in_range(positions: Any, size: Size, mode: str) -> Any:
@@ -93,37 +89,3 @@ def _put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: 
     places = reshape(arange(arr.size), arr.shape)
     positions = take_along_axis(places, indices, axis)
     put_flat(arr, positions, broadcast_to(values, positions.shape))
-
-
-@answers(np.add.at)
-def _add_at(a: Tensor, indices: object, b: TensorLike) -> None:
-    # `a[...] =` would cost the gradient a pass over all of `a`.
-    a._prepare_to_write()
-    a._assign(scatter_add(a._taken_again(), indices, b))
-
-
-def _operand(a: Tensor, b: TensorLike) -> Tensor:
-    """The values for `ufunc.at`, in the dtype that it computes in."""
-    b = as_tensor(b)
-    if not np.can_cast(dtype := promote(a._handle, b._handle), a.dtype, "same_kind"):
-        raise DTypeError(f"ufunc.at cannot store {dtype} in a tensor of {a.dtype}; cast it first")
-    return to_tensor(b, dtype)
-
-
-@answers(np.subtract.at)
-def _subtract_at(a: Tensor, indices: object, b: TensorLike) -> None:
-    _add_at(a, indices, -_operand(a, b))
-
-
-def _combine_at(combine: Combine, a: Tensor, indices: object, b: TensorLike) -> None:
-    positions = reshape(arange(a.size), a.shape)[indices]
-    values = ravel(broadcast_to(_operand(a, b), positions.shape))
-    order = argsort(ravel(positions))
-    positions = ravel(positions)[order]
-    # Of the writes to one place the last stays, and that has combined all the values for it.
-    totals = running(combine, values[order], groups=positions)
-    put_flat(a, positions, combine(ravel(a._taken_again())[positions], totals))
-
-
-for _ufunc, _combine in {np.multiply: operator.mul, **ASSOCIATIVE}.items():
-    answers(_ufunc.at)(functools.partial(_combine_at, _combine))

@@ -67,7 +67,8 @@ def secant(
         rows = function(x, *parameters)
         return _State(x, rows, state.x, state.rows[0], found, is_flat, state.iterations + 1)
 
-    start = _State(x0, first, x0, first[0], *[full(x0.shape, False)] * 2, to_tensor(0))
+    nowhere = full(x0.shape, False)
+    start = _State(x0, first, x0, first[0], nowhere, nowhere, to_tensor(0))
     if len(first) == 1:
         second = function(x1, *parameters)
         stays = (abs(second[0]) < abs(first[0])) & (x0.size == 1)

@@ -75,7 +75,7 @@ def quad(
     require((tolerances[0] > 0) | (tolerances[1] > 0), "epsabs or epsrel should be above 0")
     operands = [*map(as_tolerance, tolerances), _as_real(a, "a"), _as_real(b, "b")]
     operands += _fixed_and_moving(points)
-    is_finite = not any(isinstance(x, Tensor) or np.isinf(x) for x in (a, b))
+    is_finite = not any(isinstance(x, Tensor) or np.isinf(np.asarray(x)) for x in (a, b))
 
     def integrate(part: Callable[[Tensor], Tensor]) -> list[Tensor]:
         def integrand(t: Tensor) -> Tensor:
