@@ -68,9 +68,16 @@ INTERNAL = {"build_operation", "check_operands", "misplaced", "symbols", "token"
 NOT_CALLED = {un.AbstractTensorHandle, un.GradientReport, un.GraphFunction, type(un.config)}
 NOT_CALLED |= set(RESULTS.values())
 
-MODULES = {"un": un} | {
-    f"un.{name}": module for name in un.__all__ if inspect.ismodule(module := getattr(un, name))
-}
+
+def modules_in(title: str, module: ModuleType) -> Iterator[tuple[str, ModuleType]]:
+    """A public module, and those within it."""
+    yield title, module
+    for name in module.__all__:
+        if inspect.ismodule(inner := getattr(module, name)):
+            yield from modules_in(f"{title}.{name}", inner)
+
+
+MODULES = dict(modules_in("un", un))
 EXPORTS = [
     (title, name, getattr(module, name))
     for title, module in MODULES.items()
@@ -254,7 +261,9 @@ def sections() -> Iterator[tuple[str, list[str]]]:
         yield heading, [entries("un", un, names)]
     for title, module in list(MODULES.items())[1:]:
         functions = entries(title, module, module.__all__)
-        yield f"`{title}`", [*paragraphs(module), functions, *classes(title, module)]
+        inner = [item([x], "See below.") for x in MODULES if x.rpartition(".")[0] == title]
+        parts = [*paragraphs(module), functions, *inner, *classes(title, module)]
+        yield f"`{title}`", [*filter(None, parts)]
     results = (class_section(f"Of `{k}`", cls) for k, cls in RESULTS.items())
     yield "Results", [part for section in results for part in section]
 

@@ -1,7 +1,17 @@
-"""Discrete Fourier transforms."""
+"""Discrete Fourier, cosine and sine transforms."""
 
 from unified.core.process.namespaces import publish as _publish
 from unified.gradients.rules import fft_grad as _fft_grad  # noqa: F401
+from unified.ops.signal.cosine import (
+    dct as dct,
+    dctn as dctn,
+    dst as dst,
+    dstn as dstn,
+    idct as idct,
+    idctn as idctn,
+    idst as idst,
+    idstn as idstn,
+)
 from unified.ops.signal.fourier import (
     fft as fft,
     fft2 as fft2,

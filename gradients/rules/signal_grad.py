@@ -1,5 +1,6 @@
-"""Rules for the convolution of vectors."""
+"""Rules for the convolution of vectors, and for its inverse, the recursive filter."""
 
+from unified.core.dims import same
 from unified.core.dtypes import float32
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
@@ -8,6 +9,8 @@ from unified.gradients.masks import Masked, guard, guarded
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
 from unified.ops.basic.creation import ones
+from unified.ops.reductions.cumulative import cumsum
+from unified.ops.signal.feedback import feed_back
 
 
 def _masked_convolution(derivative: Masked, other: Tensor, start: int, length: int) -> Masked:
@@ -43,3 +46,38 @@ def _convolve_vectors_forward(op: Op, *tangents: Masked | None) -> Derivatives:
     pairs = zip(tangents, op.inputs[::-1], strict=True)
     terms = [_masked_convolution(each, other, **op.attrs) for each, other in pairs if each]
     return [sum_tangents(terms, op.outputs[0])]
+
+
+def _masked_feedback(weights: Tensor, derivative: Masked) -> Masked:
+    """`AllPoleFilter`, which is live from the first live element on."""
+    value, live = derivative
+    return guard(feed_back(weights, value), None if live is None else cumsum(live, -1) > 0)
+
+
+def _reversed(derivative: Masked) -> Masked:
+    value, live = derivative
+    return Masked(value[..., ::-1], None if live is None else live[..., ::-1])
+
+
+@rule("AllPoleFilter", slice(1), outputs=True, kind=MaskedRule)
+def _all_pole_filter(op: Op, g: Masked) -> Derivatives:
+    weights, (y,) = op.inputs[0], op.outputs
+    if same(y.size, 0):
+        return None, None
+    by_x, by_weights = _reversed(_masked_feedback(weights, _reversed(g))), None
+    if op.needs[0]:
+        sums = _masked_convolution(by_x, y[..., ::-1], int(y.shape[-1]), int(weights.shape[-1]))
+        by_weights = Masked(-sums.value, sums.live)
+    return by_weights, by_x if op.needs[1] else None
+
+
+@forward("AllPoleFilter")
+def _all_pole_filter_forward(op: Op, of_weights: Masked | None, of_x: Masked | None) -> Derivatives:
+    (y,), terms = op.outputs, [of_x] if of_x else []
+    if same(y.size, 0):
+        return [None]
+    if of_weights:
+        sums = _masked_convolution(of_weights, y, -1, int(y.shape[-1]))
+        terms.append(Masked(-sums.value, sums.live))
+    total = sum_tangents(terms, y)
+    return [total and _masked_feedback(op.inputs[0], total)]

@@ -1,4 +1,5 @@
-"""Fourier transforms, and functions of sampled data.
+"""Transforms, convolutions and filters, and functions of sampled data.
 
-`fourier` and `convolution` define the ops. `sampled` has only plain functions.
+`fourier`, `convolution` and `feedback` define the ops. The rest are plain functions: `cosine` over
+the first, `array_convolution` and `filters` for `un.signal`, and `sampled` for NumPy's.
 """

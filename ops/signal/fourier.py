@@ -88,13 +88,15 @@ def _batch_transform(op: OpDef, size: Size, x: Lanes, axis: int, **attrs: object
     return apply(op.name, x.value, axis=axis + 1, **attrs)
 
 
-def _check_norm(norm: Norm) -> str:
+def check_norm(norm: Norm) -> str:
+    """The name of a normalisation, of which None stands for "backward"."""
     if norm not in (None, *OPPOSITE):
         raise ArgumentError(f"norm is one of {', '.join(map(repr, OPPOSITE))}, not {norm!r}")
     return norm or "backward"
 
 
-def _check_points(n: SupportsIndex) -> int:
+def check_points(n: SupportsIndex) -> int:
+    """The length of a transform, which is a fixed, positive integer."""
     try:
         count = operator.index(n)
     except TracingError:
@@ -106,7 +108,7 @@ def _check_points(n: SupportsIndex) -> int:
     return count
 
 
-def _resize(x: Tensor, axis: int, size: int) -> Tensor:
+def resize(x: Tensor, axis: int, size: int) -> Tensor:
     """`x` cut short along an axis, or padded with zeros."""
     missing = size - x.shape[axis]
     if missing > 0:
@@ -122,8 +124,8 @@ def _as_complex(x: TensorLike) -> Tensor:
 def _transform(x: TensorLike, n: int | None, axis: int, norm: Norm, inverse: bool) -> Tensor:
     x = _as_complex(x)
     axis = normalize_axis(axis, x.ndim)
-    x = _resize(x, axis, _check_points(x.shape[axis] if n is None else n))
-    return apply("Fft", x, axis=axis, norm=_check_norm(norm), inverse=inverse)
+    x = resize(x, axis, check_points(x.shape[axis] if n is None else n))
+    return apply("Fft", x, axis=axis, norm=check_norm(norm), inverse=inverse)
 
 
 def fft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
@@ -146,8 +148,8 @@ def rfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "b
         raise DTypeError(f"this transform takes real values, not {x.dtype}; use fft or fftn")
     x = astype(x, np.finfo(np.result_type(x.dtype, 1j)).dtype, copy=False)
     axis = normalize_axis(axis, x.ndim)
-    x = _resize(x, axis, _check_points(x.shape[axis] if n is None else n))
-    return apply("Rfft", x, axis=axis, norm=_check_norm(norm))
+    x = resize(x, axis, check_points(x.shape[axis] if n is None else n))
+    return apply("Rfft", x, axis=axis, norm=check_norm(norm))
 
 
 def irfft(
@@ -156,29 +158,31 @@ def irfft(
     """The inverse of `rfft`: `n` real values, by default `2 * (m - 1)` from `m` terms."""
     x = as_tensor(x)
     axis = normalize_axis(axis, x.ndim)
-    n = _check_points(2 * (x.shape[axis] - 1) if n is None else n)
-    terms = _resize(_as_complex(x), axis, n // 2 + 1)
-    values = apply("Irfft", terms, axis=axis, norm=_check_norm(norm), n=n)
+    n = check_points(2 * (x.shape[axis] - 1) if n is None else n)
+    terms = resize(_as_complex(x), axis, n // 2 + 1)
+    values = apply("Irfft", terms, axis=axis, norm=check_norm(norm), n=n)
     return astype(values, x.dtype, copy=False) if x.dtype.kind == "f" else values
 
 
 def hfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The `fft` of `n` values with Hermitian symmetry, from their first half. It is real."""
-    return irfft(conjugated(as_tensor(x)), n, axis, OPPOSITE[_check_norm(norm)])
+    return irfft(conjugated(as_tensor(x)), n, axis, OPPOSITE[check_norm(norm)])
 
 
 def ihfft(
     x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `hfft`."""
-    return conjugated(rfft(x, n, axis, OPPOSITE[_check_norm(norm)]))
+    return conjugated(rfft(x, n, axis, OPPOSITE[check_norm(norm)]))
 
 
 def _as_list(value: Any) -> list[Any]:
     return list(value) if np.iterable(value) else [value]
 
 
-def _plan(x: Tensor, s: Integers, axes: Axes, *, halved: bool = False) -> list[tuple[Any, int]]:
+def plan_axes(
+    x: Tensor, s: Integers | int, axes: Axes, *, halved: bool = False
+) -> list[tuple[Any, int]]:
     """The length and the axis of each transform. If one is `halved`, there must be a last one."""
     if axes is None:
         axes = range(x.ndim) if s is None else range(-len(_as_list(s)), 0)
@@ -194,7 +198,7 @@ def _plan(x: Tensor, s: Integers, axes: Axes, *, halved: bool = False) -> list[t
 def _transform_each_axis(
     x: Tensor, plan: Sequence[tuple[Any, int]], norm: Norm, inverse: bool
 ) -> Tensor:
-    _check_norm(norm)
+    check_norm(norm)
     for n, axis in plan:
         x = _transform(x, n, axis, norm, inverse)
     return x if plan else to_tensor(x, copy=True)
@@ -205,7 +209,7 @@ def fftn(
 ) -> Tensor:
     """`fft` along several axes, by default all. `s` has their lengths; -1 keeps one as it is."""
     x = as_tensor(x)
-    return _transform_each_axis(x, _plan(x, s, axes)[::-1], norm, inverse=False)
+    return _transform_each_axis(x, plan_axes(x, s, axes)[::-1], norm, inverse=False)
 
 
 def ifftn(
@@ -213,7 +217,7 @@ def ifftn(
 ) -> Tensor:
     """The inverse of `fftn`."""
     x = as_tensor(x)
-    return _transform_each_axis(x, _plan(x, s, axes)[::-1], norm, inverse=True)
+    return _transform_each_axis(x, plan_axes(x, s, axes)[::-1], norm, inverse=True)
 
 
 def rfftn(
@@ -221,7 +225,7 @@ def rfftn(
 ) -> Tensor:
     """`rfft` along the last of the axes, and `fft` along the others."""
     x = as_tensor(x)
-    *others, last = _plan(x, s, axes, halved=True)
+    *others, last = plan_axes(x, s, axes, halved=True)
     return _transform_each_axis(rfft(x, *last, norm), others[::-1], norm, inverse=False)
 
 
@@ -230,7 +234,7 @@ def irfftn(
 ) -> Tensor:
     """The inverse of `rfftn`. `s` has the lengths of the result."""
     x = as_tensor(x)
-    *others, last = _plan(x, s, axes, halved=True)
+    *others, last = plan_axes(x, s, axes, halved=True)
     return irfft(_transform_each_axis(x, others, norm, inverse=True), *last, norm)
 
 
@@ -281,7 +285,7 @@ def fftfreq(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """The frequency of each term of the `fft` of `n` samples that lie `d` apart."""
-    n = _check_points(n)
+    n = check_points(n)
     return _frequencies((np.arange(n) + n // 2) % n - n // 2, n, d, dtype, device)
 
 
@@ -294,13 +298,13 @@ def rfftfreq(
     device: DeviceLike | None = None,
 ) -> Tensor:
     """The frequency of each term of the `rfft` of `n` samples that lie `d` apart."""
-    n = _check_points(n)
+    n = check_points(n)
     return _frequencies(np.arange(n // 2 + 1), n, d, dtype, device)
 
 
 def _swap_halves(x: TensorLike, axes: Axes, *, longer_first: bool) -> Tensor:
     y = to_tensor(x, copy=True)
-    for _, axis in _plan(y, None, axes):
+    for _, axis in plan_axes(y, None, axes):
         cut = (y.shape[axis] + longer_first) // 2
         y = concat([along(y, axis, cut, None), along(y, axis, None, cut)], axis=axis)
     return y

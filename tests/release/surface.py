@@ -20,10 +20,15 @@ NOT_CALLED = {"AbstractTensorHandle", "GradientReport", "GraphFunction"}
 X = np.array([[1.0, -2.0], [0.5, 3.0]], np.float32)
 
 
+def public_modules(module=un):
+    """A public module, and those within it."""
+    inner = filter(inspect.ismodule, (getattr(module, name) for name in module.__all__))
+    return [module, *(each for x in inner for each in public_modules(x))]
+
+
 def public_names():
     """Each public object, by its path."""
-    modules = [un, *filter(inspect.ismodule, (getattr(un, name) for name in un.__all__))]
-    return {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    return {f"{m.__name__}.{x}": getattr(m, x) for m in public_modules() for x in m.__all__}
 
 
 def parameters_of(function):

@@ -1,6 +1,5 @@
 """The reference, and the links between pages. test_project.py runs the manual's examples."""
 
-import inspect
 import re
 import runpy
 
@@ -8,11 +7,12 @@ import pytest
 from helpers import ROOT, run_python
 
 import unified as un
+from release.surface import public_modules
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = ROOT / "docs" / "reference.md"
 TOOL = ROOT / "tools" / "write_reference.py"
-MODULES = [un, *filter(inspect.ismodule, (getattr(un, name) for name in un.__all__))]
+MODULES = public_modules()
 
 
 def text_of(page):
@@ -44,7 +44,7 @@ def test_the_reference_has_every_public_name(module):
     if module is not un:
         text = text.split(f"\n## `{module.__name__.replace('unified', 'un')}`\n")[1]
         text = text.split("\n## ")[0]
-    listed = set(re.findall(r"`(?:un\.(?:\w+\.)?)?(\w+)[`(]", text))
+    listed = set(re.findall(r"`(?:un\.(?:\w+\.)*)?(\w+)[`(]", text))
     assert set(module.__all__) - listed == set()
 
 

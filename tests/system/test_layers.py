@@ -73,8 +73,8 @@ def test_no_import_relies_on_the_address_of_a_module_that_has_moved():
     assert [edge for edge in EDGES if isinstance(edge[1], str)] == []
 
 
-def test_every_folder_is_a_layer():
-    assert {module[0] for module in SOURCES if len(module) > 1} == {*RANKS, "namespace"}
+def test_every_folder_is_a_layer_or_has_only_public_names():
+    assert {module[0] for module in SOURCES if len(module) > 1} == {*RANKS, "namespace", "spatial"}
 
 
 @pytest.mark.parametrize("layer", RANKS)

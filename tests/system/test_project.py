@@ -12,6 +12,7 @@ import pytest
 from helpers import HAS_JAX, ROOT, run_python
 
 import unified as un
+from release.surface import public_modules
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -22,9 +23,7 @@ def test_heavy_packages_load_only_when_needed():
     assert run_python(loaded) == "[]"
 
 
-@pytest.mark.parametrize(
-    "module", [un, *(x for x in (getattr(un, name) for name in un.__all__) if inspect.ismodule(x))]
-)
+@pytest.mark.parametrize("module", public_modules())
 def test_public_names_have_docstrings(module):
     public = [getattr(module, name) for name in module.__all__]
     assert [x for x in public if callable(x) and not inspect.getdoc(x)] == []

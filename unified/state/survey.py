@@ -247,8 +247,23 @@ class Survey:
         # Places hold the instance's dict, not the instance, which can then be collected.
         if owner is not kind and (own := instance_dict(owner)) is not None:
             self._visit_instance(path, kind, own)
+        if owner is not kind:
+            self._visit_interpolator(path, owner)
         for cls in filter(self._is_users_class, kind.__mro__):
             self._visit_class(path, owner, cls, is_record=tree.is_container(kind))
+
+    def _visit_interpolator(self, path: str, owner: object) -> None:
+        """`convert` copies the arrays and the options of SciPy's interpolators, slots included."""
+        bases = [
+            x for x in type(owner).__mro__ if str(x.__module__).startswith("scipy.interpolate")
+        ]
+        if not bases:
+            return
+        slots = [name for base in bases for name in vars(base).get("__slots__", ())]
+        for holder, names in ((owner, slots), (own := instance_dict(owner), own or ())):
+            for name in list(names):
+                self.routes.open_attributes.add((id(holder), name))
+                self._bind(holder, name, f"{path}.{name}", name)
 
     def _visit_instance(self, path: str, kind: type, own: dict[str, object]) -> None:
         names, is_module = self.names, issubclass(kind, types.ModuleType)

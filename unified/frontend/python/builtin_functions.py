@@ -4,6 +4,7 @@ import builtins
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -45,6 +46,9 @@ def example_of(value: Value) -> Value:
 
 
 def _isinstance(value: Value, kinds: Value) -> bool:
+    if type(value).__module__ == "unified.interpolate":  # It may stand for SciPy's of that name.
+        theirs = getattr(sys.modules.get("scipy.interpolate"), type(value).__name__, type(value))
+        return issubclass(theirs, kinds) or isinstance(value, kinds)
     return isinstance(example_of(value), kinds) or (
         isinstance(value, Tensor) and isinstance(value, kinds)
     )

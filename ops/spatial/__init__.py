@@ -1,0 +1,1 @@
+"""Distances between sets of points: `distance` applies `metrics`, which fold over `pairs`."""
