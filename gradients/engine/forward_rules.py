@@ -105,7 +105,7 @@ def forward_rule_of(op: OpDef) -> ForwardRule | JointRule:
         return functools.partial(_apply_linear_op, reverse)
     if isinstance(reverse, Partials):
         return functools.partial(_apply_partials, reverse)
-    return functools.partial(_transpose_reverse_rule, reverse)
+    return functools.partial(transpose_reverse_rule, reverse)
 
 
 def broadcast_tangent(tangent: Masked, like: HasSpec) -> Masked:
@@ -172,7 +172,7 @@ def _apply_linear_op(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivat
     return [Masked(value, live)]
 
 
-def _transpose_reverse_rule(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:
+def transpose_reverse_rule(reverse: Rule, op: Op, *tangents: Masked | None) -> Derivatives:
     """The reverse rule is linear in the cotangents, so its own gradient is the forward rule."""
     seeds: list[Masked | None] = []
 

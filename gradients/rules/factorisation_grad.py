@@ -1,4 +1,4 @@
-"""Rules for eigenvalues, singular values and QR.
+"""Rules for eigenvalues, singular values, QR, LU and the banded Cholesky factor.
 
 The formulas are for gradients that point uphill, so each rule conjugates what it takes and gives.
 
@@ -10,17 +10,21 @@ that cannot be known here, and has to stay NaN.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from unified.core.dims import Size
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply, apply_many
+from unified.core.tensor.dispatch import apply
 from unified.gradients.masks import Masked
+from unified.gradients.registry import register_not_differentiable
 from unified.gradients.reverse_rules import Op, zeros_for
+from unified.gradients.rules.eigenvalue_grad import Spectrum, divide_by_gaps, divide_where
 from unified.gradients.rules.linalg_grad import matrix_rule, onto_lower
 from unified.gradients.rules.product_grad import swapped
-from unified.ops.basic.creation import arange, to_tensor
-from unified.ops.basic.shaping import concat
+from unified.ops.array.diagonals import tril, triu
+from unified.ops.basic.creation import arange, eye, to_tensor, zeros
+from unified.ops.basic.shaping import concat, moveaxis
+from unified.ops.control.loops import scan
+from unified.ops.linalg.banded import stored_rows
+from unified.ops.linalg.lu import order_of_rows, take_rows
 from unified.ops.linalg.matrices import (
     adjoint,
     diagonal_matrices,
@@ -47,19 +51,6 @@ class _Columns(NamedTuple):
         return cls(conjugated(value[..., part]), used)
 
 
-def _divide_where(x: Tensor, y: Tensor, used: Tensor) -> Tensor:
-    return where(used, x / where(used, y, 1), 0)
-
-
-def _divide_by_gaps(x: Tensor, values: Tensor, used: Tensor) -> Tensor:
-    """`x[i, j] / (values[j] - values[i])` in the columns that are used, and off the diagonal."""
-    gaps, sizes = values[..., None, :] - values[..., None], abs(values)[..., None, :]
-    # A gap that is only rounding would give a number that looks right and means nothing.
-    noise = 8 * math.ulp(1) * reduce.max_from(sizes, [sizes.ndim - 1], 0)
-    noise = noise + 2 * float(np.finfo(values.dtype).eps) * sizes
-    return _divide_where(x, where(abs(gaps) <= noise, 0, gaps), used & ~on_diagonal(x.shape[-1]))
-
-
 def _overlaps(vectors: Tensor, g: Tensor) -> Tensor:
     """The inner product of each column with its own gradient, as a row."""
     return reduce.sum(conjugated(vectors) * g, -2, keepdims=True)
@@ -69,7 +60,7 @@ def _phase_correction(vectors: Tensor, overlaps: Tensor) -> Tensor:
     """What it adds to the gradient by complex vectors that their largest elements are kept real."""
     rows = arange(int(vectors.shape[-2]))[:, None]  # An unknown size might leave no largest.
     largest = rows == reduce.argmax(abs(real(vectors)), -2, keepdims=True)
-    return from_parts(0, _divide_where(-imag(overlaps), real(vectors), largest))
+    return from_parts(0, divide_where(-imag(overlaps), real(vectors), largest))
 
 
 def _with_fixed_phases(vectors: Tensor, g: Tensor) -> Tensor:
@@ -87,12 +78,13 @@ def _completion_gradient(basis: Tensor, cotangent: Masked, count: Size) -> _Colu
 
 @matrix_rule("Eigh", outputs=True, reads_lower=True)
 def _eigh(op: Op, of_values: Masked | None, of_vectors: Masked | None = None) -> Tensor:
-    values, vectors = op.outputs if op.attrs["vectors"] else apply_many("Eigh", op.inputs[0])
+    if of_vectors is None:
+        assert of_values is not None
+        return conjugated(onto_lower(Spectrum.of(op).gradient(of_values)))
+    (values, vectors), (g, used) = op.outputs, _Columns.of(of_vectors)
     terms = [] if of_values is None else [vectors * of_values.value[..., None, :]]
-    if of_vectors is not None:
-        g, used = _Columns.of(of_vectors)
-        rotations = adjoint(vectors) @ _with_fixed_phases(vectors, g)
-        terms.append(vectors @ _divide_by_gaps(rotations, values, used))
+    rotations = adjoint(vectors) @ _with_fixed_phases(vectors, g)
+    terms.append(vectors @ divide_by_gaps(rotations, values, used))
     return conjugated(onto_lower(add_n(terms) @ adjoint(vectors)))
 
 
@@ -104,7 +96,7 @@ def _eig(op: Op, of_values: Masked | None, of_vectors: Masked | None) -> Tensor:
         g, used = _Columns.of(of_vectors)
         g = _with_fixed_phases(vectors, g)
         across = g - vectors * real(_overlaps(vectors, g))  # Their lengths stay 1.
-        terms.append(_divide_by_gaps(adjoint(vectors) @ across, conjugated(values), used))
+        terms.append(divide_by_gaps(adjoint(vectors) @ across, conjugated(values), used))
     return conjugated(apply("Solve", adjoint(vectors), add_n(terms) @ adjoint(vectors)))
 
 
@@ -119,15 +111,15 @@ def _left_vectors_gradient(
     u = whole[..., :count]
     gradient, used = g
     inner = adjoint(u) @ gradient
-    rotations = _divide_where(
-        _divide_by_gaps(inner, values, used), row + values[..., None], used & ~on_diagonal(count)
+    rotations = divide_where(
+        divide_by_gaps(inner, values, used), row + values[..., None], used & ~on_diagonal(count)
     )
     total = u @ ((rotations + adjoint(rotations)) * row)
     if whole.shape[-2] > count:
-        total = total + _divide_where(gradient - u @ inner, row, used)
+        total = total + divide_where(gradient - u @ inner, row, used)
     if whole.shape[-1] > count and of_whole is not None:
         passed, used = _completion_gradient(whole, of_whole, count)
-        total = total + _divide_where(passed, row, used)
+        total = total + divide_where(passed, row, used)
     return total
 
 
@@ -135,7 +127,9 @@ def _left_vectors_gradient(
 def _svd(
     op: Op, of_values: Masked | None, of_u: Masked | None = None, of_vh: Masked | None = None
 ) -> Tensor:
-    values, whole_u, whole_vh = op.outputs if op.attrs["vectors"] else apply_many("Svd", *op.inputs)
+    if of_values is not None and of_u is None and of_vh is None:
+        return conjugated(Spectrum.of(op).gradient(of_values))
+    values, whole_u, whole_vh = op.outputs
     count, row, whole_v = values.shape[-1], values[..., None, :], adjoint(whole_vh)
     u, v = whole_u[..., :count], whole_v[..., :count]
     of_v = of_vh and swapped(of_vh._replace(value=conjugated(of_vh.value)), True)
@@ -148,7 +142,7 @@ def _svd(
         left.append(_left_vectors_gradient(whole_u, values, by_u, of_u))
         if is_complex(u):  # The phase of a left vector follows from that of the right one.
             overlaps = _overlaps(u, g)
-            left.append(u * from_parts(0, _divide_where(imag(overlaps), row, used)))
+            left.append(u * from_parts(0, divide_where(imag(overlaps), row, used)))
             extra = _Columns(_phase_correction(v, overlaps), used)
             by_v = extra if by_v is None else _Columns(by_v[0] + extra[0], by_v.used | used)
     terms = [add_n(left) @ adjoint(v)] if left else []
@@ -172,3 +166,63 @@ def _qr(op: Op, of_q: Masked | None, of_r: Masked | None) -> Tensor:
     scaled = by_q + q @ hermitian_from_lower(r @ adjoint(by_square) - adjoint(by_q) @ q)
     leading = adjoint(apply("SolveTriangular", r, adjoint(scaled)))
     return conjugated(concat([leading, q @ by_rest], axis=-1))
+
+
+@matrix_rule("Lu", outputs=True)
+def _lu(op: Op, cotangent: Masked, _: None) -> Tensor:
+    (factors, swaps), g = op.outputs, cotangent.value
+    rows, count = factors.shape[-2], swaps.shape[-1]
+    square, by_square = factors[..., :count, :count], g[..., :count, :count]
+    if rows == count:  # Nothing is divided by the last pivot, so any other number will do for 0.
+        is_last = on_diagonal(count) & (arange(count) == count - 1)
+        square = square + (is_last & (square == 0))
+
+    def over_lower(x: Tensor) -> Tensor:
+        return apply("SolveTriangular", square, x, lower=True, unit_diagonal=True, transpose=True)
+
+    def over_upper(x: Tensor) -> Tensor:
+        return apply("SolveTriangular", square, x.mT).mT
+
+    # Beyond the square, the rows or columns are only solved for.
+    by_right, by_below = over_lower(g[..., :count, count:]), over_upper(g[..., count:, :count])
+    by_lower = tril(by_square - by_right @ factors[..., :count, count:].mT, -1)
+    by_upper = triu(by_square - factors[..., count:, :count].mT @ by_below)
+    lower = tril(square, -1) + eye(count, dtype=square.dtype)
+    leading = over_upper(
+        over_lower(tril(lower.mT @ by_lower, -1) + triu(by_upper @ triu(square).mT))
+    )
+    swapped_rows = (
+        concat([leading, by_right], axis=-1)
+        if rows == count
+        else concat([leading, by_below], axis=-2)
+    )
+    return take_rows(swapped_rows, order_of_rows(swaps, rows, inverse=True))
+
+
+register_not_differentiable("RowOrder")
+
+
+def _undo_elimination(window: Tensor, column: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    """The gradient by one column of a band, from that by its factor's.
+
+    `window` is twice the Hermitian gradient by the block from which the column was eliminated.
+    """
+    factor, g = column
+    pivot, below, width = real(factor[..., :1, :]), factor[..., 1:, :], window.shape[-1]
+    by_below = (g[..., 1:, :] - window @ below) / pivot
+    by_pivot = (real(g[..., :1, :]) - real(_overlaps(below, by_below))) / pivot
+    rows = [concat([by_pivot, adjoint(by_below)], axis=-1), concat([by_below, window], axis=-1)]
+    return concat(rows, axis=-2)[..., :width, :width], concat([by_pivot / 2, by_below], axis=-2)
+
+
+@matrix_rule("CholeskyBanded", outputs=True)
+def _cholesky_banded(op: Op, g: Masked) -> Tensor:
+    (factor,), (*batch, count, size) = op.outputs, g.value.shape
+    is_read = stored_rows(int(count) - 1, 0, size) < size
+    values, slopes = (
+        moveaxis(where(is_read, x, 0), -1, 0)[::-1, ..., None]
+        for x in (factor, conjugated(g.value))
+    )
+    start = zeros((*batch, count - 1, count - 1), dtype=factor.dtype)
+    columns = scan(_undo_elimination, start, (values, slopes))[1]
+    return where(is_read, conjugated(moveaxis(columns[::-1, ..., 0], 0, -1)), g.value)

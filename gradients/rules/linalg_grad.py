@@ -1,6 +1,7 @@
-"""Rules for solves, determinants, the pseudo-inverse and the Euclidean norm."""
+"""Rules for solves, determinants, the pseudo-inverse, roots and the Euclidean norm."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import ALL_INPUTS, Derivatives, MaskedRule, Op, zeros_for
 from unified.gradients.rules.product_grad import masked_product, swapped
 from unified.ops.array.manipulation import pad
+from unified.ops.basic.creation import to_tensor
+from unified.ops.linalg import equations, roots  # noqa: F401 (they define ops)
 from unified.ops.linalg.banded import stored_rows
 from unified.ops.linalg.matrices import adjoint, on_diagonal, triangle
 from unified.ops.linalg.solving import identity_like
@@ -24,7 +27,7 @@ from unified.ops.reductions import reduce
 MatrixRule = Callable[..., Tensor]
 
 
-def _live_matrices(cotangents: Derivatives, batch_ndim: int) -> Tensor | None:
+def live_matrices(cotangents: Derivatives, batch_ndim: int) -> Tensor | None:
     """For each matrix of a stack, whether any of its results was selected."""
     lives = []
     for cotangent in filter(None, cotangents):
@@ -48,7 +51,7 @@ def matrix_rule(
             a, *others = op.inputs
             if not op.needs[0] or same(a.size, 0):
                 return [None] * len(op.inputs)
-            live = _live_matrices(cotangents, a.ndim - 2)
+            live = live_matrices(cotangents, a.ndim - 2)
             if reads_lower:
                 read = triangle(a.shape[-1], lower=True)
                 live = read if live is None else live & read
@@ -113,7 +116,7 @@ def _solve_banded(op: Op, g: Masked) -> Derivatives:
         padded = pad(left, [*[(0, 0)] * (x.ndim - 2), (upper, lower), (0, 0)])
         products = reduce.sum(padded[..., rows + upper, :] * right[..., None, :, :], -1)
         read = (rows >= 0) & (rows < size)
-        used = _live_matrices([by_b], x.ndim - 2)
+        used = live_matrices([by_b], x.ndim - 2)
         by_ab = zero_dead(-products, read if used is None else read & used)
     return by_ab, by_b if op.needs[1] else None
 
@@ -167,6 +170,42 @@ def _pinv(op: Op, cotangent: Masked) -> Tensor:
     beyond_range, beyond_rows = product(x, adjoint(x), h), product(h, adjoint(x), x)
     total = beyond_range - product(beyond_range, a, x) + beyond_rows - product(x, a, beyond_rows)
     return (total - product(x, g, x)).mT
+
+
+@rule("SolveSylvester", slice(2), outputs=True, kind=MaskedRule)
+def _solve_sylvester(op: Op, g: Masked) -> Derivatives:
+    (x,), flags = op.outputs, op.attrs
+    other_way = {name: not value for name, value in flags.items()}
+    y = apply("SolveSylvester", *op.inputs[:2], conjugated(g.value), **other_way)
+    uphill = [
+        lambda: -x @ adjoint(y) if flags["adjoint_a"] else -y @ adjoint(x),
+        lambda: -adjoint(y) @ x if flags["adjoint_b"] else -adjoint(x) @ y,
+        lambda: y,
+    ]
+    live, pairs = live_matrices([g], x.ndim - 2), zip(uphill, op.needs, strict=True)
+    return [zero_dead(conjugated(find()), live) if needed else None for find, needed in pairs]
+
+
+def _nan_unless(is_regular: Tensor, gradient: Tensor) -> Tensor:
+    """By a product, so that derivatives of the gradient are NaN too."""
+    return gradient * to_tensor(where(is_regular, 1.0, math.nan), dtype=gradient.dtype)
+
+
+@matrix_rule("Sqrtm", outputs=True)
+def _sqrtm(op: Op, g: Masked, _: None) -> Tensor:
+    root, is_regular = op.outputs
+    turned = root.mT
+    return _nan_unless(is_regular, apply("SolveSylvester", turned, turned, g.value))
+
+
+@matrix_rule("Polar", outputs=True)
+def _polar(op: Op, cotangent: Masked, _: None) -> Tensor:
+    (a,), (u, is_regular), g = op.inputs, op.outputs, conjugated(cotangent.value)
+    p, inner = adjoint(u) @ a, adjoint(u) @ g
+    total = u @ apply("SolveSylvester", p, p, inner - adjoint(inner))
+    if a.shape[-2] > a.shape[-1]:  # The range may move too.
+        total = total + adjoint(apply("Solve", p, adjoint(g - u @ inner)))
+    return _nan_unless(is_regular, conjugated(total))
 
 
 @rule("Norm", outputs=True)

@@ -11,11 +11,10 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.core.tensor.tensor import library
 from unified.ops.array.diagonals import tril, triu
-from unified.ops.array.manipulation import pad
-from unified.ops.basic.creation import arange, as_floating, in_double_precision, to_tensor
+from unified.ops.basic.creation import as_floating, in_double_precision, to_tensor
 from unified.ops.basic.identity import stop_gradient
-from unified.ops.basic.shaping import concat
 from unified.ops.interop.counterparts import no_option_error
+from unified.ops.linalg.matrices import check_matrices, hermitian_from_lower
 
 
 def _adjoint(x: Tensor) -> Tensor:
@@ -66,24 +65,35 @@ def eigh(
     *,
     lower: bool,
     eigvals_only: bool,
+    type: int,
     subset_by_index: Sequence[int] | None,
 ) -> Any:
-    """With `b`, the generalised problem, which the Cholesky factor of `b` makes an ordinary one."""
-    linalg, x = library.namespace.linalg, to_tensor(a)
-    x = x if lower else _adjoint(x)
+    """With `b`, the generalised problem. Those of `type` 2 and 3 are for `a @ b` and `b @ a`."""
+    linalg, x, which = library.namespace.linalg, to_tensor(a), "L" if lower else "U"
+    check_matrices("eigh", x.shape, square=True)
     first, last = (0, x.shape[-1] - 1) if subset_by_index is None else subset_by_index
     if subset_by_index is not None and not 0 <= first <= last < x.shape[-1]:
         raise ArgumentError(f"there are no eigenvalues {first} to {last} of {x.shape[-1]}")
-    if b is not None:
+    if type not in (1, 2, 3):
+        raise ArgumentError(f"the type of eigh should be 1, 2 or 3, not {type!r}")
+    factor = None
+    if b is not None and type != 1:
         factor = linalg.cholesky(b if lower else _adjoint(to_tensor(b)))
-        x = linalg.solve_triangular(factor, tril(x) + _adjoint(tril(x, -1)), lower=True)
-        x = linalg.solve_triangular(factor, _adjoint(x), lower=True)
+        x, b = _adjoint(factor) @ hermitian_from_lower(x if lower else _adjoint(x)) @ factor, None
     if eigvals_only:
-        return linalg.eigvalsh(x)[..., first : last + 1]
-    values, vectors = (part[..., first : last + 1] for part in linalg.eigh(x))
-    if b is not None:
-        vectors = linalg.solve_triangular(factor, vectors, trans="C", lower=True)
-    return values, vectors
+        return linalg.eigvalsh(x, which, b=b)[..., first : last + 1]
+    values, vectors = (part[..., first : last + 1] for part in linalg.eigh(x, which, b=b))
+    if factor is None:
+        return values, vectors
+    if type == 3:
+        return values, factor @ vectors
+    return values, linalg.solve_triangular(factor, vectors, trans="C", lower=True)
+
+
+def eig(a: TensorLike, *, right: bool) -> Any:
+    """The eigenvalues, and if `right` the vectors, which are always complex."""
+    values, vectors = library.namespace.linalg.eig(a)
+    return (values, vectors) if right else values
 
 
 def qr(a: TensorLike, *, mode: str) -> tuple[Tensor, ...]:
@@ -112,48 +122,25 @@ def pinv(a: TensorLike, *, atol: float | None, rtol: Any, return_rank: bool) -> 
     return (inverse, linalg.matrix_rank(x, rtol=rtol)) if return_rank else inverse
 
 
-def block_diag(*arrs: TensorLike) -> Tensor:
-    """The matrices along a diagonal, with zeros elsewhere."""
-    blocks = [x[(None,) * (2 - x.ndim)] for x in map(to_tensor, arrs)]
-    if any(x.ndim > 2 for x in blocks):
-        raise no_option_error("scipy.linalg.block_diag", "stacks of matrices", "use un.vmap")
-    width, before, rows = sum(x.shape[1] for x in blocks), 0, []
-    for x in blocks:
-        rows.append(pad(x, [(0, 0), (before, int(width - before - x.shape[1]))]))
-        before += int(x.shape[1])
-    return concat(rows)
-
-
-def toeplitz(c: TensorLike, r: TensorLike | None) -> Tensor:
-    """The matrix with this first column and first row, whose diagonals are constant."""
-    column = to_tensor(c)
-    row = column.conj() if r is None else to_tensor(r)
-    if column.ndim != 1 or row.ndim != 1:
-        raise no_option_error("scipy.linalg.toeplitz", "anything but vectors", "use un.vmap")
-    values = concat([column[::-1], row[1:]])
-    return values[arange(column.size)[::-1, None] + arange(row.size)]
-
+_SAME_NAMES = """
+    block_diag cho_factor cho_solve cho_solve_banded cholesky_banded circulant companion
+    convolution_matrix coshm cosm eigvals expm expm_frechet fiedler fiedler_companion
+    fractional_matrix_power hankel inv khatri_rao leslie logm lu lu_factor lu_solve norm
+    orthogonal_procrustes polar sinhm sinm solve_banded solve_continuous_lyapunov
+    solve_discrete_lyapunov solve_sylvester solve_triangular solveh_banded sqrtm svd svdvals tanhm
+    tanm toeplitz
+"""
 
 #: By the name in `scipy.linalg`: the name of our function, or a function that adapts it.
 TABLE: dict[str, str | Callable[..., object]] = {
-    "block_diag": block_diag,
-    "cho_factor": "linalg.cho_factor",
-    "cho_solve": "linalg.cho_solve",
+    **{name: f"linalg.{name}" for name in _SAME_NAMES.split()},
     "cholesky": cholesky,
     "det": det,
+    "eig": eig,
     "eigh": eigh,
-    "eigvals": "linalg.eigvals",
     "eigvalsh": functools.partial(eigh, eigvals_only=True),
-    "expm": "linalg.expm",
-    "inv": "linalg.inv",
     "lstsq": lstsq,
-    "norm": "linalg.norm",
     "pinv": pinv,
     "qr": qr,
     "solve": solve,
-    "solve_banded": "linalg.solve_banded",
-    "solve_triangular": "linalg.solve_triangular",
-    "svd": "linalg.svd",
-    "svdvals": "linalg.svdvals",
-    "toeplitz": toeplitz,
 }

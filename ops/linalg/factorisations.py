@@ -12,13 +12,15 @@ import numpy as np
 
 from unified.core.attributes import Attribute, check_flag
 from unified.core.dtypes import complex64
-from unified.core.errors import ArgumentError
+from unified.core.errors import ArgumentError, ShapeError
 from unified.core.handles import Array
 from unified.core.opdef import define
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, apply_many
 from unified.formulas.lapack_workspace import eigh_workspace, qr_workspace, svd_workspace
+from unified.graph.sizes import require_equal
+from unified.ops.basic.creation import to_tensor
 from unified.ops.batching.context import batches
 from unified.ops.batching.rules import leading_axes
 from unified.ops.linalg.matrices import (
@@ -33,6 +35,7 @@ from unified.ops.linalg.matrices import (
     routine,
     spec_like,
 )
+from unified.ops.linalg.solving import cholesky, solve_triangular
 
 
 class EigResult(NamedTuple):
@@ -174,18 +177,36 @@ def _hermitian(name: str, x: TensorLike, which: str) -> Tensor:
     return hermitian_from_lower(x if which in "Ll" else adjoint(x))
 
 
-def eigh(x: TensorLike, /, UPLO: str = "L") -> EigResult:  # noqa: N803
+def _ordinary_problem(name: str, x: TensorLike, b: TensorLike, which: str) -> tuple[Tensor, Tensor]:
+    """A matrix that has the generalised eigenvalues of `x` and `b`, and the factor of `b`."""
+    x, metric = _hermitian(name, x, which), _hermitian(name, b, which)
+    if not require_equal(x.shape[-1], metric.shape[-1]):
+        raise ShapeError(f"{name} needs matrices of one size, not {x.shape} and {metric.shape}")
+    factor = cholesky(to_tensor(metric, dtype=np.result_type(x.dtype, metric.dtype)))
+    halfway = solve_triangular(factor, x, lower=True)
+    return solve_triangular(factor, adjoint(halfway), lower=True), factor
+
+
+def eigh(x: TensorLike, /, UPLO: str = "L", *, b: TensorLike | None = None) -> EigResult:  # noqa: N803
     """The eigenvalues, ascending, and the eigenvectors of each symmetric or Hermitian matrix.
 
     Only the lower triangle is read, or the upper with `UPLO="U"`, and only it gets a gradient.
     The largest element of a complex eigenvector is real and positive. A derivative through an
     eigenvector of a repeated eigenvalue is NaN or infinite; those that are not used do no harm.
+
+    With a positive definite `b`, they solve `x @ v == w * b @ v`, and `conj(v) @ b @ v` is 1.
     """
-    return EigResult(*apply_many("Eigh", _hermitian("eigh", x, UPLO)))
+    if b is None:
+        return EigResult(*apply_many("Eigh", _hermitian("eigh", x, UPLO)))
+    ordinary, factor = _ordinary_problem("eigh", x, b, UPLO)
+    values, vectors = eigh(ordinary)
+    return EigResult(values, solve_triangular(factor, vectors, trans="C", lower=True))
 
 
-def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:  # noqa: N803
+def eigvalsh(x: TensorLike, /, UPLO: str = "L", *, b: TensorLike | None = None) -> Tensor:  # noqa: N803
     """The eigenvalues, ascending, of each symmetric or Hermitian matrix. See `eigh`."""
+    if b is not None:
+        return eigvalsh(_ordinary_problem("eigvalsh", x, b, UPLO)[0])
     return apply("Eigh", _hermitian("eigvalsh", x, UPLO), vectors=False)
 
 

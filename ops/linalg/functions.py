@@ -1,13 +1,15 @@
-"""Powers and the exponential of square matrices."""
+"""Powers and the exponential of square matrices, and what is built on that."""
 
 import math
 import operator
 
-from unified.core.errors import ArgumentError
+from unified.core.errors import ArgumentError, ShapeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply
-from unified.ops.basic.creation import eye, ones, to_tensor
+from unified.graph.sizes import require_equal
+from unified.ops.basic.creation import eye, ones, to_tensor, zeros_like
 from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.shaping import concat
 from unified.ops.control.loops import while_loop
 from unified.ops.linalg.matrices import (
     as_matrices,
@@ -16,9 +18,9 @@ from unified.ops.linalg.matrices import (
     double_dtype,
     main_diagonal,
 )
-from unified.ops.linalg.solving import identity_like, inv
+from unified.ops.linalg.solving import identity_like, inv, solve
 from unified.ops.math.arithmetic import abs, floor, log, maximum
-from unified.ops.math.complex_parts import real
+from unified.ops.math.complex_parts import imag, is_complex, real
 from unified.ops.math.logic import isfinite, where
 from unified.ops.reductions import reduce
 
@@ -96,3 +98,73 @@ def expm(x: TensorLike, /) -> Tensor:
     start = halvings, _expm1_near_zero(wide * 0.5**halvings), ones(x.shape[:-1], dtype=bool)
     _, rest, apart = while_loop(lambda state: reduce.any(state[0] > 0), _squaring_step, start)
     return to_tensor(rest + diagonal_matrices(apart), dtype=x.dtype)
+
+
+def expm_frechet(
+    A: TensorLike,  # noqa: N803
+    E: TensorLike,  # noqa: N803
+    method: str | None = None,
+    compute_expm: bool = True,
+    check_finite: bool = True,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """`expm(A)`, if `compute_expm`, and its derivative in the direction `E`.
+
+    Whichever `method` is named, both are read off the exponential of a block matrix.
+    """
+    if method not in (None, "SPS", "blockEnlarge"):
+        raise ArgumentError(f"method should be 'SPS', 'blockEnlarge' or None, not {method!r}")
+    x, change = (as_matrices("expm_frechet", each, square=True) for each in (A, E))
+    if not require_equal(x.shape, change.shape):
+        raise ShapeError(f"expm_frechet needs equal shapes, not {x.shape} and {change.shape}")
+    size = x.shape[-1]
+    # The derivative is linear in the direction, whose length is not to cause more squarings.
+    scale = maximum(reduce.sum(abs(stop_gradient(change)), (-2, -1), keepdims=True), 1)
+    rows = [concat([x, change / scale], axis=-1), concat([zeros_like(x), x], axis=-1)]
+    top = expm(concat(rows, axis=-2))[..., :size, :]
+    derivative = top[..., size:] * scale
+    return (top[..., :size], derivative) if compute_expm else derivative
+
+
+def _even_and_odd(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The hyperbolic cosine and sine."""
+    growing, decaying = expm(x), expm(-x)
+    return (growing + decaying) / 2, (growing - decaying) / 2
+
+
+def _cosine_and_sine(name: str, matrices: TensorLike) -> tuple[Tensor, Tensor]:
+    x = as_matrices(name, matrices, square=True)
+    if is_complex(x):
+        even, odd = _even_and_odd(1j * x)
+        return even, -1j * odd
+    turn = expm(1j * x)
+    return real(turn), imag(turn)
+
+
+def cosm(A: TensorLike) -> Tensor:  # noqa: N803
+    """The matrix cosine of each square matrix."""
+    return _cosine_and_sine("cosm", A)[0]
+
+
+def sinm(A: TensorLike) -> Tensor:  # noqa: N803
+    """The matrix sine of each square matrix."""
+    return _cosine_and_sine("sinm", A)[1]
+
+
+def tanm(A: TensorLike) -> Tensor:  # noqa: N803
+    """The matrix tangent of each square matrix."""
+    return solve(*_cosine_and_sine("tanm", A))
+
+
+def coshm(A: TensorLike) -> Tensor:  # noqa: N803
+    """The matrix hyperbolic cosine of each square matrix."""
+    return _even_and_odd(as_matrices("coshm", A, square=True))[0]
+
+
+def sinhm(A: TensorLike) -> Tensor:  # noqa: N803
+    """The matrix hyperbolic sine of each square matrix."""
+    return _even_and_odd(as_matrices("sinhm", A, square=True))[1]
+
+
+def tanhm(A: TensorLike) -> Tensor:  # noqa: N803
+    """The matrix hyperbolic tangent of each square matrix."""
+    return solve(*_even_and_odd(as_matrices("tanhm", A, square=True)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from unified.core.dims import Dim, Size, differ
 from unified.core.dtypes import DType, complex128, float16, float64
-from unified.core.errors import DTypeError, MatrixShapeError
+from unified.core.errors import DTypeError, LinAlgError, MatrixShapeError
 from unified.core.handles import Array
 from unified.core.spec import Shape, TensorSpec
 from unified.core.tensor import Tensor
@@ -16,8 +16,10 @@ from unified.core.tensor.dispatch import TensorLike
 from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import arange, as_floating, eye, to_tensor
 from unified.ops.basic.shaping import reshape
+from unified.ops.effects.checks import fail_unless
 from unified.ops.math.complex_parts import conjugated, is_complex, real
-from unified.ops.math.logic import where
+from unified.ops.math.logic import isfinite, isnan, where
+from unified.ops.reductions import reduce
 
 
 def is_floating(a: TensorSpec, **_: object) -> bool:
@@ -95,6 +97,14 @@ def hermitian_from_lower(x: Tensor) -> Tensor:
     size = x.shape[-1]
     full = where(triangle(size, lower=True), x, adjoint(x))
     return where(on_diagonal(size), real(x), full) if is_complex(x) else full
+
+
+def fail_if_nan(result: Tensor, operands: Sequence[Tensor], message: str) -> Tensor:
+    """The result of an op that gives NaN where it fails. For finite operands, that raises."""
+    holds = ~reduce.any(isnan(result), (-2, -1), keepdims=True)
+    for x in operands:
+        holds = holds | ~reduce.all(isfinite(x), (-2, -1), keepdims=True)
+    return fail_unless(holds, result, message, error=LinAlgError)
 
 
 @functools.cache

@@ -141,9 +141,8 @@ def batch_solve(
     return _solve_as_columns(op.name, a.value, b.value, **attrs)
 
 
-def apply_solve(name: str, op_type: str, a: Tensor, right: TensorLike, **attrs: int) -> Tensor:
-    """Applies a solve with NumPy's rules for vectors, dtypes and broadcasting."""
-    given = as_inexact(right)
+def as_columns(name: str, a: Tensor, given: Tensor) -> Tensor:
+    """The right-hand side of a solve with `a`, as a stack of matrices."""
     b = given[:, None] if given.ndim == 1 else given
     if b.ndim < 2 or not require_equal(b.shape[-2], a.shape[-1]):
         size = a.shape[-1]
@@ -151,6 +150,13 @@ def apply_solve(name: str, op_type: str, a: Tensor, right: TensorLike, **attrs: 
             f"{name}: for matrices of shape {a.shape}, the right-hand side should have the shape "
             f"({size},) or (..., {size}, k), not {given.shape}; a stack of vectors is b[..., None]"
         )
+    return b
+
+
+def apply_solve(name: str, op_type: str, a: Tensor, right: TensorLike, **attrs: int) -> Tensor:
+    """Applies a solve with NumPy's rules for vectors, dtypes and broadcasting."""
+    given = as_inexact(right)
+    b = as_columns(name, a, given)
     if a.dtype != b.dtype:
         dtype = np.result_type(a.dtype, b.dtype)
         a, b = to_tensor(a, dtype=dtype), to_tensor(b, dtype=dtype)
@@ -265,18 +271,26 @@ def cho_factor(
     return cholesky(a, upper=not lower), bool(lower)
 
 
+def factor_and_side(
+    name: str, pair: tuple[TensorLike, bool], example: str
+) -> tuple[TensorLike, bool]:
+    """The first argument of a solve with a Cholesky factor, once it is seen to be such a pair."""
+    is_flag = (
+        [isinstance(x, int | np.bool_) for x in pair] if isinstance(pair, tuple | list) else []
+    )
+    if is_flag != [False, True]:
+        raise ArgumentError(
+            f"{name} takes the factor and whether it is lower triangular as a pair: "
+            f"write {name}((un.linalg.{example}), b)"
+        )
+    return pair
+
+
 def cho_solve(
     c_and_lower: tuple[TensorLike, bool], b: TensorLike, /, *, check_finite: bool = True
 ) -> Tensor:
     """The `x` for which `a @ x == b`, given `cho_factor(a)` or `(cholesky(a), True)`."""
-    if not isinstance(c_and_lower, tuple | list) or [
-        isinstance(each, int | np.bool_) for each in c_and_lower
-    ] != [False, True]:
-        raise ArgumentError(
-            "cho_solve takes the factor and whether it is lower triangular as a pair: "
-            "write cho_solve((un.linalg.cholesky(a), True), b)"
-        )
-    factor, lower = c_and_lower
+    factor, lower = factor_and_side("cho_solve", c_and_lower, "cholesky(a), True")
     b = to_tensor(b)
     first, second = ("N", "C") if lower else ("C", "N")
     halfway = solve_triangular(factor, b, trans=first, lower=lower)

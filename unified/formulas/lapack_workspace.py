@@ -56,3 +56,8 @@ def qr_workspace(rows: int, columns: int, full: bool, is_complex: bool = False) 
     """How many elements `geqrf` gets, and then `orgqr`, which works in the same blocks."""
     widest = max(rows, columns) if full else columns
     return _best_size("geqrf", is_complex, (rows, columns), widest, rows, widest)
+
+
+def schur_workspace(size: int) -> int:
+    """How many elements `gees` gets: room for its blocks, and for that of their reflectors."""
+    return (size + _LARGEST_BLOCK) * 64

@@ -14,7 +14,7 @@ from unified.native.ir.lapack import Argument, Memory, Routine
 from unified.native.plan.lapack import MatrixLoop
 from unified.native.target import externals
 
-_IN_BLAS = {"strsm", "dtrsm", "ztrsm"}
+_IN_BLAS = {"strsm", "dtrsm", "ztrsm", "dgemm"}
 _COMPLEX = "<2 x double>"
 #: An argument whose pointer, if it is one, has its name.
 _Resolved: TypeAlias = str | bytes | complex | np.float32

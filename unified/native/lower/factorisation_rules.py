@@ -1,15 +1,19 @@
-"""Symmetric eigenvalues, singular values and QR, with the drivers that the ops' kernels call."""
+"""Symmetric eigenvalues, singular values, QR and Sylvester equations, by the kernels' drivers."""
 
 import math
 from collections.abc import Callable, Sequence
 
 from unified.core.dtypes import float64, int32
-from unified.formulas.lapack_workspace import eigh_workspace, qr_workspace, svd_workspace
+from unified.formulas.lapack_workspace import (
+    eigh_workspace,
+    qr_workspace,
+    schur_workspace,
+    svd_workspace,
+)
 from unified.graph.ir import Node
 from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import view
 from unified.native.ir.lapack import Argument, EachMatrix, Memory, Routine
-from unified.native.lower import banded_rules  # noqa: F401 (it is loaded with these rules)
 from unified.native.lower.lowering import Lowering, Rule, lowers, shape_of
 from unified.native.lower.solve_rules import (
     any_along,
@@ -25,8 +29,8 @@ from unified.native.math.registry import NoFormulaError
 class _Factorisation:
     """The matrices of a node. One that is not finite goes in as zeros, and comes out as NaN."""
 
-    def __init__(self, lowering: Lowering, node: Node) -> None:
-        (a,) = node.inputs
+    def __init__(self, lowering: Lowering, node: Node, operand: int = 0) -> None:
+        a = node.inputs[operand]
         if not a.spec.size:
             raise NoFormulaError
         self._lowering, self._node, self._shape = lowering, node, shape_of(a)
@@ -48,12 +52,16 @@ class _Factorisation:
         """A buffer with this many elements for each matrix."""
         return Buffer(int32 if integers else float64, self._count * size)
 
+    def has_failed(self, axes: int) -> Expr:
+        """Whether each matrix was refused or failed, to broadcast against so many more axes."""
+        shape = (*self._shape[:-2], *[1] * axes)
+        return view(self._refused, shape) | view(self.status, shape).differs(0)
+
     def outputs(self, formulas: Sequence[Expr]) -> list[Expr]:
         """The node's outputs, which are NaN for the matrices that were refused or failed."""
         batch, found = self._shape[:-2], []
         for formula, value in zip(formulas, self._node.outputs, strict=True):
-            shape = (*batch, *[1] * (value.spec.ndim - len(batch)))
-            unknown = view(self._refused, shape) | view(self.status, shape).differs(0)
+            unknown = self.has_failed(value.spec.ndim - len(batch))
             found.append(cast(select(unknown, const(math.nan, float64), formula), value.spec.dtype))
         return found
 
@@ -127,3 +135,44 @@ def _qr(lowering: Lowering, node: Node) -> list[Expr]:
     job.run(routines, [q, scales], workspace)
     r = select(in_triangle(of_r, lower=False), from_column_major(job.matrices, of_r, shape), 0)
     return job.outputs([from_column_major(q, of_q), r])
+
+
+def _schur(lowering: Lowering, node: Node, operand: int) -> tuple[_Factorisation, Buffer]:
+    """The Schur form, in place of the matrices, and its vectors. A gradient shares them."""
+    key, n = ("Schur", node.inputs[operand]), shape_of(node.inputs[operand])[-1]
+    if key not in lowering.shared:
+        job, workspace = _Factorisation(lowering, node, operand), schur_workspace(n)
+        real, imag, vectors, unused = job.new(n), job.new(n), job.new(n * n), Memory.IGNORED_STATUS
+        arguments: list[Argument] = [b"V", b"N", unused, n, job.matrices, n, unused, real, imag]
+        arguments += [vectors, n, Memory.WORKSPACE, workspace, unused, job.status]
+        job.run([Routine("dgees", arguments)], [real, imag, vectors], workspace)
+        lowering.shared[key] = job, vectors
+    found: tuple[_Factorisation, Buffer] = lowering.shared[key]
+    return found
+
+
+@lowers("SolveSylvester")
+def _sylvester(lowering: Lowering, node: Node) -> Expr:
+    q, shape = node.inputs[2], shape_of(node.inputs[2])
+    if not q.spec.size:
+        raise NoFormulaError
+    (left, u), (right, v) = (_schur(lowering, node, operand) for operand in (0, 1))
+    (m, n), x = shape[-2:], to_column_major(lowering, q)
+    half, scale, status = left.new(m * n), left.new(1), left.new(1, integers=True)
+
+    def change_bases(of_u: bytes, of_v: bytes) -> list[Routine]:
+        return [
+            Routine("dgemm", [of_u, b"N", m, n, m, 1.0, u, m, x, m, 0.0, half, m]),
+            Routine("dgemm", [b"N", of_v, m, n, n, 1.0, half, m, v, n, 0.0, x, m]),
+        ]
+
+    how = [b"C" if node.attrs[name] else b"N" for name in ("adjoint_a", "adjoint_b")]
+    forms: list[Argument] = [left.matrices, m, right.matrices, n]
+    solve = Routine("dtrsyl", [*how, 1, m, n, *forms, x, m, scale, status])
+    routines = [*change_bases(b"T", b"N"), solve, *change_bases(b"N", b"T")]
+    read = list(dict.fromkeys([left.matrices, u, right.matrices, v]))
+    lowering.schedule.append(EachMatrix(routines, stack_size(q), read, [x], [half, scale, status]))
+    each = (*shape[:-2], 1, 1)
+    unknown = left.has_failed(2) | right.has_failed(2) | view(status, each).differs(0)
+    solution = from_column_major(x, shape) / view(scale, each)
+    return cast(select(unknown, const(math.nan, float64), solution), q.spec.dtype)

@@ -55,6 +55,7 @@ _LOADED_LATER = (
     "lower.product_rules",
     "lower.solve_rules",
     "lower.special_rules",
+    "lower.structured_solve_rules",
 )
 
 

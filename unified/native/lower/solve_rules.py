@@ -65,14 +65,14 @@ def from_column_major(buffer: Buffer, shape: FixedShape, stored: FixedShape | No
     return buffer.at(flat_offset([*batch, column, row], _transposed(stored or shape)))
 
 
-def _one_based_range(size: int) -> Buffer:
+def one_based_range(size: int) -> Buffer:
     """The numbers from 1 to `size`, as LAPACK counts."""
     return Buffer(int32, size, np.arange(1, size + 1, dtype=int32))
 
 
 def in_triangle(shape: FixedShape, *, lower: bool) -> Expr:
     """Whether an element of these matrices lies in one triangle, or on the diagonal."""
-    numbers = _one_based_range(max(shape[-2:]))
+    numbers = one_based_range(max(shape[-2:]))
     row, column = map(numbers.at, indices(shape)[-2:])
     return row >= column if lower else row <= column
 
@@ -271,7 +271,7 @@ def _solve_triangular(lowering: Lowering, node: Node) -> Expr:
 
 def swap_signs(lu: LU, shape: FixedShape) -> Expr:
     """For each pivot: -1 if rows were swapped to get it, and otherwise 1."""
-    stayed = view(lu.swaps, shape).equals(view(_one_based_range(shape[-1]), shape[-1:]))
+    stayed = view(lu.swaps, shape).equals(view(one_based_range(shape[-1]), shape[-1:]))
     return select(stayed, const(1, float64), -1)
 
 

@@ -1,4 +1,4 @@
-"""Banded solves, real and complex, with the routines that the op's kernel calls."""
+"""Banded matrices and explicit LU factors, real and complex, by the kernels' routines."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import affine, clamp, flat_offset, indices, view
 from unified.native.ir.lapack import Argument, EachMatrix, LuFactorisation, Memory, Routine
 from unified.native.lower.lowering import Lowering, at_index, lowers, lowers_complex, shape_of
-from unified.native.lower.solve_rules import raise_if, takes_32_bit_integers
+from unified.native.lower.solve_rules import one_based_range, raise_if, takes_32_bit_integers
 from unified.native.math.exact import cast
 from unified.native.math.registry import NoFormulaError, is_native
 
@@ -96,3 +96,37 @@ def _solve_banded(lowering: Lowering, node: Node) -> Expr:
         routine = Routine(f"{b.letter}gbtrs", [how, b.rows, *band, *rest])
     lowering.schedule.append(EachMatrix([routine], b.count, [*factors, swaps], [x]))
     return b.read(x, status)
+
+
+@lowers("CholeskyBanded")
+@lowers_complex("CholeskyBanded")
+def _cholesky_banded(lowering: Lowering, node: Node) -> Expr:
+    ab = _Matrices(lowering, node.inputs[0])
+    factor, status = ab.copy(), Buffer(int32, ab.count)
+    routine = Routine(f"{ab.letter}pbtrf", [b"L", ab.columns, ab.rows - 1, factor, ab.rows, status])
+    lowering.schedule.append(EachMatrix([routine], ab.count, (), [factor], [status]))
+    return ab.read(factor, status)
+
+
+@lowers("Lu")
+@lowers_complex("Lu")
+def _lu(lowering: Lowering, node: Node) -> list[Expr]:
+    """Even a tiny matrix goes to LAPACK, as other rounding could choose other pivots."""
+    a, swaps = _Matrices(lowering, node.inputs[0]), Buffer.to_hold(node.outputs[1])
+    factors, status = a.copy(), Memory.IGNORED_STATUS
+    routine = Routine(f"{a.letter}getrf", [a.rows, a.columns, factors, a.rows, swaps, status])
+    lowering.schedule.append(EachMatrix([routine], a.count, (), [factors], [swaps]))
+    return [a.read(factors), view(swaps, shape_of(node.outputs[1])) - 1]
+
+
+@lowers("RowOrder")
+def _row_order(lowering: Lowering, node: Node) -> Expr:
+    (given,), shape = node.inputs, shape_of(node.inputs[0])
+    if not given.spec.size:
+        raise NoFormulaError
+    n, row = shape[-1], lowering.formula(given)
+    swaps = lowering.schedule.fill(select(row < 0, 0, select(row < n, row, n - 1)) + 1, shape)
+    order = lowering.schedule.fill(cast(view(one_based_range(n), (n,)) - 1, float64), shape)
+    routine = Routine("swap_rows", [n, 1, 1, order, swaps, -1 if node.attrs["inverse"] else 1])
+    lowering.schedule.append(EachMatrix([routine], math.prod(shape[:-1]), [swaps], [order]))
+    return cast(view(order, shape), int32)
