@@ -15,6 +15,8 @@ from unified.core.dtypes import float32, float64
 '''
 LOG_LIMIT = (3 - 8**0.5) ** 2  # The square of s = (m - 1) / (m + 1) at m = sqrt(2).
 TRIG_LIMIT = 0.795**2  # A little beyond pi/4, as the quadrant of a large angle is rounded.
+with mp.workprec(200):
+    DIGAMMA_ZERO = mp.findroot(mp.digamma, 1.5)
 
 
 def odd(function, *leading):
@@ -68,6 +70,29 @@ def double_atanh(s):
     return 2 * mp.atanh(s)
 
 
+def gammaln_beside_two(r):
+    """For `gammaln(2 + r) = r P(r)`."""
+    return mp.loggamma(2 + r), mp.loggamma(2 + r), r
+
+
+def digamma_around_its_zero(r):
+    """For `x digamma(x) = (x - zero) P(r)`, where `x = 3/2 + r`."""
+    whole = (1.5 + r) * mp.digamma(1.5 + r)
+    return whole, whole, 1.5 + r - DIGAMMA_ZERO
+
+
+def stirling(z):
+    """For Stirling's series, where `z = 1 / x**2`."""
+    x = 1 / mp.sqrt(z)
+    return mp.loggamma(x), mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2, 1 / x
+
+
+def digamma_tail(z):
+    """For the derivative of that series."""
+    x = 1 / mp.sqrt(z)
+    return mp.digamma(x), mp.digamma(x) - mp.log(x) + 0.5 / x, z
+
+
 def main():
     """Fit each polynomial, and write the module."""
     mp.mp.prec = 200
@@ -89,6 +114,14 @@ def main():
          odd(mp.atan, 1), (0, 1), (8, 19)),
         ("CBRT", "cbrt(1 + f) = P(f), as a first guess, for 1 + f between sqrt(1/2) and sqrt(2)",
          lambda f: (mp.cbrt(1 + f), mp.cbrt(1 + f), 1), (0.5**0.5 - 1, 2**0.5 - 1), (3, 6)),
+        ("GAMMALN", "gammaln(2 + r) = r P(r), for abs(r) <= 1/2",
+         gammaln_beside_two, (-0.5, 0.5), (8, 18)),
+        ("STIRLING", "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x**2) / x, from 8",
+         stirling, (0, 1 / 64), (2, 5)),
+        ("DIGAMMA", "x digamma(x) = (x - its zero) P(x - 3/2), for x between 1 and 2",
+         digamma_around_its_zero, (-0.5, 0.5), (8, 17)),
+        ("DIGAMMA_TAIL", "digamma(x) = log(x) - 1 / (2 x) + P(1 / x**2) / x**2, from 8",
+         digamma_tail, (0, 1 / 64), (2, 6)),
     ]  # fmt: skip
     lines = [HEADER]
     for name, form, parts, interval, counts in table:

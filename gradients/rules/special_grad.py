@@ -5,6 +5,8 @@ import inspect
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from unified.core.dtypes import float64
 from unified.core.errors import MissingRuleError
 from unified.core.tensor import Tensor
@@ -15,7 +17,18 @@ from unified.gradients.reverse_rules import NO_INPUTS, Op, Partials
 from unified.ops.basic.identity import astype
 from unified.ops.math.arithmetic import exp, log, log1p, tanh
 from unified.ops.math.logic import where
-from unified.ops.special import bessel, incomplete  # noqa: F401
+
+# They fill the table.
+from unified.ops.special import (  # noqa: F401
+    bessel,
+    combinatorics,
+    elliptic,
+    faddeeva,
+    incomplete,
+    integrals,
+    lambert,
+    zeta,
+)
 from unified.ops.special.entropy import log_domain, log_ratio, weigh
 from unified.ops.special.logistic import expit
 from unified.ops.special.normal import log_ndtr_curvature
@@ -37,7 +50,7 @@ def _partial(row: Row, parameter: str) -> tuple[Callable[..., Tensor], list[str]
                 f"{row.name}({', '.join(row.slopes)}) has no derivative by {parameter}. Keep that "
                 "argument constant, as with un.stop_gradient, or use un.define_op"
             )
-        dtype = float64 if row.widens else g.dtype
+        dtype = np.promote_types(g.dtype, float64) if row.widens else g.dtype
         return g * _cast_to_match(slope(*[astype(x, dtype, copy=False) for x in operands]), g)
 
     return times, [*inspect.signature(slope).parameters] if slope else []

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from unified.core import opdef
-from unified.core.dtypes import DType, float16, float32, float64
-from unified.core.errors import DTypeError
+from unified.core.dtypes import DType, complex64, complex128, float16, float32, float64
+from unified.core.errors import ArgumentError, DTypeError
 from unified.core.handles import Array
 from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
 from unified.ops.basic.identity import astype, stop_gradient
+from unified.ops.math.logic import where
+from unified.ops.math.rounding import trunc
 
 
 def floating_dtype(name: str, dtype: DType) -> DType:
@@ -38,24 +40,35 @@ def scipy_function(name: str) -> Callable[..., Array]:
     return function
 
 
-def define_special(
-    name: str, compute: str | Callable[..., Array], *, widens: bool = False, **traits: Any
-) -> None:
-    """Register an elementwise op on real floats.
+def _complex_dtype(name: str, dtype: DType) -> DType:
+    return np.result_type(dtype, complex64) if dtype.kind in "fc" else complex128
 
-    `compute` takes operands of one dtype, float32 or float64; if it `widens`, the latter. A string
-    names SciPy's function.
+
+def define_special(
+    name: str,
+    compute: str | Callable[..., Array],
+    *,
+    is_complex: bool = False,
+    widens: bool = False,
+    **traits: Any,
+) -> None:
+    """Register an elementwise op on real floats, or on complex ones.
+
+    `compute` takes operands of one dtype, of single or double precision; if it `widens`, of double.
+    A string names SciPy's function.
     """
+    result_dtype = _complex_dtype if is_complex else floating_dtype
+    least = float64 if widens else float32
 
     def kernel(*operands: Array, **attrs: object) -> Array:
         function = scipy_function(compute) if isinstance(compute, str) else compute
-        dtype = floating_dtype(name, np.result_type(*operands))
-        working = float64 if widens else float32 if dtype == float16 else dtype
+        dtype = result_dtype(name, np.result_type(*operands))
+        working = np.promote_types(dtype, least)
         result = function(*[np.asarray(x, working) for x in operands], **attrs)
         return result.astype(dtype, copy=False)
 
     def dtypes(*specs: TensorSpec) -> Sequence[DType]:
-        return [floating_dtype(name, promote(*specs))] * len(specs)
+        return [result_dtype(name, promote(*specs))] * len(specs)
 
     def infer(*specs: TensorSpec, **attrs: object) -> TensorSpec:
         dtype = dtypes(*specs)[0]
@@ -99,3 +112,17 @@ def in_float64(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return astype(formula(*wide), dtype, copy=False)
 
     return function
+
+
+def whole_order(n: Tensor) -> Tensor:
+    """An order cut to a whole number, as SciPy does. A derivative reaches it, and so raises."""
+    return with_value(n, where(abs(n) < 2**31, trunc(n), np.nan))
+
+
+def known_orders(name: str, n: TensorLike) -> Array:
+    """Orders or degrees that say which ops are needed, and so cannot be traced."""
+    orders = np.asarray(n)
+    is_valid = orders.dtype.kind in "iuf" and np.all((orders >= 0) & (orders < 2**31))
+    if not is_valid or np.any(orders != np.floor(orders)):
+        raise ArgumentError(f"the order of {name} is a whole number, 0 or more, not {n!r}")
+    return orders.astype(int)

@@ -100,8 +100,8 @@ class OpDef:
     can_raise: Callable[..., bool] | None = None
     #: For elementwise ops: the dtype to which each operand is converted first.
     operand_dtypes: Callable[..., Sequence[DType]] | None = None
-    #: The function of `scipy.special` that its kernel is. Native code calls the C behind that.
-    scipy_function: str | None = None
+    #: The ufunc of `scipy.special` that it is, and which of its results. Native code calls its C.
+    scipy_function: tuple[str, int] | None = None
     #: The same computation in simpler ops, for back ends that do not know this one.
     decompose: Callable[..., Any] | None = None
     #: Whether such a back end is to put its subgraph `body` in its place, as that stands.

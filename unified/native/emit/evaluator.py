@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from unified.core.dtypes import bool_, int64
 from unified.native.emit.code import UNLIKELY, Code, literal, memory_type, register_type, vector_of
+from unified.native.emit.ufuncs import call_on_one_element
 from unified.native.ir.expr import (
     Affine,
     Buffer,
@@ -19,6 +20,7 @@ from unified.native.ir.expr import (
     Load,
     Rarely,
     Select,
+    UfuncCall,
     Var,
     Within,
     Wrap,
@@ -166,7 +168,7 @@ class Evaluator:
                 rest = code.let(f"srem {kind} {operands[0]}, {size}")
                 raised = code.let(f"add {kind} {rest}, {size}")
                 return code.call_intrinsic("llvm.umin", int64, width, [rest, raised])
-            case Call():
+            case Call() | UfuncCall():
                 return self._call(node, operands, width)
             case _:
                 raise TypeError(f"a {type(node).__name__} has no instruction of its own")
@@ -239,13 +241,15 @@ class Evaluator:
         arguments = ", ".join(f"{kind} {self._operand(x, width)}" for x, kind in given.items())
         return self.code.let(f"call {result} {module.memo[key]}({arguments})")
 
-    def _call(self, node: Call, operands: Sequence[str], width: int) -> str:
+    def _call(self, node: Call | UfuncCall, operands: Sequence[str], width: int) -> str:
         code, result = self.code, register_type(node.dtype)
         kinds = [register_type(arg.dtype) for arg in node.args]
-        code.module.declare(f"declare {result} {node.name}({', '.join(kinds)})")
 
         def call(scalars: Iterable[str]) -> str:
             typed = [f"{kind} {x}" for kind, x in zip(kinds, scalars, strict=True)]
+            if isinstance(node, UfuncCall):
+                return call_on_one_element(code, node.loop, typed, node.part)
+            code.module.declare(f"declare {result} {node.name}({', '.join(kinds)})")
             return code.let(f"call {result} {node.name}({', '.join(typed)})")
 
         if width == 1:

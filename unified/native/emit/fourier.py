@@ -5,28 +5,9 @@ from collections.abc import Sequence
 from unified.core.dtypes import int64
 from unified.native.emit.code import Code, literal, memory_type
 from unified.native.emit.program import ProgramWriter
+from unified.native.emit.ufuncs import call_loop
 from unified.native.ir.fourier import Rows
 from unified.native.plan.fourier import TransformCalls
-from unified.native.target import externals, fourier_loops
-
-
-def _array(code: Code, kind: str, elements: Sequence[str | int]) -> str:
-    array = code.allocate(f"[{len(elements)} x {kind}]")
-    for i, element in enumerate(elements):
-        code.do(f"store {kind} {element}, ptr {code.offset(array, kind, i)}")
-    return array
-
-
-def _call_loop(code: Code, loop: fourier_loops.FourierLoop, arrays: Sequence[str]) -> None:
-    function, data = (
-        externals.symbol(fourier_loops.MODULE, loop.name(x)) for x in ("loop", "data")
-    )
-    code.module.declare(f"declare void {function}(ptr, ptr, ptr, ptr)")
-    if fourier_loops.address_of(loop.name("data")):
-        code.module.declare(f"{data} = external global i8")
-    else:
-        data = "null"
-    code.do(f"call void {function}({', '.join(f'ptr {x}' for x in (*arrays, data))})")
 
 
 def write_action(writer: ProgramWriter, action: TransformCalls) -> None:
@@ -54,11 +35,8 @@ def write_action(writer: ProgramWriter, action: TransformCalls) -> None:
                 for pointer, gaps in zip(pointers, map(strides, sides), strict=True)
             )
             (source_gap, _, source_step), (result_gap, _, result_step) = map(strides, sides)
-            arrays = [
-                _array(code, "ptr", [source, factor, result]),
-                _array(code, "i64", [count, step.source.length, step.result.length]),
-                _array(code, "i64", [source_gap, 0, result_gap, source_step, result_step]),
-            ]
-            _call_loop(code, step.loop, arrays)
+            sizes = [count, step.source.length, step.result.length]
+            gaps = [source_gap, 0, result_gap, source_step, result_step]
+            call_loop(code, step.loop, [source, factor, result], sizes, gaps)
 
     writer.call("transform", [side.buffer for side in sides], write, tasks=action.tasks)

@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import mutable
 
-from unified.core.dtypes import DType, bool_, int64
+from unified.core.dtypes import DType, bool_, float64, int64
 from unified.core.handles import Array
 from unified.core.kernels import quiet
 from unified.formulas.sizes import fixed_shape
 from unified.graph.ir import Node, Value
 from unified.native.target import tuning
+from unified.native.target.ufunc_loops import UfuncLoop
 
 _NO_VARS: frozenset["Var"] = frozenset()
 # The instructions and intrinsics that cost more than an addition.
@@ -313,6 +314,16 @@ class Call(Operation):
     def __init__(self, name: str, dtype: DType, args: Iterable[Expr]) -> None:
         Expr.__init__(self, dtype, args, tuning.FUNCTION_COST)
         self.name = name
+
+
+class UfuncCall(Expr):
+    """One of the doubles that a ufunc's C loop gives. A complex number counts as two."""
+
+    __slots__ = ("loop", "part")
+
+    def __init__(self, loop: UfuncLoop, part: int, args: Iterable[Expr]) -> None:
+        Expr.__init__(self, float64, args, tuning.FUNCTION_COST)
+        self.loop, self.part = loop, part
 
 
 class Function(Expr):

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from unified.native.ir.expr import Buffer
 from unified.native.ir.steps import Step
-from unified.native.target.fourier_loops import FourierLoop
+from unified.native.target.ufunc_loops import UfuncLoop
 
 
 @frozen(eq=False, repr=False)
@@ -23,7 +23,7 @@ class Rows:
 class Transform(Step):
     """Runs one of NumPy's loops on all the rows."""
 
-    loop: FourierLoop
+    loop: UfuncLoop
     source: Rows
     result: Rows
     outer: int

@@ -16,6 +16,7 @@ from unified.native.ir.expr import (
     Instruction,
     Load,
     Operation,
+    UfuncCall,
     Var,
     Within,
     Wrap,
@@ -64,6 +65,8 @@ def _node_text(node: Expr, args: Sequence[str], buffer_name: Callable[[Buffer], 
             return f"{node.dtype}({listed})"
         case Operation():
             return f"{node.name}({listed})"
+        case UfuncCall():
+            return f"{node.loop.ufunc}({listed})[{node.part}]"
         case Function():
             return f"{name_of(node.expand)}({listed})"
         case _:

@@ -17,6 +17,7 @@ from unified.native.ir.expr import (
     Operation,
     Rarely,
     Select,
+    UfuncCall,
     Var,
     Within,
     Wrap,
@@ -68,6 +69,8 @@ def _with_args(node: Expr, args: tuple[Expr, ...]) -> Expr:
             return Wrap(args[0], node.extent)
         case Function():
             return Function(node.expand, args)
+        case UfuncCall():
+            return UfuncCall(node.loop, node.part, args)
         case Iterated():
             return Iterated(node.step, args)
         case Rarely():
@@ -148,6 +151,8 @@ def label(node: Expr) -> Hashable:
             return node.extent
         case Operation():
             return node.name
+        case UfuncCall():
+            return node.loop, node.part
         case Select():
             return None
         case Function():

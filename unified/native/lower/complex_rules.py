@@ -24,7 +24,8 @@ from unified.native.lower.lowering import (
     shape_of,
 )
 from unified.native.math.registry import NoFormulaError, is_native
-from unified.native.target.fourier_loops import FourierLoop
+from unified.native.target.fourier_loops import fourier_loop
+from unified.native.target.ufunc_loops import UfuncLoop
 
 COMPLEX_RULES["CheckNumerics"] = RULES["CheckNumerics"]
 
@@ -57,7 +58,7 @@ def _complex(lowering: Lowering, node: Node) -> Expr:
     return view(interleave(lowering, real, imag, shape[:-1]), shape)
 
 
-def _choose_loop(node: Node, points: int, real: DType) -> FourierLoop:
+def _choose_loop(node: Node, points: int, real: DType) -> UfuncLoop | None:
     match node.op_type:
         case "Fft":
             ufunc = "ifft" if node.attrs["inverse"] else "fft"
@@ -66,7 +67,7 @@ def _choose_loop(node: Node, points: int, real: DType) -> FourierLoop:
         case _:
             ufunc = "irfft"
     source, result = node.inputs[0].spec.dtype, node.outputs[0].spec.dtype
-    return FourierLoop(ufunc, source.char + real.char + result.char)
+    return fourier_loop(ufunc, source.char + real.char + result.char)
 
 
 def _scale(node: Node, points: int) -> float:
@@ -82,7 +83,7 @@ def _transform(lowering: Lowering, node: Node) -> Expr:
     shape, real = fixed_shape(x.spec.shape), np.finfo(y.spec.dtype).dtype
     points = node.attrs.get("n", shape[axis])
     loop = _choose_loop(node, points, real)
-    if not (x.spec.size and is_native(real) and loop.addresses()):
+    if not (x.spec.size and is_native(real) and loop):
         raise NoFormulaError
     source = Rows(lowering.buffer(x), shape[axis], x.spec.dtype.itemsize)
     result = Rows(Buffer.to_hold(y), shape_of(y)[axis], y.spec.dtype.itemsize)

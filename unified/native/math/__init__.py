@@ -2,7 +2,7 @@
 
 Read `registry`, whose `FORMULAS` lists them by op type, and then `exponentials` as an example. The
 formulas have no branches, so that they vectorise, and are made of `floats` and `polynomials`.
-`special` and `random` load only when a graph needs more than the others offer.
+`special`, `gamma` and `random` load only when a graph needs more than the others offer.
 """
 
 # They register their formulas.

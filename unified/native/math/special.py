@@ -1,17 +1,12 @@
-"""Special functions: as branch-free formulas, which vectorise, or as calls of SciPy's C code."""
+"""The error function and the normal distribution, as branch-free formulas, which vectorise."""
 
-import functools
 import math
 
-from unified.core.dtypes import float32, float64, int32
-from unified.native.ir.expr import Call, Expr, const, select
-from unified.native.math.exact import cast
-from unified.native.math.exponentials import exp, log, log1p
-from unified.native.math.floats import multiply_add, polynomial, whole_power
-from unified.native.math.registry import NoFormulaError, long_formula
-from unified.native.target import externals
-
-_SCIPY_MODULE = "scipy.special.cython_special"
+from unified.core.dtypes import float32, float64
+from unified.native.ir.expr import Expr, select
+from unified.native.math.exponentials import exp, log
+from unified.native.math.floats import multiply_add, polynomial
+from unified.native.math.registry import long_formula
 
 # For a centre `c`, `(x + c) * erfcx(x)` is smooth in `t = (x - c) / (x + c)` for all `x >= 0`.
 # These are its Chebyshev interpolants on -1 <= t <= 1, from `mpmath.chebyfit`, in rising powers.
@@ -32,11 +27,6 @@ _ERFCX = {
     ),
 }
 _ERF_TAYLOR_BELOW, _ERF_TERMS = 0.75, {float32: 8, float64: 15}
-
-# The Bernoulli numbers B2, B4, ..., and how many terms of zeta are added before they are used.
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
-_ZETA_TERMS = 10
-_LARGEST_FACTORIAL = 170
 
 
 def _erfcx(size: Expr) -> Expr:
@@ -68,6 +58,13 @@ def erfc(x: Expr) -> Expr:
     return select(x.equals(0), 1, select(x < 0, 2 - tail, tail))
 
 
+@long_formula("Erfcx")
+def erfcx(x: Expr) -> Expr:
+    """`exp(x**2) * erfc(x)`."""
+    right = select(x.equals(0), 1, _erfcx(abs(x)))
+    return select(x < 0, exp(x * x) * 2 - right, right)
+
+
 def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
     """Two factors of `ndtr(-abs(x))`. The second is `exp(-x**2 / 2)`."""
     scaled = _erfcx(abs(x) * math.sqrt(0.5)) * 0.5
@@ -86,7 +83,11 @@ def ndtr(x: Expr) -> Expr:
 def log_ndtr(x: Expr) -> Expr:
     """`log(ndtr(x))`."""
     scaled, bell = _normal_tail(x)
-    return select(x < 0, log(scaled) - x * 0.5 * x, log1p(-(scaled * bell)))
+    tail = scaled * bell
+    rest = 1 - tail
+    # One logarithm serves both sides. On the right, put back what the difference rounded away.
+    lost = (1 - rest - tail) * (1 + tail)
+    return log(select(x < 0, scaled, rest)) + select(x < 0, -(x * 0.5 * x), lost)
 
 
 @long_formula("LogNdtrSlope")
@@ -95,40 +96,3 @@ def log_ndtr_slope(x: Expr) -> Expr:
     scaled, bell = _normal_tail(x)
     density = select(x < 0, 1, bell) * (1 / math.sqrt(2 * math.pi))
     return density / select(x < 0, scaled, 1 - scaled * bell)
-
-
-def _zeta(s: int, x: Expr) -> Expr:
-    """The sum of `(x + k) ** -s` over all `k >= 0`, for `x >= 0`, by Euler and Maclaurin."""
-    inverse = 1 / (x + _ZETA_TERMS)
-    weights = [b * math.comb(s + 2 * j, s - 1) / (2 * j + 2) for j, b in enumerate(_BERNOULLI)]
-    series = multiply_add(inverse, polynomial(inverse * inverse, weights), 0.5)
-    total = whole_power(inverse, s - 1) * multiply_add(inverse, series, 1 / (s - 1))
-    for k in reversed(range(_ZETA_TERMS)):
-        total = total + whole_power(1 / (x + k), s)
-    return total
-
-
-def polygamma(x: Expr, order: int) -> Expr:
-    """The derivative of digamma of this order, which is 1 or more, in float64."""
-    s, sign, floor = order + 1, 1 if order % 2 else -1, x.floor()
-    right = _zeta(s, select(x < 0, 1 - x, x))
-    poles = _zeta(s, x - floor) + _zeta(s, floor + 1 - x) * sign
-    factorial = math.factorial(order) if order <= _LARGEST_FACTORIAL else math.inf
-    return select(x < 0, poles - right * sign, right) * (sign * float(factorial))
-
-
-@functools.cache
-def _symbol(name: str, arity: int) -> str:
-    """The version of a function that works on doubles. Cython numbers the versions in a prefix."""
-    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)"
-    name = {"digamma": "psi"}.get(name, name)
-    for exported, found in externals.exports(_SCIPY_MODULE).items():
-        if found == signature and exported.removeprefix("__pyx_fuse").lstrip("_0123456789") == name:
-            return externals.symbol(_SCIPY_MODULE, exported)
-    raise NoFormulaError
-
-
-def call_scipy(name: str, *operands: Expr) -> Expr:
-    """A call of the C function behind `scipy.special`'s function of this name."""
-    arguments = [*(cast(x, float64) for x in operands), const(0, int32)]
-    return cast(Call(_symbol(name, len(operands)), float64, arguments), operands[0].dtype)

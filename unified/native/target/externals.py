@@ -12,8 +12,9 @@ import numpy as np
 
 from unified.core.dtypes import DType
 from unified.core.process import lazy
-from unified.native.target import fourier_loops
+from unified.native.target import fourier_loops, ufunc_loops
 
+SPECIAL_UFUNCS = "scipy.special._ufuncs"
 _SYMBOL = re.compile(r'@"(([\w.]+):(\w+))"')
 _SORTS = "numpy.sort"
 # Places that NumPy 2 keeps fixed: of `_PyDataType_GetArrFuncs` in its table of functions, and of
@@ -69,8 +70,8 @@ def sort_symbol(dtype: DType) -> str:
 def _address(module: str, name: str) -> int:
     if module == _SORTS:
         return _sort_address(np.dtype(name))
-    if module == fourier_loops.MODULE:
-        return fourier_loops.address_of(name)
+    if module in (fourier_loops.MODULE, SPECIAL_UFUNCS):
+        return ufunc_loops.address_of(module, name)
     return capsule_address(lazy.load(module).__pyx_capi__[name])
 
 
