@@ -6,6 +6,7 @@ from unified.ops.signal.integration import (
     simpson as simpson,
 )
 from unified.ops.signal.sampled import trapezoid as trapezoid
+from unified.solvers.integrate.ivp import solve_ivp as solve_ivp
 from unified.solvers.integrate.ode import odeint as odeint
 from unified.solvers.quadrature.api import quad as quad
 

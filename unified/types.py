@@ -30,6 +30,7 @@ from unified.ops.linalg.factorisations import (
 from unified.ops.linalg.least_squares import LstsqResult as LstsqResult
 from unified.ops.reductions.sorting import TopKResult as TopKResult
 from unified.ops.streams.state import State as State
+from unified.solvers.integrate.results import OdeResult as OdeResult
 from unified.solvers.optimize.classic_roots import (
     ElementwiseRoots as ElementwiseRoots,
     ScalarRoot as ScalarRoot,

@@ -28,13 +28,15 @@ from unified.graph.ir import Graph
 from unified.graph.passes.specialise import specialise
 from unified.ops.batching.context import Lanes
 from unified.solvers import solver_op
-from unified.solvers.integrate import ode
+from unified.solvers.integrate import ode, passes
 from unified.solvers.optimize import brent, newton, roots
 from unified.solvers.problem import Algorithm, AlgorithmKey, Equation
 from unified.solvers.solver_op import DerivativeKey, MappedKey, Method, SizedKey
 
 _ALGORITHMS: dict[str, Algorithm] = {
-    "dormand_prince": ode.dormand_prince,
+    "dormand_prince": ode.integrate,
+    "explore": passes.explore,
+    "retrace": passes.retrace,
     "newton": newton.newton,
     "brent": brent.brent,
     "implicit": roots.implicit,

@@ -1,17 +1,7 @@
-"""One step of the Dormand-Prince 5(4) pair, and the polynomial that spans it."""
-
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
+"""The explicit stepper: the Dormand-Prince 5(4) pair."""
 
 from unified.core.tensor import Tensor
-from unified.ops.basic.creation import zeros_like
-from unified.ops.basic.identity import astype
-from unified.ops.math.logic import where
-
-#: From a state and a float64 time, the state's rate of change.
-VectorField: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+from unified.solvers.integrate.steps import Trial, VectorField, cast_to_precision, weighted_sum
 
 _NODES = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1)
 _STAGES = (
@@ -34,48 +24,31 @@ _QUARTIC = (
 )
 
 
-def cast_to_precision(state: Tensor, scalar: Tensor) -> Tensor:
-    """A real scalar in the precision of the state."""
-    return astype(scalar, np.finfo(state.dtype).dtype, copy=False)
+def explicit_step(
+    field: VectorField, y0: Tensor, slope: Tensor, start: Tensor, end: Tensor
+) -> Trial:
+    """One step, which calls the field six times."""
+    length, states, slopes = end - start, [y0], [slope]
+    h = cast_to_precision(y0, length)
+    for node, weights in zip(_NODES, _STAGES, strict=True):
+        states.append(y0 + h * weighted_sum(weights, slopes))
+        slopes.append(field(states[-1], end if node == 1 else start + node * length))
+    rise, quartic = states[-1] - y0, h * weighted_sum(_QUARTIC, slopes)
+    early, late = h * slope - rise, rise - h * slopes[-1]
+    return Trial(
+        states[-1],
+        slopes[-1],
+        bends=[early, late - early + quartic, -quartic],
+        errors=[h * weighted_sum(_ERROR, slopes)],
+        probe=[states[-1] - states[-2], slopes[-1] - slopes[-2]],  # Both stages are at the end.
+    )
 
 
-def _weighted_sum(weights: Sequence[float], slopes: Sequence[Tensor]) -> Tensor:
-    first, *others = [w * slope for w, slope in zip(weights, slopes, strict=True) if w]
-    return sum(others, first)
-
-
-class Step(NamedTuple):
-    """The solution between two times: its values and slopes there, and one term more."""
-
-    t0: Tensor
-    t1: Tensor
-    y0: Tensor
-    y1: Tensor
-    slope0: Tensor
-    slope1: Tensor
-    quartic: Tensor
-
-    @classmethod
-    def empty(cls, field: VectorField, y: Tensor, t: Tensor) -> "Step":
-        """A step of no length, to start from."""
-        slope = field(y, t)
-        return cls(t, t, y, y, slope, slope, zeros_like(y))
-
-    def next_step(self, field: VectorField, end: Tensor) -> tuple["Step", Tensor]:
-        """The step from the end of this one to `end`, and an estimate of its error."""
-        start, length, slopes = self.t1, end - self.t1, [self.slope1]
-        h = cast_to_precision(self.y1, length)
-        for node, weights in zip(_NODES, _STAGES, strict=True):
-            y = self.y1 + h * _weighted_sum(weights, slopes)
-            slopes.append(field(y, end if node == 1 else start + node * length))
-        step = Step(start, end, self.y1, y, slopes[0], slopes[-1], _weighted_sum(_QUARTIC, slopes))
-        return step, h * _weighted_sum(_ERROR, slopes)
-
-    def at(self, t: Tensor) -> Tensor:
-        """The solution at a time within the step, to fourth order."""
-        length, rise = self.t1 - self.t0, self.y1 - self.y0
-        h = cast_to_precision(rise, length)
-        done = cast_to_precision(rise, (t - self.t0) / where(length == 0, 1, length))
-        left = 1 - done
-        bend = left * (h * self.slope0 - rise) + done * (rise - h * self.slope1)
-        return left * self.y0 + done * (self.y1 + left * (bend + done * left * h * self.quartic))
+def flow(field: VectorField, y: Tensor, start: Tensor, length: Tensor, order: int) -> Tensor:
+    """`y`, moved on by a time whose value is 0. That gives it derivatives, right to this order."""
+    h, slope = cast_to_precision(y, length), field(y, start)
+    if order == 1:
+        return y + h * slope
+    if order == 2:
+        return y + h * field(y + h / 2 * slope, start + length / 2)
+    return explicit_step(field, y, slope, start, start + length).y

@@ -1,0 +1,74 @@
+"""All the linear algebra of the stiff stepper. The Jacobian is dense."""
+
+import contextlib
+
+import numpy as np
+
+from unified.core.context import current_frame
+from unified.core.dtypes import float64
+from unified.core.errors import MissingRuleError
+from unified.core.tensor import Tensor
+from unified.core.tensor.dispatch import apply
+from unified.gradients.transforms.jacobians import jacobian
+from unified.ops.basic.creation import eye
+from unified.ops.basic.identity import astype, stop_gradient
+from unified.ops.basic.shaping import concat
+from unified.ops.control.loops import scan
+from unified.ops.math.arithmetic import abs
+from unified.ops.math.complex_parts import from_parts, imag, is_complex, real
+from unified.ops.math.logic import isfinite, where
+from unified.ops.reductions import reduce
+from unified.solvers.integrate.steps import VectorField, cast_to_precision
+
+# For differences, no element of the state counts as smaller than this part of the largest.
+_SMALLEST_SHARE = 1e-4
+
+
+def _differences(field: VectorField, y: Tensor, t: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The field's derivatives by the state and the time, from central differences."""
+    part = float(np.finfo(y.dtype).eps) ** (1 / 3)
+    sizes = abs(y) + _SMALLEST_SHARE * reduce.max(abs(y))
+    changes = stop_gradient(part * where(sizes == 0, _SMALLEST_SHARE, sizes))
+
+    def column(_: None, change: Tensor) -> tuple[None, Tensor]:
+        return None, (field(y + change, t) - field(y - change, t)) / 2
+
+    by_state = scan(column, None, changes * eye(len(y), dtype=y.dtype))[1].mT / changes
+    later = t + part * length  # The field need not exist before the step.
+    return by_state, (field(y, later) - field(y, t)) / cast_to_precision(
+        y, where(later == t, 1, later - t)
+    )
+
+
+def _derivatives(field: VectorField, y: Tensor, t: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """The same exactly, unless the user's function cannot be traced or lacks a rule."""
+    for mode in ("forward", "reverse") if current_frame().tracing else ():
+        with contextlib.suppress(MissingRuleError):
+            by_state, by_time = jacobian(field, (0, 1), mode=mode)(y, astype(t, float64))
+            return by_state, astype(by_time, y.dtype, copy=False)
+    return _differences(field, y, t, length)
+
+
+class Linearisation:
+    """A field near the start of a step: its derivative `by_time`, and solves with its Jacobian."""
+
+    def __init__(self, field: VectorField, y: Tensor, t: Tensor, shift: Tensor) -> None:
+        self._is_complex = is_complex(y)
+        found = _derivatives(
+            lambda x, t: self._as_real(field(self._from_real(x), t)), self._as_real(y), t, shift
+        )
+        # As for a square root at 0. The step is then of lower order, and its errors say so.
+        by_state, by_time = (where(isfinite(x), x, 0) for x in found)
+        self.by_time = self._from_real(by_time)
+        identity = eye(len(by_state), dtype=by_state.dtype)
+        self._matrix = identity - cast_to_precision(y, shift) * by_state
+
+    def _as_real(self, x: Tensor) -> Tensor:
+        return concat([real(x), imag(x)]) if self._is_complex else x
+
+    def _from_real(self, x: Tensor) -> Tensor:
+        return from_parts(x[: len(x) // 2], x[len(x) // 2 :]) if self._is_complex else x
+
+    def solve(self, b: Tensor) -> Tensor:
+        """The `x` with `x - shift * jacobian @ x == b`. It is not finite if there is none."""
+        return self._from_real(apply("Solve", self._matrix, self._as_real(b)[:, None])[:, 0])
