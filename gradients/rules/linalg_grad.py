@@ -177,7 +177,7 @@ def _solve_sylvester(op: Op, g: Masked) -> Derivatives:
     (x,), flags = op.outputs, op.attrs
     other_way = {name: not value for name, value in flags.items()}
     y = apply("SolveSylvester", *op.inputs[:2], conjugated(g.value), **other_way)
-    uphill = [
+    uphill: list[Callable[[], Tensor]] = [
         lambda: -x @ adjoint(y) if flags["adjoint_a"] else -y @ adjoint(x),
         lambda: -adjoint(y) @ x if flags["adjoint_b"] else -adjoint(x) @ y,
         lambda: y,

@@ -1,7 +1,7 @@
 """Ops that leave values as they are, check them, or only change their dtype."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -60,9 +60,18 @@ define("Barrier", _all, _all, arity=None, several_outputs=True)
 define("Assign", _second, _infer_assign, arity=2, kind=Kind.ELEMENTWISE, transparent=True)
 
 
+@overload
+def stop_gradient(x: Tensor, /) -> Tensor: ...
+@overload
+def stop_gradient(x: tree.Tree, /) -> tree.Tree: ...
 def stop_gradient(x: tree.Tree, /) -> tree.Tree:
     """The same value, or container of values, through which no derivative passes."""
     return tree.map(lambda leaf: apply("StopGradient", leaf), x)
+
+
+def with_value(formula: Tensor, value: Tensor) -> Tensor:
+    """`value`, with the derivatives of a finite formula that equals it but for rounding."""
+    return stop_gradient(value) + (formula - stop_gradient(formula))
 
 
 def as_tolerance(x: TensorLike, /) -> Tensor:

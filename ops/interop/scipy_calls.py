@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from unified.core.process import lazy
-from unified.ops.interop import scipy_integrate, scipy_linalg
+from unified.ops.interop import scipy_integrate, scipy_linalg, scipy_optimize
 from unified.ops.interop.counterparts import (
     call_by_name,
     check_options,
@@ -27,7 +27,7 @@ _MIRRORED |= {"special", "stats"}
 _TABLE: dict[str, str | Callable[..., object]] = {
     **{f"integrate.{name}": row for name, row in scipy_integrate.TABLE.items()},
     **{f"linalg.{name}": row for name, row in scipy_linalg.TABLE.items()},
-    "optimize.brentq": "optimize.brentq",
+    **{f"optimize.{name}": row for name, row in scipy_optimize.TABLE.items()},
 }
 #: For the modules of SciPy's that have objects: ours with a `from_scipy`, which gives the
 #: counterpart of one, or None.
@@ -71,13 +71,20 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | N
     if "full_output" in defaults:
         defaults["full_output"] = False  # SciPy writes 0, and callers write either.
 
+    # SciPy may gather some options, as in `**options`, which ours lists by name.
+    gathering = [key for key, p in signature.parameters.items() if p.kind is p.VAR_KEYWORD]
+
     def call(*args: object, **kwargs: object) -> object:
         bound = signature.bind(*args, **kwargs)
+        gathered = {}
+        for key in {*gathering} - {*names}:
+            gathered = bound.arguments.pop(key, {})
         asked = without_defaults(bound.arguments, defaults)
         others = [key for key in asked if key not in names and key not in _IDLE]
-        check_options(others, ours, f"scipy.{name}")
+        check_options([*others, *gathered], ours, f"scipy.{name}")
         bound.apply_defaults()
-        return call_by_name(ours, {our: bound.arguments[their] for their, our in names.items()})
+        named = {our: bound.arguments[their] for their, our in names.items()}
+        return call_by_name(ours, named | gathered)
 
     call.__name__, call.__signature__ = theirs.__name__, signature  # type: ignore[attr-defined]
     return call

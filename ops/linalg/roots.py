@@ -64,7 +64,8 @@ def _root_of_schur_form(t: Array) -> Array:
     if len(t) == 2 and t[1, 0]:  # Its eigenvalues are `t[0, 0]`, plus or minus i times `spread`.
         spread = np.sqrt(np.abs(t[0, 1])) * np.sqrt(np.abs(t[1, 0]))
         real_part = np.sqrt(complex(t[0, 0], spread)).real
-        return np.where(np.eye(2), real_part, t / (2 * real_part))
+        block: Array = np.where(np.eye(2), real_part, t / (2 * real_part))
+        return block
     half = len(t) // 2
     half += bool(t[half, half - 1])
     root = np.zeros_like(t)
@@ -197,7 +198,7 @@ def fractional_matrix_power(A: TensorLike, t: TensorLike) -> Tensor:  # noqa: N8
     if isinstance(t, int | float | np.integer) and float(2 * t).is_integer():
         return matrix_power(sqrtm(x), int(2 * t)) if t % 1 else matrix_power(x, int(t))
     if (power := to_tensor(t)).ndim or power.dtype.kind == "c":
-        raise ShapeError(f"the power of a matrix should be a real scalar, not {power.spec}")
+        raise ShapeError(f"the power of a matrix should be a real scalar, not {t!r}")
     wide = to_tensor(x, dtype=double_dtype(x.dtype))
     return to_tensor(expm(power * logm(wide)), dtype=x.dtype)
 

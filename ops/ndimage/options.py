@@ -1,7 +1,6 @@
 """The options that the functions share: how an array goes on beyond its ends, and `output`."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,8 +11,6 @@ from unified.core.shapes import Axes, normalize_axes
 from unified.core.tensor import Tensor
 from unified.ops.interop.counterparts import no_option_error
 from unified.ops.math.complex_parts import is_complex
-
-T = TypeVar("T")
 
 #: For each mode, `pad`'s name for the way in which a filter extends its input.
 PADDINGS = {
@@ -40,11 +37,11 @@ def chosen_axes(axes: Axes, x: Tensor) -> tuple[int, ...]:
     return normalize_axes(axes.tolist() if isinstance(axes, np.ndarray) else axes, x.ndim)
 
 
-def per_axis(name: str, option: T | Sequence[T], count: int) -> list[T]:
+def per_axis(name: str, option: Any, count: int) -> list[Any]:
     """An option that is given once for all the axes, or once for each."""
     if isinstance(option, str) or not np.iterable(option):
-        return [cast("T", option)] * count
-    if len(values := list(cast("Iterable[T]", option))) != count:
+        return [option] * count
+    if len(values := list(option)) != count:
         raise ArgumentError(f"{name} needs one value, or {count}, but has {len(values)}")
     return values
 

@@ -49,7 +49,8 @@ def _history_weights(z: float, n: int, symmetry: str) -> Array:
     weights[0], weights[-1] = 1, z**n
     weights *= 1 + z ** (2 * n - 1)
     weights[-1] += z ** (n - 1)
-    return np.eye(1, n)[0] + weights * z / (1 - z ** (2 * n))
+    result: Array = np.eye(1, n)[0] + weights * z / (1 - z ** (2 * n))
+    return result
 
 
 def _filter_both_ways(x: Tensor, z: float, symmetry: str) -> Tensor:

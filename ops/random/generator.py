@@ -18,7 +18,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
 from unified.core.tensor.variable import Variable
 from unified.ops.array.indexing import take
-from unified.ops.basic.identity import astype
+from unified.ops.basic.identity import astype, with_value
 from unified.ops.effects.checks import require
 from unified.ops.math.arithmetic import exp, floor, sqrt
 from unified.ops.nn.primitives import softmax
@@ -34,7 +34,6 @@ from unified.ops.random.parameters import (
     sample_shape,
     seeded,
 )
-from unified.ops.special.definitions import with_value
 from unified.ops.special.logistic import expit
 from unified.ops.streams.state import State
 

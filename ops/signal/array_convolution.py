@@ -89,7 +89,7 @@ def fftconvolve(in1: TensorLike, in2: TensorLike, mode: str = "full", axes: Axes
     x, w = _operands(in1, in2)
     if 0 in (*_sizes(x), *_sizes(w)):
         return zeros(0)
-    chosen = normalize_axes(axes if axes is None else np.ravel(axes).tolist(), x.ndim)
+    chosen = normalize_axes(axes if axes is None else np.asarray(axes).ravel().tolist(), x.ndim)
     long = {i for i in range(x.ndim) if x.shape[i] > 1 and w.shape[i] > 1}
     if any(x.shape[i] != w.shape[i] for i in long.difference(chosen)) or (x.ndim and not chosen):
         raise ShapeError(f"cannot convolve the shapes {x.shape} and {w.shape} along {chosen}")

@@ -72,7 +72,9 @@ def _kve_slope(v: Tensor | float, x: Tensor, out: Tensor, unscaled: Tensor) -> T
 
 def _derivative(function: Binary, v: Tensor, z: Tensor, n: int, signs: tuple[int, int]) -> Tensor:
     """The `n`th derivative, if the first is the mean of the next orders, with these signs."""
-    weights = [math.comb(n, k) * signs[0] ** (n - k) * signs[1] ** k / 2**n for k in range(n + 1)]
+    weights: list[float] = [
+        math.comb(n, k) * signs[0] ** (n - k) * signs[1] ** k / 2**n for k in range(n + 1)
+    ]
     first, *others = [weight * function(v + (2 * k - n), z) for k, weight in enumerate(weights)]
     return sum(others, first)
 

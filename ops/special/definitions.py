@@ -15,7 +15,7 @@ from unified.core.shapes import broadcast_shapes
 from unified.core.spec import TensorSpec, promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
-from unified.ops.basic.identity import astype, stop_gradient
+from unified.ops.basic.identity import astype, with_value
 from unified.ops.math.logic import where
 from unified.ops.math.rounding import trunc
 
@@ -88,11 +88,6 @@ def polynomial(x: Tensor, coefficients: Sequence[Tensor | float]) -> Tensor:
     for coefficient in coefficients[-3::-1]:
         total = total * x + coefficient
     return total
-
-
-def with_value(formula: Tensor, value: Tensor) -> Tensor:
-    """`value`, with the derivatives of a finite formula that equals it but for rounding."""
-    return stop_gradient(value) + (formula - stop_gradient(formula))
 
 
 def as_float64(name: str, *operands: TensorLike) -> tuple[DType, list[Tensor]]:

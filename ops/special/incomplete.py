@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from unified.core.tensor import Tensor
-from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.identity import stop_gradient, with_value
 from unified.ops.math.arithmetic import exp, expm1, log, log1p
 from unified.ops.math.logic import where
-from unified.ops.special.definitions import in_float64, with_value
+from unified.ops.special.definitions import in_float64
 from unified.ops.special.entropy import log_domain
 from unified.ops.special.table import Binary, Ternary, row
 from unified.ops.special.tails import (

@@ -127,7 +127,7 @@ def sph_harm_y(
     scale = np.sqrt(np.cumprod([1 / (4 * math.pi), *(1 + 1 / halves)]))[size]
     scale = scale * np.where(orders > 0, (-1.0) ** size, 1) * (size <= degrees)
     steps = np.maximum(degrees - size, 0)
-    rest = _recur(steps, weight(1) * x, lambda k, p, q: weight(k + 1) * (x * p - q / weight(k)))
+    rest = _recur(steps, x * weight(1), lambda k, p, q: (x * p - q / weight(k)) * weight(k + 1))
     height, angle = scale * sine**size * rest, orders * phi
     parts = [astype(height * part(angle), dtype, copy=False) for part in (cos, sin)]
     return from_parts(*parts)

@@ -17,14 +17,14 @@ def _neighbours(function: Binary, n: Tensor, z: Tensor, sign: int) -> Tensor:
 
 
 def _row(op_type: str, name: str, sign: int, factor: int = 1) -> Binary:
-    function: Binary = row(
+    ours: Binary = row(
         op_type,
         name=name,
         ufunc=f"_{name}",
         n=None,
-        z=lambda n, z: factor * _neighbours(function, n, z, sign),
+        z=lambda n, z: factor * _neighbours(ours, n, z, sign),
     )
-    return function
+    return ours
 
 
 # For `z` that is not negative.

@@ -15,10 +15,10 @@ from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.formulas.fractions import FRACTIONS, Summation
-from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.identity import stop_gradient, with_value
 from unified.ops.math.arithmetic import abs, exp, log, log1p, minimum, square
 from unified.ops.math.logic import where
-from unified.ops.special.definitions import define_special, polynomial, with_value
+from unified.ops.special.definitions import define_special, polynomial
 from unified.ops.special.entropy import log_domain, log_ratio, xlog1py, xlogy
 from unified.ops.special.gamma import betaln, digamma, digamma_rise, gammaln
 

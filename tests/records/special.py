@@ -74,16 +74,31 @@ def bessel(x):
 
 def from_row(name, row):
     """SciPy's function, on few samples: the ops of the table differ only in kernel and slopes."""
-    constants = [ORDERS.get(name, 1.5) for slope in row.slopes.values() if slope is None]
+    fixed = iter(ORDERS.get(name, [1.5] * len(row.slopes)))
+    constants = [None if slope else next(fixed) for slope in row.slopes.values()]
 
     def with_constants(function):
-        return lambda *arrays: function(*constants, *arrays)
+        def call(*arrays):
+            given = iter(arrays)
+            return function(*[next(given) if x is None else x for x in constants])
 
-    call, count = with_constants(getattr(un.special, row.name)), len(row.slopes) - len(constants)
-    reference = in_float64(with_constants(getattr(scipy.special, row.name)))
+        return call
+
+    def from_scipy(*operands):
+        result = getattr(scipy.special, row.name)(*operands)
+        return result if row.part is None else result[row.part]
+
+    def from_op(*operands):
+        dtype = next(x.dtype for x in map(un.asarray, operands[::-1]) if x.ndim)
+        return op(name)(*(un.asarray(x, dtype=dtype) for x in operands))
+
+    call, reference = with_constants(from_op), with_constants(from_scipy)
+    count = constants.count(None)
     shapes, bad = [[(2,)] * count], [(TypeError, lambda: call(*["text"] * count))]
     domain = DOMAINS.get(name, (0.2, 0.9))
-    return Record(call, reference, shapes, bad, FLOATS, domain, exact=False)
+    if row.is_complex:
+        return Record(call, reference, shapes, bad, ("complex128",), domain, exact=False)
+    return Record(call, in_float64(reference), shapes, bad, FLOATS, domain, exact=False)
 
 
 def fractions(a, x):
@@ -100,8 +115,8 @@ def powers_over_tails(a, x):
 
 
 # What stands for the parameters that have no derivative, and the domains that are not the usual.
-ORDERS = {}
-DOMAINS = {"NdtriExp": (-3, -0.2)}
+ORDERS = {f"Spherical{kind}n": [2] for kind in "JYIK"} | {"Expn": [2], "LambertW": [0, 1e-8]}
+DOMAINS = {"NdtriExp": (-3, -0.2), "Zeta": (1.5, 3), "RiemannZeta": (1.5, 3)}
 
 RECORDS = {name: from_row(name, row) for name, row in TABLE.items()} | {
     "ContinuedFraction": Record(
@@ -119,8 +134,8 @@ RECORDS = {name: from_row(name, row) for name, row in TABLE.items()} | {
     "Softplus": real_function(un.nn.softplus, lambda x: np.logaddexp(x, 0)),
     "special.log_expit": real_function(un.special.log_expit, scipy.special.log_expit),
     "Logit": real_function(un.special.logit, scipy.special.logit, domain=PROBABILITIES),
-    "Erf": real_function(un.special.erf, scipy.special.erf),
-    "Erfc": real_function(un.special.erfc, scipy.special.erfc),
+    "Erf": real_function(op("Erf"), scipy.special.erf),
+    "Erfc": real_function(op("Erfc"), scipy.special.erfc),
     "ErfInv": real_function(un.special.erfinv, scipy.special.erfinv, domain=(-0.9, 0.9)),
     "Ndtr": real_function(un.special.ndtr, scipy.special.ndtr),
     "Ndtri": real_function(un.special.ndtri, scipy.special.ndtri, domain=PROBABILITIES),
@@ -131,9 +146,8 @@ RECORDS = {name: from_row(name, row) for name, row in TABLE.items()} | {
         domain=(-6, 2),
     ),
     "GammaLn": real_function(un.special.gammaln, scipy.special.gammaln, domain=POSITIVE),
-    "special.gamma": real_function(un.special.gamma, scipy.special.gamma, domain=(1, 5)),
     "BetaLn": of_two(un.special.betaln, scipy.special.betaln, domain=POSITIVE),
-    "Digamma": real_function(un.special.digamma, scipy.special.digamma, domain=POSITIVE),
+    "Digamma": real_function(op("Digamma"), scipy.special.digamma, domain=POSITIVE),
     "Polygamma": real_function(
         lambda x: [un.special.polygamma(n, x) for n in (1, 2)],
         lambda x: [scipy.special.polygamma(n, x) for n in (1, 2)],

@@ -42,7 +42,8 @@ def _gcd(x1: TensorLike, x2: TensorLike) -> Tensor:
         return where(b == 0, a, b), a % where(b == 0, 1, b)
 
     start = tuple(broadcast_arrays(*_integers("gcd", x1, x2)))
-    return abs(while_loop(lambda pair: reduce.any(pair[1] != 0), euclid, start)[0])
+    divisor: Tensor = while_loop(lambda pair: reduce.any(pair[1] != 0), euclid, start)[0]
+    return abs(divisor)
 
 
 @answers(np.lcm)

@@ -49,7 +49,7 @@ def _unique(
 @answers(np.union1d)
 def _union1d(ar1: TensorLike, ar2: TensorLike) -> Tensor:
     both = concat([ar1, ar2], axis=None)
-    return both[np.unique(*_values("union1d", both), return_index=True)[1]]
+    return both[np.unique(_values("union1d", both)[0], return_index=True)[1]]
 
 
 @answers(np.intersect1d)

@@ -28,9 +28,9 @@ from unified.ops.math import logic
 from unified.ops.math.arithmetic import maximum, minimum
 from unified.ops.reductions.sorting import argsort
 
-_ASSOCIATIVE = {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.gcd, np.lcm}
-_ASSOCIATIVE |= {np.logaddexp, np.logaddexp2, np.hypot, np.bitwise_and, np.bitwise_or}
-_ASSOCIATIVE |= {np.bitwise_xor, np.logical_and, np.logical_or, np.logical_xor}
+_ASSOCIATIVE: set[np.ufunc] = {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin}
+_ASSOCIATIVE |= {np.logaddexp, np.logaddexp2, np.hypot, np.gcd, np.lcm, np.bitwise_and}
+_ASSOCIATIVE |= {np.bitwise_or, np.bitwise_xor, np.logical_and, np.logical_or, np.logical_xor}
 
 
 def _in_working_dtype(ufunc: np.ufunc, array: TensorLike, dtype: DTypeLike | None) -> Tensor:
@@ -196,9 +196,14 @@ def _at(ufunc: np.ufunc, a: Tensor, indices: object, *operands: TensorLike) -> N
     put_flat(a, positions, scan(step, copy(old), [positions, *values])[0][positions])
 
 
-for _ufunc in {x for x in vars(np).values() if isinstance(x, np.ufunc)}:
-    if _ufunc.nout == 1 and not _ufunc.signature:
-        _methods = [_at, _accumulate, _reduce, _reduceat] if _ufunc.nin == 2 else [_at]
-        for _ours in _methods:
-            _theirs = getattr(_ufunc, _ours.__name__.removeprefix("_"))
-            NUMPY_ONLY.setdefault(_theirs, functools.partial(_ours, _ufunc))  # type: ignore[arg-type]
+def _answer_methods(ufunc: np.ufunc) -> None:
+    methods: dict[str, Callable[..., object]] = {"at": _at}
+    if ufunc.nin == 2:
+        methods |= {"accumulate": _accumulate, "reduce": _reduce, "reduceat": _reduceat}
+    for name, ours in methods.items():
+        NUMPY_ONLY.setdefault(getattr(ufunc, name), functools.partial(ours, ufunc))
+
+
+for _ufunc in vars(np).values():
+    if isinstance(_ufunc, np.ufunc) and _ufunc.nout == 1 and not _ufunc.signature:
+        _answer_methods(_ufunc)

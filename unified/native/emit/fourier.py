@@ -35,7 +35,7 @@ def write_action(writer: ProgramWriter, action: TransformCalls) -> None:
                 for pointer, gaps in zip(pointers, map(strides, sides), strict=True)
             )
             (source_gap, _, source_step), (result_gap, _, result_step) = map(strides, sides)
-            sizes = [count, step.source.length, step.result.length]
+            sizes: list[str | int] = [count, step.source.length, step.result.length]
             gaps = [source_gap, 0, result_gap, source_step, result_step]
             call_loop(code, step.loop, [source, factor, result], sizes, gaps)
 

@@ -145,7 +145,7 @@ class Controller:
         if stepper is explicit_step:  # The same as below, in fewer ops.
             return stepper(system.augmented_field, last.y1, last.slope, last.t1, end)
         return system.sensitivities.call(
-            lambda parameters, *start: stepper(system.field(parameters), *start, last.t1, end),
+            lambda parameters, y, slope: stepper(system.field(parameters), y, slope, last.t1, end),
             last.y1,
             last.slope,
         )

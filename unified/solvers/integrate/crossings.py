@@ -13,7 +13,7 @@ import numpy as np
 from unified.core.tensor import Tensor
 from unified.gradients.masks import Masked
 from unified.ops.basic.creation import to_tensor
-from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.identity import stop_gradient, with_value
 from unified.ops.basic.shaping import reshape
 from unified.ops.control.loops import while_loop
 from unified.ops.math.arithmetic import abs, maximum
@@ -70,11 +70,6 @@ def delay_of_crossing(
         level = signal(flow(field, y, t, delay, order) if done else y, t + delay)
         delay = delay - (level - stop_gradient(level)) / rate
     return delay
-
-
-def with_value(y: Tensor, value: Tensor) -> Tensor:
-    """This value, with the derivatives of `y`."""
-    return stop_gradient(value) + (y - stop_gradient(y))
 
 
 class Hop(NamedTuple):

@@ -143,9 +143,8 @@ def _event_spec(
     def level(event: Function, y: Tensor, t: Tensor) -> Tensor:
         result = to_tensor(event(t.copy(), y.copy(), *reboxed(args)))
         if result.size != 1 or result.dtype.kind == "c":
-            raise ShapeError(
-                f"an event should give one real number, but gives {result.dtype} of shape {result.shape}"
-            )
+            given = f"{result.dtype} of shape {result.shape}"
+            raise ShapeError(f"an event should give one real number, but gives {given}")
         return astype(reshape(result, ()), float64)
 
     for event in events:
@@ -207,7 +206,7 @@ def solve_ivp(
     accuracy = _accuracy(state, span, rtol, atol, max_step, first_step)
     problem = _slope_problem(fun, state, span[0], others, vectorized)
     task = Task(problem, state, span, accuracy, int(scheme), int(max_steps))
-    listed = [*events] if isinstance(events, list | tuple) else [] if events is None else [events]
+    listed = [] if events is None else [*events] if isinstance(events, Sequence) else [events]
     spec = _event_spec(listed, state, span[0], others) if listed else None
     result = solve_task(task, times, spec, int(max_events), is_dense=bool(dense_output))
     if events is not None and not listed:

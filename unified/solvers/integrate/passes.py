@@ -20,6 +20,7 @@ from unified.ops.batching.api import vmap
 from unified.ops.control.loops import scan, while_loop
 from unified.ops.math.arithmetic import minimum
 from unified.ops.math.logic import isfinite, where
+from unified.ops.reductions import reduce
 from unified.ops.reductions.sorting import argsort
 from unified.solvers.failures import Outcome
 from unified.solvers.integrate.control import Controller, Limits, Progress
@@ -69,15 +70,15 @@ class Findings(NamedTuple):
 class _StepLog(NamedTuple):
     """The start, and the end of each step that there is room for."""
 
-    count: Tensor
+    taken: Tensor
     times: Tensor
     #: For each: the state, and then, for dense output, the step's bends.
     states: Tensor
 
     def after(self, step: Step, is_new: Tensor) -> "_StepLog":
-        count = self.count + is_new
+        count = self.taken + is_new
         if not len(self.times):
-            return self._replace(count=count)
+            return self._replace(taken=count)
         row, parts = minimum(count, len(self.times) - 1), [step.y1, *step.bends]
         states = with_item(self.states, row, stack(parts[: self.states.shape[1]]))
         return _StepLog(count, with_item(self.times, row, step.t1), states)
@@ -180,7 +181,7 @@ def explore(
             sign * log.times[:, :-1],
             log.states[:, :-1],
             log.stopper,
-            steps.count,
+            steps.taken,
             sign * steps.times,
             steps.states,
         )
@@ -238,6 +239,8 @@ def retrace(
         event_times, last = sign * stop_gradient(values[1]), sign * stop_gradient(last)
         targets = concat([sign * times, ravel(event_times)])
         order = argsort(stop_gradient(targets))
+        # The steps go no further than the last time that is asked for.
+        last = minimum(last, reduce.max(concat([controller.start[None], stop_gradient(targets)])))
         ys, hops, progress = solution_at(
             controller,
             concat([sign * span[:1], targets[order]]),

@@ -87,7 +87,7 @@ class UnsizedArray:
     __array__ = __array_ufunc__ = __array_function__ = __len__ = __bool__ = __float__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
     __truediv__ = __rtruediv__ = __pow__ = __matmul__ = __rmatmul__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse  # type: ignore[assignment]
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
     sum = mean = max = min = _refuse
     __hash__ = object.__hash__
 
@@ -187,7 +187,10 @@ class OdeResult:
         if self.success is True:
             return value
         if isinstance(value, UnsizedArray):
-            return evolve(value, padded=self._checked(value._padded))
+            return evolve(value, padded=self._unless_failed(value._padded))
+        return self._unless_failed(value)
+
+    def _unless_failed(self, value: Tensor) -> Tensor:
         # The result of a `vmap` has axes in front.
         status, finish, has_stalled = (
             x[(..., *[None] * (value.ndim - x.ndim))] for x in self._ending[:3]

@@ -58,7 +58,7 @@ class Task:
         events: EventSpec | None,
         **settings: int,
     ) -> Sequence[Tensor]:
-        second, own = events and events.problem, self.problem.parameters
+        second, own = events.problem if events else None, self.problem.parameters
         operands = [
             self.y0,
             self.span,
@@ -220,7 +220,7 @@ def solve_task(
         t, y = times, ys.T
     # After a failure there is something to read, which is then refused.
     counts, kinds = where(has_failed, room, found.event_counts), range(len(limits))
-    logs = events and (
+    logs = (
         [_first(event_times[i], counts[i], -1) for i in kinds],
         [_first(event_states[i], counts[i], -2) for i in kinds],
     )
@@ -228,6 +228,5 @@ def solve_task(
     ending = Ending(
         found.status, found.finish, found.has_stalled, calls, found.attempts * found.is_stiff
     )
-    return OdeResult(
-        t, y, logs, ending, DenseOutput(task, found) if is_dense else None, task.max_steps
-    )
+    dense = DenseOutput(task, found) if is_dense else None
+    return OdeResult(t, y, logs if events else None, ending, dense, task.max_steps)

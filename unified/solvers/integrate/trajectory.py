@@ -7,12 +7,11 @@ from typing import NamedTuple
 from unified.core.context import current_frame
 from unified.core.dims import guess
 from unified.core.tensor import Tensor
-from unified.ops.basic.identity import stop_gradient
+from unified.ops.basic.identity import stop_gradient, with_value
 from unified.ops.control.branching import cond
 from unified.ops.control.loops import scan, while_loop
 from unified.solvers.failures import Outcome
 from unified.solvers.integrate.control import Controller, Progress, select
-from unified.solvers.integrate.crossings import with_value
 from unified.solvers.integrate.rosenbrock import stiff_step
 from unified.solvers.integrate.runge_kutta import explicit_step, flow
 from unified.solvers.integrate.steps import Step
@@ -128,7 +127,7 @@ def solution_at(
         if hop and step and progress.approach:
             hop = select(
                 progress.approach.has_hopped,
-                LastHop(*stop_gradient(step[:2]), step.y0, step.y1),
+                LastHop(stop_gradient(step.t0), stop_gradient(step.t1), step.y0, step.y1),
                 hop,
             )
         return _State(progress, step, hop)

@@ -30,7 +30,8 @@ _NOISE = 1000
 class Stiffness(NamedTuple):
     """The evidence that the stability of an explicit stepper keeps its steps short."""
 
-    count: Tensor
+    #: How many more steps have looked stiff than not, up to a limit.
+    score: Tensor
     #: Whether the rest of the way would cost more than the whole of it with a stiff stepper.
     is_too_costly: Tensor
 
@@ -46,11 +47,11 @@ class Stiffness(NamedTuple):
         change, response = probe
         decay = -length * reduce.sum(real(conjugated(change) * response))
         is_stiff = decay > _STIFF_DECAY * reduce.sum(abs_squared(change))
-        count = minimum(maximum(self.count + where(is_stiff, 1, -1), 0), _STIFF_STEPS)
+        score = minimum(maximum(self.score + where(is_stiff, 1, -1), 0), _STIFF_STEPS)
         # In explicit steps, roughly: its compiling, its Jacobians and its factorisations.
         cost = 2000 + 30 * guess(size) + guess(size) ** 2 // 10
         return Stiffness(
-            count, (count == _STIFF_STEPS) & (left > length * minimum(steps_left, cost))
+            score, (score == _STIFF_STEPS) & (left > length * minimum(steps_left, cost))
         )
 
     def blames(self, is_spent: Tensor, size: Size) -> Tensor:

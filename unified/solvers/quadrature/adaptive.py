@@ -326,13 +326,12 @@ def gauss_kronrod(
             column[stack([worst, count])] = parts
         return table, count + 1
 
-    table, count = stop_gradient(
-        while_loop(
-            lambda state: reduce.any(is_rough(state[0])) & (state[1] < room),
-            refine,
-            (_first_panels(edges, gaps, room), gaps),
-        )
+    refined: tuple[_Panels, Tensor] = while_loop(
+        lambda state: reduce.any(is_rough(state[0])) & (state[1] < room),
+        refine,
+        (_first_panels(edges, gaps, room), gaps),
     )
+    table, count = stop_gradient(refined)
     _require_convergence(outcome, table, excess(table), limit)
     integral.check_switches(table, count, edges[0])
     if by:

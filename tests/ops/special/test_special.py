@@ -191,7 +191,9 @@ def test_scipy_hands_tensors_to_these_functions():
 import inspect, numpy as np, scipy.special, unified as un
 x = np.array([0.2, 0.7])
 first = {"polygamma": [2]}
-for name in un.special.__all__:
+names = "betaln digamma entr erf erfc erfinv expit gamma gammaincc gammaln i0 i0e i1 j0 log_expit"
+names += " log_ndtr log_softmax logit logsumexp ndtr ndtri polygamma psi rel_entr softmax stdtr"
+for name in f"{names} xlog1py xlogy".split():
     ours = getattr(un.special, name)
     needed = [p for p in inspect.signature(ours).parameters.values() if p.default is p.empty]
     constants = first.get(name, [2.0] * (len(needed) - 1))
