@@ -5,28 +5,14 @@ import json
 import resource
 import statistics
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from libraries import LIBRARIES
+from timing import seconds, steady_seconds
 from workloads import WORKLOADS
-
-_SECONDS_PER_SAMPLE, _SAMPLES = 0.03, 9
-
-
-def _seconds(call: Callable[[], Any], repeats: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(repeats):
-        call()
-    return (time.perf_counter() - start) / repeats
-
-
-def _steady_seconds(call: Callable[[], Any]) -> float:
-    repeats = int(_SECONDS_PER_SAMPLE / min(_seconds(call, 3) for _ in range(2))) + 1
-    return statistics.median(_seconds(call, repeats) for _ in range(_SAMPLES))
 
 
 def _fingerprint(value: Any, gradient: Any) -> list[float]:
@@ -44,7 +30,7 @@ def compiled(library: str, *names: str) -> dict[str, Any]:
             args = [list(map(lib.array, x)) if isinstance(x, list) else lib.array(x) for x in given]
             run = lib.differentiate(loss)
             call = functools.partial(run, *args)
-            first, steady = _seconds(call), _steady_seconds(call)
+            first, steady = seconds(call), steady_seconds(call)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
             results[name] = {"first": first, "seconds": steady, "peak": peak}
             results[name]["fingerprint"] = _fingerprint(*call())
@@ -61,15 +47,15 @@ def plain(name: str) -> dict[str, Any]:
     tensors, converted = list(map(un.asarray, arguments)), un.convert(program)
     value = functools.partial(un.function(converted), *tensors)
     both = functools.partial(un.function(un.value_and_grad(converted)), *tensors)
-    results = {"first": _seconds(both), "both": _steady_seconds(both)}
-    results["value"] = _steady_seconds(value)
+    results = {"first": seconds(both), "both": steady_seconds(both)}
+    results["value"] = steady_seconds(value)
     results["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
     import numba
 
     # Like ours, it raises for an index that is out of range.
     peer, (x, *others) = numba.njit(program, boundscheck=True), arguments
-    results["numba"] = _steady_seconds(lambda: peer(x, *others))
+    results["numba"] = steady_seconds(lambda: peer(x, *others))
     step, (found, gradient) = 1e-8 * np.cos(np.arange(x.size)).reshape(x.shape), both()
     change = (peer(x + step, *others) - peer(x - step, *others)) / 2
     results["agrees"] = bool(
@@ -92,11 +78,11 @@ def eager(library: str) -> float:
         import autograd
 
         both = autograd.value_and_grad(lambda x: _chain(autograd.numpy, x, 100))
-        return _steady_seconds(lambda: both(x))
+        return steady_seconds(lambda: both(x))
     lib = LIBRARIES[library]()
     differentiate = lib.xp.value_and_grad if library == "unified" else lib.differentiate
     both, start = differentiate(lambda x: _chain(lib.xp, x, 100)), lib.array(x)
-    return _steady_seconds(lambda: both(start))
+    return steady_seconds(lambda: both(start))
 
 
 def method() -> list[float]:
@@ -104,7 +90,7 @@ def method() -> list[float]:
     import unified as un
 
     x = un.ones((8, 8))
-    return [_steady_seconds(lambda: x.sum(axis=0)), _steady_seconds(lambda: un.sum(x, axis=0))]
+    return [steady_seconds(lambda: x.sum(axis=0)), steady_seconds(lambda: un.sum(x, axis=0))]
 
 
 def guarded(kind: str, size: str) -> float:
@@ -120,7 +106,7 @@ def guarded(kind: str, size: str) -> float:
     scaled, x = un.function(lambda x: x * read()), un.ones(8)
     for _ in range(3):
         scaled(x)
-    return _steady_seconds(lambda: scaled(x))
+    return steady_seconds(lambda: scaled(x))
 
 
 def _steps(xp: Any, x: Any, steps: int) -> Any:
@@ -155,7 +141,7 @@ def unrolled(size: str, program: str = "ops") -> float:
         ),
     }
     f, argument = programs[program]
-    return _seconds(lambda: un.function(f)(argument))
+    return seconds(lambda: un.function(f)(argument))
 
 
 def new_sizes(model: str, rows: str) -> dict[str, float]:
@@ -174,8 +160,8 @@ def new_sizes(model: str, rows: str) -> dict[str, float]:
     both = un.function(un.value_and_grad(loss), input_signature=signature)
     w, x, y = [*map(rng.random, shapes)], rng.random((known + 20, 10)), rng.random(known + 20)
     usual, *new = (functools.partial(both, w, x[:n], y[:n]) for n in range(known, known + 20))
-    times = {"first": _seconds(usual), "usual": _steady_seconds(usual)}
-    return times | {"new": statistics.mean(map(_seconds, new))}
+    times = {"first": seconds(usual), "usual": steady_seconds(usual)}
+    return times | {"new": statistics.mean(map(seconds, new))}
 
 
 def call(leaves: str, kind: str) -> float:
@@ -186,7 +172,7 @@ def call(leaves: str, kind: str) -> float:
     xs = [(un if kind == "tensor" else np).ones(4) for _ in range(int(leaves))]
     for _ in range(40):
         doubled(xs)
-    return _steady_seconds(functools.partial(doubled, xs))
+    return steady_seconds(functools.partial(doubled, xs))
 
 
 if __name__ == "__main__":

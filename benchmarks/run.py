@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import pretrained
+import stiff
 from libraries import LIBRARIES
 from plain_programs import PROGRAMS
 from workloads import TABLES, WORKLOADS
@@ -214,6 +215,27 @@ def pretrained_models(names: Sequence[str], rounds: int) -> None:
     _table([*header, "Gradients differ by"], rows)
 
 
+def stiff_equations(names: Sequence[str], rounds: int) -> None:
+    """Print the times of gradients that are equally accurate, beside diffrax."""
+    rows = []
+    for name in names:
+        runs = [
+            [json.loads(_python(stiff.__file__, name, library)) for library in stiff.SOLVERS]
+            for _ in range(rounds)
+        ]
+        ours, peer = (min(each, key=lambda run: run["seconds"]) for each in zip(*runs, strict=True))
+        ratio = peer["seconds"] / ours["seconds"]
+        _expect(ratio >= 2, f"{name}: under 2x")
+        times = [_time(ours["seconds"]), _time(peer["seconds"]), f"{ratio:.2f}x"]
+        others = (
+            [f"{run['error']:.0e}" for run in (ours, peer)],
+            [_time(run["first"]) for run in (ours, peer)],
+        )
+        rows.append([name, *times, peer["method"], *map(" / ".join, others)])
+    header = ["Equation", "unified", "diffrax", "Speed-up", "diffrax's best method"]
+    _table([*header, "Error: unified / diffrax", "First call"], rows)
+
+
 def draw(ratios: dict[str, float], path: str) -> None:
     """Save a chart of the speed-ups."""
     from matplotlib.figure import Figure
@@ -235,7 +257,7 @@ def draw(ratios: dict[str, float], path: str) -> None:
 def main() -> None:
     """Run what the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
-    everything = [*WORKLOADS, *PROGRAMS, *pretrained.TASKS]
+    everything = [*WORKLOADS, *PROGRAMS, *pretrained.TASKS, *stiff.EQUATIONS]
     parser.add_argument("--only", nargs="+", choices=everything, help="just these")
     parser.add_argument("--peers", nargs="*", choices=[*LIBRARIES][1:], default=[*LIBRARIES][1:])
     parser.add_argument("--rounds", type=int, default=3)
@@ -251,6 +273,8 @@ def main() -> None:
         plain_programs(programs, options.rounds)
     if models := [name for name in chosen if name in pretrained.TASKS]:
         pretrained_models(models, options.rounds)
+    if equations := [name for name in chosen if name in stiff.EQUATIONS]:
+        stiff_equations(equations, options.rounds)
     if not options.only:
         other_costs(options.rounds)
         long_programs()
