@@ -25,6 +25,7 @@ bench: $(VENV)/.has-bench
 
 generated: $(VENV)/.has-test
 	$(BIN)/python tools/write_reference.py
+	$(BIN)/python tools/write_coverage.py
 	$(BIN)/python tools/write_fixture.py
 
 # mypy cannot follow ops/ and gradients/ into the package, so it reads a tree of links.

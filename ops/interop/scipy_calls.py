@@ -62,6 +62,17 @@ def _ours(name: str) -> Callable[..., object] | None:
     return getattr(lazy.load(module), function, None)
 
 
+def answered_names() -> dict[str, list[str]]:
+    """By module of SciPy's: its functions, classes and distributions that take tensors."""
+    modules = sorted(_MIRRORED | {name.rpartition(".")[0] for name in _TABLE})
+    return {
+        f"scipy.{module}": sorted(
+            name for name in lazy.load(f"scipy.{module}").__all__ if _ours(f"{module}.{name}")
+        )
+        for module in modules
+    }
+
+
 @functools.cache
 def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | None:
     if (ours := _ours(name)) is None:

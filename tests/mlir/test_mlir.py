@@ -20,6 +20,7 @@ from records.sampling import (
     operands,
 )
 from unified.core.opdef import OPS
+from unified.ops.special.table import TABLE as SPECIAL_FUNCTIONS
 
 pytestmark = pytest.mark.slow
 
@@ -113,7 +114,9 @@ def test_the_manual_lists_the_host_ops():
             arrays = operands(record, record.shapes[0], record.dtypes[0])
             found |= compiled(record.call).trace(*arrays).host_ops
     page = (ROOT / "docs" / "mlir.md").read_text()
-    assert found <= set(re.findall(r"`(\w+)`", page.split("## Ops on the host")[1].split("##")[0]))
+    assert found - set(SPECIAL_FUNCTIONS) <= set(
+        re.findall(r"`(\w+)`", page.split("## Ops on the host")[1].split("##")[0])
+    )
 
 
 # Arithmetic

@@ -19,11 +19,13 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-def test_the_reference_is_current():
+@pytest.mark.parametrize("name", ["reference", "coverage"])
+def test_a_generated_page_is_current(name):
     """As the page is one file for all versions of Python, this also holds them to the same text."""
+    tool, page = ROOT / "tools" / f"write_{name}.py", ROOT / "docs" / f"{name}.md"
     # In a new process, as other tests add to the library's tables.
-    written = run_python(f"import runpy; print(runpy.run_path({str(TOOL)!r})['reference']())")
-    assert text_of(REFERENCE).splitlines() == written.splitlines(), "run `make generated`"
+    written = run_python(f"import runpy; print(runpy.run_path({str(tool)!r})[{name!r}]())")
+    assert text_of(page).splitlines() == written.rstrip().splitlines(), "run `make generated`"
 
 
 def test_an_entry_has_nothing_that_differs_between_versions_of_python():
