@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import pretrained
+import sparse_problems
 import stiff
 from libraries import LIBRARIES
 from plain_programs import PROGRAMS
@@ -236,6 +237,34 @@ def stiff_equations(names: Sequence[str], rounds: int) -> None:
     _table([*header, "Error: unified / diffrax", "First call"], rows)
 
 
+def sparse_matrices(names: Sequence[str], rounds: int) -> None:
+    """Print the times of the sparse problems, each beside its fastest peer."""
+
+    def best(name: str, way: str, size: int) -> dict[str, Any]:
+        script = sparse_problems.__file__
+        runs = [json.loads(_python(script, name, way, str(size))) for _ in range(rounds)]
+        return min(runs, key=lambda run: run["seconds"]) | {"way": way}
+
+    rows = []
+    for name in names:
+        sizes, ways = sparse_problems.PROBLEMS[name]
+        for size in sizes:
+            possible = [x for x in ways if x != "dense" or size <= sparse_problems.LARGEST_DENSE]
+            ours, *peers = (best(name, way, size) for way in possible)
+            rows.append(
+                [f"{name}, {size:,}", _time(ours["seconds"]), "", "", "", _time(ours["first"])]
+            )
+            if peers:
+                peer = min(peers, key=lambda run: run["seconds"])
+                ratio, target = peer["seconds"] / ours["seconds"], sparse_problems.TARGETS[name]
+                _expect(abs(ours["norm"] / peer["norm"] - 1) < 1e-6, f"{name}: the results differ")
+                _expect(ratio >= target, f"{name}, {size}: under {target:.2g}x")
+                rows[-1][2:5] = peer["way"], _time(peer["seconds"]), f"{ratio:.2f}x"
+                rows[-1][5] += f" / {_time(peer['first'])}"
+    header = ["Problem and size", "unified", "Fastest peer", "Its time", "Speed-up"]
+    _table([*header, "Set-up and first call: unified / peer"], rows)
+
+
 def draw(ratios: dict[str, float], path: str) -> None:
     """Save a chart of the speed-ups."""
     from matplotlib.figure import Figure
@@ -258,6 +287,7 @@ def main() -> None:
     """Run what the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
     everything = [*WORKLOADS, *PROGRAMS, *pretrained.TASKS, *stiff.EQUATIONS]
+    everything += sparse_problems.PROBLEMS
     parser.add_argument("--only", nargs="+", choices=everything, help="just these")
     parser.add_argument("--peers", nargs="*", choices=[*LIBRARIES][1:], default=[*LIBRARIES][1:])
     parser.add_argument("--rounds", type=int, default=3)
@@ -275,6 +305,8 @@ def main() -> None:
         pretrained_models(models, options.rounds)
     if equations := [name for name in chosen if name in stiff.EQUATIONS]:
         stiff_equations(equations, options.rounds)
+    if problems := [name for name in chosen if name in sparse_problems.PROBLEMS]:
+        sparse_matrices(problems, options.rounds)
     if not options.only:
         other_costs(options.rounds)
         long_programs()

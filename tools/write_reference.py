@@ -57,6 +57,8 @@ RESULTS = {
     "un.function": types.Function,
     "un.profile": types.Profile,
     "un.optimize.root": types.RootResult,
+    "un.integrate.solve_ivp": types.OdeResult,
+    "un.sparse": types.SparseArray,
     "un.finfo": types.FloatInfo,
     "un.iinfo": types.IntegerInfo,
     "GradientReport.mismatch": types.Mismatch,
@@ -170,7 +172,7 @@ def public_bases(cls: type) -> list[type]:
 
 def members(cls: type) -> Iterator[str]:
     """An entry for each attribute and method, but for those that a public base has too."""
-    bases = public_bases(cls)
+    bases = public_bases(cls) + [x for x in RESULTS.values() if x in cls.__mro__[1:]]
 
     def is_listed(name: str) -> bool:
         return not (name[0] == "_" or name in INTERNAL or any(hasattr(x, name) for x in bases))

@@ -36,6 +36,7 @@ from unified.core.tensor.labels import (
     PandasDefaultWarning as PandasDefaultWarning,
 )
 from unified.core.warnings import (
+    DensePatternWarning as DensePatternWarning,
     FrozenRandomWarning as FrozenRandomWarning,
     LostWriteWarning as LostWriteWarning,
     MemoryOrderWarning as MemoryOrderWarning,

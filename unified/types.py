@@ -29,6 +29,7 @@ from unified.ops.linalg.factorisations import (
 )
 from unified.ops.linalg.least_squares import LstsqResult as LstsqResult
 from unified.ops.reductions.sorting import TopKResult as TopKResult
+from unified.ops.sparse.matrix import OtherFormat as OtherFormat, SparseArray as SparseArray
 from unified.ops.streams.state import State as State
 from unified.solvers.integrate.results import OdeResult as OdeResult
 from unified.solvers.optimize.classic_roots import (

@@ -10,14 +10,16 @@ from attrs import field, mutable
 
 from unified.core import dims, tree
 from unified.core.context import current_frame, in_scope
-from unified.core.dims import same
+from unified.core.dims import differ, same
 from unified.core.errors import (
     ArgumentError,
     DTypeError,
     MissingRuleError,
+    ShapeError,
     TracingError,
     check_callable,
 )
+from unified.core.process import lazy
 from unified.core.scope import Scope, Write
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, transformed
@@ -230,21 +232,57 @@ def _jacobian(f: Callable[P, object], argnums: Argnums, mode: _Mode) -> Callable
     return with_jacobian
 
 
+def _sparse(
+    f: Callable[P, object], argnums: Argnums, mode: str, name: str
+) -> Callable[P, tree.Tree]:
+    @transformed(f, name)
+    def with_sparse_result(*args: P.args, **kwargs: P.kwargs) -> tree.Tree:
+        selected = SelectedArguments(argnums, args, kwargs)
+        _check_real(selected.tensors, selected.paths())
+        flat = FlattenedFunction(f, selected)
+
+        def run(*tensors: Tensor) -> list[Tensor]:
+            outputs = flat(*tensors)
+            _check_real(outputs, tree.paths(flat.structure, f"{name_of(f)}'s result"))
+            if name == "hessian" and differ(size := sum(y.size for y in outputs), 1):
+                raise ShapeError(
+                    f"a sparse Hessian is that of a scalar, but {name_of(f)} gives {size} numbers"
+                )
+            return outputs
+
+        lazy.load("unified.sparse")
+        derive = lazy.load("unified.gradients.sparsity.compression").sparse_derivative
+        return derive(run, selected.tensors, mode, of_gradient=name == "hessian")
+
+    return with_sparse_result
+
+
 def jacobian(
-    f: Callable[P, object], argnums: Argnums = 0, *, mode: str = "auto"
+    f: Callable[P, object], argnums: Argnums = 0, *, mode: str = "auto", sparse: bool = False
 ) -> Callable[P, tree.Tree]:
     """A function that gives the derivative of each element of `f`'s result by each of an argument.
 
     Each block has the shape `output.shape + input.shape`, and the dtype of the input. The result's
     containers go around the argument's. `mode` is "forward", "reverse" or "auto", which is forward
     unless there are fewer outputs than inputs or some op has no forward rule.
+
+    With `sparse`, it gives one `un.sparse.csr_array`: a row for each element of the result and a
+    column for each of the arguments, in the order of `un.tree.ravel`. Its pattern holds for every
+    input, so `f` is traced, even eagerly. "auto" may then use both modes.
     """
     if mode not in _MODES:
         raise ArgumentError(f"mode is one of {', '.join(map(repr, _MODES))}, not {mode!r}")
-    return _jacobian(f, argnums, _MODES[mode])
+    return _sparse(f, argnums, mode, "jacobian") if sparse else _jacobian(f, argnums, _MODES[mode])
 
 
-def hessian(f: Callable[P, object], argnums: Argnums = 0) -> Callable[P, tree.Tree]:
-    """A function that gives the second derivatives of `f`: the Jacobian of its Jacobian."""
+def hessian(
+    f: Callable[P, object], argnums: Argnums = 0, *, sparse: bool = False
+) -> Callable[P, tree.Tree]:
+    """A function that gives the second derivatives of `f`: the Jacobian of its Jacobian.
+
+    `sparse` is as for `jacobian`, and needs `f` to give a scalar.
+    """
     check_callable("hessian", f=f)
+    if sparse:
+        return _sparse(f, argnums, "auto", "hessian")
     return _jacobian(_jacobian(f, argnums, _Mode.REVERSE), argnums, _Mode.FORWARD_IF_POSSIBLE)

@@ -20,6 +20,7 @@ from unified.ops.interop.pandas_objects import (
     get_labelled_item,
     take_over_products,
 )
+from unified.ops.interop.scipy_matrices import take_over_operators
 
 
 def _flat_of(x: Tensor) -> object:
@@ -36,4 +37,4 @@ def connect(namespace: ModuleType) -> None:
     library.has_own_meaning, library.pass_operator_on = has_own_meaning, pass_operator_on
     library.region_of, library.to_dlpack = region_of, to_dlpack
     library.call_labelled_method, library.flat_of = call_labelled_method, _flat_of
-    before_entering.append(take_over_products)
+    before_entering.extend([take_over_products, take_over_operators])

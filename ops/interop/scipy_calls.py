@@ -33,12 +33,21 @@ _TABLE: dict[str, str | Callable[..., object]] = {
 #: counterpart of one, or None.
 _CONVERTERS = {
     "interpolate": "unified.ops.interpolate.from_scipy",
+    "sparse": "unified.ops.sparse.from_scipy",
     "stats": "unified.ops.stats.from_scipy",
 }
+#: SciPy states no signature for these, or one that is not what they take.
+_AS_THEY_ARE = {"sparse.linalg.LinearOperator", "special.sph_harm_y"}
 #: The options that concern only speed, or how SciPy's own method gets to the same result.
 _IDLE = {"check_finite", "overwrite_a", "overwrite_b", "overwrite_x", "workers", "lwork"}
 _IDLE |= {"driver", "lapack_driver"}
-_IDLE |= {"Dfun", "col_deriv", "ml", "mu", "h0", "mxhnil", "mxordn", "mxords"}
+#: The same, for single functions.
+_IDLE_IN = {
+    "integrate.odeint": {"Dfun", "col_deriv", "h0", "mxhnil", "mxordn", "mxords"},
+    "sparse.linalg.splu": {"permc_spec", "diag_pivot_thresh", "relax", "panel_size", "options"},
+    "sparse.linalg.spsolve": {"permc_spec", "use_umfpack"},
+    "sparse.linalg.spsolve_triangular": {"overwrite_A"},
+}
 
 
 def _public_name(function: object) -> str | None:
@@ -47,7 +56,7 @@ def _public_name(function: object) -> str | None:
     name = getattr(function, "__name__", None)
     if package != "scipy" or not path or not isinstance(name, str):
         return None
-    for module in (path[0], ".".join(path[:2])):
+    for module in ("sparse", path[0], ".".join(path[:2])):  # `issparse` is from a private module.
         if getattr(sys.modules.get(f"scipy.{module}"), name, None) is function:
             return f"{module}.{name}"
     return None
@@ -56,6 +65,9 @@ def _public_name(function: object) -> str | None:
 def _ours(name: str) -> Callable[..., object] | None:
     """What answers the function that has this public name within SciPy."""
     row = _TABLE.get(name, name if name.rpartition(".")[0] in _MIRRORED else None)
+    if name.startswith("sparse."):
+        lazy.load("unified.sparse")
+        row = lazy.load(_CONVERTERS["sparse"]).TABLE.get(name.removeprefix("sparse."))
     if not isinstance(row, str):
         return row
     module, _, function = f"unified.{row}".rpartition(".")
@@ -64,10 +76,12 @@ def _ours(name: str) -> Callable[..., object] | None:
 
 def answered_names() -> dict[str, list[str]]:
     """By module of SciPy's: its functions, classes and distributions that take tensors."""
-    modules = sorted(_MIRRORED | {name.rpartition(".")[0] for name in _TABLE})
+    modules = sorted(
+        _MIRRORED | {name.rpartition(".")[0] for name in _TABLE} | {"sparse", "sparse.linalg"}
+    )
     return {
         f"scipy.{module}": sorted(
-            name for name in lazy.load(f"scipy.{module}").__all__ if _ours(f"{module}.{name}")
+            name for name in {*lazy.load(f"scipy.{module}").__all__} if _ours(f"{module}.{name}")
         )
         for module in modules
     }
@@ -77,6 +91,8 @@ def answered_names() -> dict[str, list[str]]:
 def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | None:
     if (ours := _ours(name)) is None:
         return None
+    if name in _AS_THEY_ARE:
+        return ours
     signature, names = inspect.signature(theirs), renames(theirs, ours)
     defaults = {key: p.default for key, p in signature.parameters.items()}
     if "full_output" in defaults:
@@ -91,7 +107,7 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | N
         for key in {*gathering} - {*names}:
             gathered = bound.arguments.pop(key, {})
         asked = without_defaults(bound.arguments, defaults)
-        others = [key for key in asked if key not in names and key not in _IDLE]
+        others = [key for key in asked if key not in {*names, *_IDLE, *_IDLE_IN.get(name, ())}]
         check_options([*others, *gathered], ours, f"scipy.{name}")
         bound.apply_defaults()
         named = {our: bound.arguments[their] for their, our in names.items()}
@@ -101,9 +117,15 @@ def _adapted(theirs: Callable[..., object], name: str) -> Callable[..., Any] | N
     return call
 
 
+def module_of_class(kind: type) -> str:
+    """The name of the module that a class is from. SciPy's `SuperLU` does not tell."""
+    is_lu = kind is getattr(sys.modules.get("scipy.sparse.linalg"), "SuperLU", None)
+    return "scipy.sparse.linalg" if is_lu else str(kind.__module__)
+
+
 def our_object(theirs: object) -> object | None:
     """Our counterpart of an object of SciPy's, if we have one."""
-    package, *path = str(type(theirs).__module__).split(".")
+    package, *path = module_of_class(type(theirs)).split(".")
     if package != "scipy" or not path or path[0] not in _CONVERTERS:
         return None
     ours: object | None = lazy.load(_CONVERTERS[path[0]]).from_scipy(theirs)

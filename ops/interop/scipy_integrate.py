@@ -22,6 +22,8 @@ def odeint(
     hmax: float,
     mxstep: int,
     tfirst: bool,
+    ml: int | None,
+    mu: int | None,
 ) -> Any:
     """The state is a vector of float64, even if `y0` is a number or `func` gives a list."""
 
@@ -30,6 +32,7 @@ def odeint(
 
     start, times = ravel(to_tensor(y0, float64)), to_tensor(t, float64)
     options: dict[str, object] = {"rtol": rtol, "atol": atol, "hmax": hmax, "tfirst": tfirst}
+    options["sparse"] = ml is not None or mu is not None
     if mxstep:  # SciPy's limit is for each interval, and on a method that takes longer steps.
         options["max_steps"] = max(mxstep * len(times), 100_000)
     return library.namespace.integrate.odeint(slope, start, times, args, **options)

@@ -10,6 +10,7 @@ from typing import Any
 
 from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError
+from unified.core.process import lazy
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
 from unified.core.tensor.tensor import library
@@ -46,14 +47,16 @@ def root(
         raise no_option_error("scipy.optimize.root", f"the option {min(others)!r}")
     function = _item(fun, 0) if jac and not callable(jac) else fun
     start = to_tensor(x0, float64)
-    found = library.namespace.optimize.root(
+    found = lazy.load("unified.solvers.optimize.roots").find_root(
         lambda *arguments: to_tensor(function(*arguments)),
         ravel(start) if method.lower() in ("hybr", "lm") else start,
         args,
         tol=tol,
         maxiter=maxiter or 100,
+        nudges=True,
     )
-    return _result(x=found.x, fun=found.fun, success=found.success, nit=found.nit)
+    message = "The solution converged." if found.success is True else "See success."
+    return _result(x=found.x, fun=found.fun, success=found.success, nit=found.nit, message=message)
 
 
 def root_scalar(

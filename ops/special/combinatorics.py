@@ -6,19 +6,38 @@ from unified.core.tensor.dispatch import TensorLike
 from unified.ops.basic.identity import astype
 from unified.ops.math.logic import where
 from unified.ops.special.definitions import as_float64
-from unified.ops.special.gamma import digamma, digamma_rise, gamma
+from unified.ops.special.gamma import digamma, digamma_rise, gamma, rgamma, rgamma_slope
 from unified.ops.special.table import Binary, row
+
+
+def _ratio_slope(top: Tensor, bottom: Tensor, is_wanted: Tensor) -> Tensor:
+    """The slope of `gamma(top) / gamma(bottom)` as both rise, which holds where that is zero."""
+    top, bottom = where(is_wanted, top, 1), where(is_wanted, bottom, 1)
+    inverse = rgamma(bottom)
+    return gamma(top) * (digamma(top) * inverse + rgamma_slope(bottom, inverse))
+
+
+def _poch_slope(z: Tensor, m: Tensor, out: Tensor) -> Tensor:
+    # For a whole `m` on the left, the poles of the two digammas cancel. Reflected, they have none.
+    is_mirrored = (m % 1 == 0) & (z < 0.5) & (z + m < 0.5)
+    rise = digamma_rise(where(is_mirrored, 1 - z, z), where(is_mirrored, -m, m))
+    return where(out == 0, _ratio_slope(z + m, z, out == 0), out * rise)
+
 
 poch: Binary = row(
     "Poch",
     "The rising factorial, `gamma(z + m) / gamma(z)`.",
-    z=lambda z, m, out: out * digamma_rise(z, m),
+    z=_poch_slope,
     m=lambda z, m, out: out * digamma(z + m),
 )
 binom: Binary = row(
     "Binom",
     "The binomial coefficient of two real numbers.",
-    x=lambda x, y, out: out * digamma_rise(x - y + 1, y),
+    x=lambda x, y, out: where(
+        out == 0,
+        _ratio_slope(x + 1, x - y + 1, out == 0) * rgamma(y + 1),
+        out * digamma_rise(x - y + 1, y),
+    ),
     y=lambda x, y, out: out * digamma_rise(y + 1, x - 2 * y),
 )
 

@@ -71,8 +71,8 @@ def cos_and_sin_of_half_turns(x: Tensor) -> tuple[Tensor, Tensor]:
     return sign * cos(angle), sign * sin(angle)
 
 
-def _rgamma_slope(z: Tensor, out: Tensor) -> Tensor:
-    # Reflected, it has no product of a zero and a pole.
+def rgamma_slope(z: Tensor, out: Tensor) -> Tensor:
+    """The derivative of `rgamma`. Reflected, it has no product of a zero and a pole."""
     (cosine, sine), mirror = cos_and_sin_of_half_turns(z), where(z < 0.5, 1 - z, 1)
     left = gamma(mirror) * (cosine - sine * digamma(mirror) / math.pi)
     return where(z < 0.5, left, -out * digamma(z))
@@ -118,7 +118,7 @@ gamma: Unary = row(
     of_complex=lambda z: exp(_complex_loggamma(z)),
     x=lambda x, out: out * digamma(x),
 )
-rgamma: Unary = row("RGamma", "`1 / gamma(z)`, which is 0 at the poles.", z=_rgamma_slope)
+rgamma: Unary = row("RGamma", "`1 / gamma(z)`, which is 0 at the poles.", z=rgamma_slope)
 beta: Binary = row(
     "Beta",
     "The beta function, `gamma(a) * gamma(b) / gamma(a + b)`.",

@@ -4,6 +4,7 @@ The program runs on shadows, which have no values. A shadow has a NumPy array th
 elements, so that NumPy itself says what is shared, and the set of those that others have written.
 """
 
+import collections
 import itertools
 import types
 import weakref
@@ -357,6 +358,10 @@ class Oracle:
         for one, other in itertools.combinations(arguments, 2):
             is_shared = one is not other and one.memory is other.memory
             self.may_refuse |= is_shared and one.memory in body.written
+        if any(outer.kind == "step" for outer in self.bodies):
+            # A loop carries a place that is rebound, and so parts it from its other names.
+            holders = collections.Counter(map(id, [*args, *(x for _, x in starts)]))
+            self.may_refuse |= any(holders[id(x)] > 1 and x.memory in body.written for x in passed)
         return result
 
     def either(self, places, *paths):

@@ -89,6 +89,7 @@ def test_records_agree_with_eager(names):
 
 
 @needs_jax
+@pytest.mark.filterwarnings("ignore::unified.errors.UnrollWarning")  # Its loop over the batch.
 @in_batches([name for name in DIFFERENTIABLE if name in OPS])
 def test_gradients_of_ops_agree_with_eager(names):
     def gradients(cases):

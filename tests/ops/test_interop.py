@@ -89,7 +89,7 @@ def add_to_an_array(x):
     [
         (np.emath.sqrt, "no counterpart of numpy.lib.scimath.sqrt"),
         (np.min_scalar_type, "no counterpart of numpy.min_scalar_type"),
-        (lambda x: scipy.special.jv(1, x), "no counterpart of scipy.special.jv"),
+        (lambda x: scipy.special.struve(1, x), "no counterpart of scipy.special.struve"),
         (lambda x: np.pad(x, 1, print), "cannot take a function for mode="),
         (lambda x: np.meshgrid(x, copy=False), "cannot take copy="),
         (lambda x: x.reshape(9, order="A"), "cannot take order="),

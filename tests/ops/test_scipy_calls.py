@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from scipy import fft, integrate, linalg, optimize, special
 
 import unified as un
 from unified.ops.interop.numpy_dispatch import NoCounterpartError
-from unified.ops.interop.scipy_calls import _TABLE, counterpart
+from unified.ops.interop.scipy_calls import _TABLE, answered_names, counterpart
 
 # Not symmetric, so that it shows which triangle is read. Either one is positive definite.
 X = np.array([[3.1, 0.4, -0.7], [0.9, 2.2, 0.3], [0.2, -0.5, 4.3]])
@@ -132,3 +133,25 @@ from unified.ops.interop.scipy_calls import counterpart
 print(counterpart(len), [name for name in sys.modules if name.startswith("scipy")])
 """
     assert run_python(source) == "None []"
+
+
+def test_each_covered_function_gives_ours_all_that_it_needs():
+    for module, names in answered_names().items():
+        for name in names:
+            theirs = getattr(sys.modules[module], name)
+            if isinstance(theirs, np.ufunc) or theirs is np.sinc:
+                continue
+            ours = counterpart(theirs)
+            assert ours is not None, f"{module}.{name}"
+            inner = inspect.getclosurevars(ours).nonlocals if inspect.isfunction(ours) else {}
+            if "names" in inner:  # It passes its arguments on by name.
+                parameters = inspect.signature(inner["ours"]).parameters.values()
+                needed = {x.name for x in parameters if x.default is x.empty and x.kind < 2}
+                assert needed <= {*inner["names"].values()}, f"{module}.{name}"
+
+
+def test_spherical_harmonics():
+    def program(x):
+        return special.sph_harm_y(2, 1, x[0], x[1])
+
+    assert_like_original(un.convert(program), program, X)

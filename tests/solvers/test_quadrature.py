@@ -1,9 +1,11 @@
 """Integrals of functions and of samples, and the roots that have SciPy's conventions."""
 
+import math
+
 import numpy as np
 import pytest
 from helpers import assert_close, assert_like_original, f64, run
-from scipy import integrate, optimize, special
+from scipy import integrate, interpolate, optimize, special, stats
 
 import unified as un
 
@@ -89,3 +91,49 @@ def test_no_root_raises_or_is_reported():
     x, _, ier, _ = un.optimize.fsolve(lambda v: v * v + 1, 0.5, full_output=True)
     assert ier == 5
     assert np.isnan(x.numpy()).all()
+
+
+def test_a_jump_at_a_pole_moves():
+    slope = un.grad(lambda s: quad(lambda t: un.atan(1 / (t - s)), 0, 2)[0])(0.7)
+    assert_close(slope, np.arctan(-1 / 0.7) - np.arctan(1 / 1.3))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: integrate.quad(stats.norm.pdf, 0, x[0])[0],
+        lambda x: integrate.quad(math.sin, 0, x[0])[0],
+        lambda x: integrate.quad(stats.gamma(x[4]).pdf, 0.5, 2)[0],
+        lambda x: optimize.brentq(interpolate.CubicSpline(X, x - 1), 0.4, 2),
+    ],
+)
+def test_a_solver_takes_a_librarys_function(program):
+    with un.config.override(run_eagerly=True):
+        assert_like_original(
+            un.convert(lambda x: np.array(program(x))), lambda x: np.array(program(x)), X
+        )
+
+
+def test_fsolve_starts_from_a_singular_point():
+    def corner(a):
+        return un.optimize.fsolve(lambda x: [x[0] ** 2 + x[1] ** 2 - a, x[0] - x[1]], [0, 0])[0]
+
+    assert_close(un.value_and_grad(corner)(2.0), (1.0, 0.25))
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        (
+            lambda k: integrate.odeint(lambda y, t: -k * y, 1, [0, 1], full_output=True),
+            "full_output=",
+        ),
+        (
+            lambda k: optimize.minimize(lambda y: (y[0] - k) ** 2, [0]).fun,
+            "of scipy.optimize.minimize",
+        ),
+    ],
+)
+def test_what_we_lack_is_named_if_a_callback_closes_over_the_parameter(program, message):
+    with pytest.raises(un.errors.ConversionError, match=message):
+        un.grad(un.convert(program))(1.0)

@@ -38,6 +38,14 @@ SLOPES = {
         last(lambda y, t, s: un.asarray([1.0, 5, 2])[un.searchsorted(s * f64([1, 2]), t)]),
         2,
     ),
+    "friction": (lambda v: last(lambda y, t, _: -1 - y / abs(y) / 2, start=v)(0.0), 1 / 3),
+    "over a root": (
+        lambda v: last(lambda y, t, _: -1 - y / un.sqrt(y @ y) / 2, start=v[None])(0.0)[0],
+        1 / 3,
+    ),
+    # The integral of the wrapped angle is `(4 * w - 2 * pi) ** 2 / (2 * w)`.
+    "wrapped angle": (last(lambda y, t, w: un.angle(un.exp(1j * w * t))), 8 - 2 * np.pi**2),
+    "pole": (last(lambda y, t, s: un.atan(1 / (t - s))), np.arctan(-1) - np.arctan(1 / 3)),
     "backwards": (last(lambda y, t, s: un.sign(t + s), end=-3), -2),
 }
 
@@ -45,7 +53,24 @@ SLOPES = {
 @pytest.mark.parametrize("name", SLOPES)
 def test_a_switch_moves_with_its_parameter(name):
     f, slope = SLOPES[name]
-    assert_close(un.grad(f)(1.0), slope, 1e-5)
+    assert_close(un.grad(f)(f64(1.0)), slope, 1e-5)
+
+
+DAYS = np.arange(101.0)
+
+
+@pytest.mark.parametrize(
+    "is_dosed",
+    [
+        lambda t: un.floor(t) == 50,
+        lambda t: un.asarray(DAYS == 50)[un.minimum(t.astype(int), 100)],
+        lambda t: un.searchsorted(DAYS, t) == 51,
+    ],
+)
+def test_no_step_passes_over_a_dose_from_a_schedule(is_dosed):
+    total = last(lambda y, t, dose: dose * is_dosed(t) - y / 100, end=99)
+    share = 100 * (np.exp(-0.48) - np.exp(-0.49))
+    assert_close(un.value_and_grad(total)(2.0), (2 * share, share), 1e-5)
 
 
 def test_compiled_and_to_second_order():

@@ -12,6 +12,7 @@ from nbclient import NotebookClient
 pytestmark = pytest.mark.slow
 
 STUDIES = ["convnet", "eight_schools", "gaussian_process", "lotka_volterra", "nile"]
+STUDIES += ["conductivity", "optimal_control"]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 

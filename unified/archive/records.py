@@ -11,10 +11,11 @@ from unified.core.attributes import expect
 from unified.core.errors import ArgumentError
 from unified.core.tree import exact_key
 from unified.ops.random.generator import Generator
+from unified.ops.sparse.matrix import ALL_FORMATS
 from unified.solvers.optimize.roots import RootResult
 
 MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
-_REBUILT = (tuple, list, type(None), Generator, RootResult, *MAPPINGS)
+_REBUILT = (tuple, list, type(None), Generator, RootResult, *ALL_FORMATS.values(), *MAPPINGS)
 
 
 class Record:

@@ -29,6 +29,7 @@ from unified.graph.passes.specialise import specialise
 from unified.ops.batching.context import Lanes
 from unified.solvers import solver_op
 from unified.solvers.integrate import ode, passes
+from unified.solvers.iterative import api as iterative
 from unified.solvers.optimize import brent, newton, roots
 from unified.solvers.problem import Algorithm, AlgorithmKey, Equation
 from unified.solvers.solver_op import DerivativeKey, MappedKey, Method, SizedKey
@@ -40,6 +41,8 @@ _ALGORITHMS: dict[str, Algorithm] = {
     "newton": newton.newton,
     "brent": brent.brent,
     "implicit": roots.implicit,
+    "krylov": iterative.search,
+    "krylov_implicit": iterative.implicit,
 }
 _NAMES = {algorithm: name for name, algorithm in _ALGORITHMS.items()}
 _TOO_DEEP = f"it has been differentiated or mapped more than {DEEPEST_SOLVER} times"

@@ -21,6 +21,9 @@ from unified.core.errors import FileFormatError
 from unified.core.handles import Array
 from unified.core.spec import TensorSpec
 from unified.core.tensor.inputs import to_array
+from unified.ops.sparse.matrix import ALL_FORMATS, SparseArray
+from unified.ops.sparse.pattern import Pattern
+from unified.ops.sparse.reading import checked_pattern
 from unified.solvers.optimize.roots import RootResult
 
 _DTYPES = {dtype.name: dtype for dtype in SUPPORTED}
@@ -125,6 +128,17 @@ class Writer:
             return ["slice", part(value.start), part(value.stop), part(value.step)]
         if kind is RootResult:
             return ["root", part(value.x), part(value.fun), part(value.nit)]
+        if isinstance(value, SparseArray):
+            pattern = value._pattern
+            places = [self.array(pattern.rows), self.array(pattern.columns)]
+            return [
+                "sparse",
+                value.format,
+                value._is_matrix,
+                [*value.shape],
+                places,
+                part(value._data),
+            ]
         if records.is_record(value):
             children, static = records.fields_of(value)
             records.check_names(*children, *static)
@@ -178,6 +192,13 @@ def _arrays(table: object, data: bytearray) -> list[Array]:
     return arrays
 
 
+def _sparse_matrix(format: str, pattern: Pattern, is_matrix: bool, values: object) -> SparseArray:
+    expect(format in ALL_FORMATS, f"there is no sparse format {format!r:.60}")
+    in_order = format == "coo" or (pattern.transposed if format == "csc" else pattern).is_canonical
+    expect(in_order, "the entries of a sparse matrix are out of order")
+    return ALL_FORMATS[format]._join((pattern, is_matrix), [values])
+
+
 class Reader:
     """Turns JSON back into values."""
 
@@ -219,6 +240,10 @@ class Reader:
                 return slice(part(start), part(stop), part(step))
             case ["root", x, fun, nit]:
                 return RootResult(part(x), part(fun), part(nit))
+            case ["sparse", str(format), bool(is_matrix), list(shape), [rows, columns], values]:
+                rows, columns = (item_at(self._arrays, number) for number in (rows, columns))
+                pattern = checked_pattern(rows, columns, [expect_type(size, int) for size in shape])
+                return _sparse_matrix(format, pattern, is_matrix, part(values))
             case ["namedtuple" | "record" as tag, str(name), dict(children), dict(static)]:
                 key = name, tuple(children), tuple(static), tag == "namedtuple"
                 _count_class(self._classes, key)

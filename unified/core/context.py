@@ -105,7 +105,7 @@ class AbstractContext(ABC):
         return outer.wrapped_by(self)
 
     def __enter__(self) -> Self:
-        for prepare in before_entering:
+        for prepare in (*before_entering,):  # One that is done takes itself out.
             prepare()
         self._frame_over(current_frame()).__enter__()
         return self

@@ -39,6 +39,10 @@ class SwitchWarning(UserWarning):
     """A differential equation jumps in a way that its derivative cannot follow."""
 
 
+class DensePatternWarning(UserWarning):
+    """Traced indices may pick any element, which leaves a sparse derivative nearly dense."""
+
+
 class ToleranceWarning(UserWarning):
     """A solver's result is so small beside its absolute tolerance that few digits are right."""
 

@@ -124,11 +124,11 @@ class Call:
                 else:
                     positions[identity] = len(inputs)
                     handle = leaf._handle
-                    is_variable = kind is not Tensor and not isinstance(leaf, TableTensor)
+                    is_variable = kind is not Tensor and isinstance(leaf, Variable)
                     shape, weak = handle.shape, handle.weak
                     is_scalar = not (shape or weak or leaf._is_array)
                     roles.append(Parameter(shape, handle.dtype, weak, is_variable, is_scalar))
-                    if kind is not Tensor and not is_variable:
+                    if kind is not Tensor and isinstance(leaf, TableTensor):
                         roles[-1] = self._from_pandas(handle, leaf._layout, labels_of(handle))
                     elif MARKED and not is_variable and (mark := labels_of(handle)):
                         roles[-1] = self._from_pandas(handle, None, mark)

@@ -42,6 +42,14 @@ def is_known(handle: Handle) -> bool:
     return True
 
 
+def value_if_known(handle: Handle) -> Array | None:
+    """Its value, if that is at hand, or follows from the constants of its trace."""
+    if isinstance(handle, GraphHandle) and handle.recording.peek is None:
+        known = KnownValues(handle.recording.nodes, lambda _: None)
+        return known(handle.value_in_graph) if known.is_known(handle.value_in_graph) else None
+    return handle.numpy() if is_known(handle) else None
+
+
 class KnownValues:
     """The `peek` of a recording, whose list of nodes it follows as that grows."""
 

@@ -13,6 +13,7 @@ from unified import (
     optimize as optimize,
     random as random,
     signal as signal,
+    sparse as sparse,
     spatial as spatial,
     special as special,
     stats as stats,

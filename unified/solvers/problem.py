@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from unified.core.context import current_frame
 from unified.core.dtypes import is_inexact
@@ -15,6 +15,8 @@ from unified.core.tensor.dispatch import boxes
 from unified.core.tree import exact_key
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Value
+from unified.graph.known import value_if_known
+from unified.graph.passes.simplify import fold_constants, splice
 from unified.graph.replay import call_graph
 from unified.ops.control.python_state import PythonState
 from unified.ops.control.staging import Body, NestedContext
@@ -76,14 +78,30 @@ class AlgorithmKey:
         return Method(name, run, self)
 
 
+def _with_indices_fixed(graph: Graph, captured: list[Tensor]) -> tuple[Graph, list[Tensor]]:
+    """Make constants of those captured tensors that are known integers. Also gives the others."""
+    values, kept = [*graph.parameters[: len(graph.parameters) - len(captured)]], []
+    for tensor, value in zip(captured, graph.parameters[len(values) :], strict=True):
+        is_data = is_inexact(tensor.dtype) or value.spec.weak
+        known = None if is_data else value_if_known(tensor.handle)
+        values.append(value if known is None else Value.of(known))
+        kept += [tensor] if known is None else []
+    parameters = [x for x in values if x.constant is None]
+    return fold_constants(Graph(graph.name, parameters, *splice(graph, tuple(values)))), kept
+
+
 class Problem:
     """A function of tensors like `like` that gives one tensor, for the solver called `name`.
 
     It is traced on every call, so nothing that it reads can be stale. Its floating constants become
     parameters, as the tensors that it closes over do, so that new values reuse the compiled solver.
+    But a sparse Jacobian has to know where data goes, so with `fixes_indices` known integers do
+    not.
     """
 
-    def __init__(self, name: str, function: Callable[..., Tensor], *like: Tensor) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Tensor], *like: Tensor, fixes_indices: bool = False
+    ) -> None:
         self._name, self._function, frame = name, function, current_frame()
         self._equation: Equation | None = None
         self.parameters: list[Tensor] = []
@@ -106,10 +124,12 @@ class Problem:
                 f"the function given to {name} writes to a tensor from outside it, or draws random "
                 "numbers, but it must give the same result whenever it is called; do that outside"
             )
-        constants = [x for x in body.trace.graph.constants if is_inexact(x.spec.dtype)]
         captured = list(body.captured.values())
-        graph = body.graph([*body.arguments, *body.before(captured), *constants], body.results)
-        self._equation = Equation(graph)
+        graph = body.graph([*body.arguments, *body.before(captured)], body.results)
+        if fixes_indices:
+            graph, captured = _with_indices_fixed(graph, captured)
+        constants = [x for x in graph.constants if is_inexact(x.spec.dtype)]
+        self._equation = Equation(evolve(graph, parameters=[*graph.parameters, *constants]))
         self.parameters = [*captured, *boxes(ArrayHandle(x.constant) for x in constants)]
 
     def evaluate(self, *tensors: Tensor) -> Tensor:

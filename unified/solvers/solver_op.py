@@ -10,7 +10,7 @@ A method that is seldom needed can be deferred: it is then traced and compiled o
 import contextvars
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from attrs import evolve, field, frozen
 
@@ -28,7 +28,7 @@ from unified.core.process.config import config
 from unified.core.spec import TensorSpec, spec_of
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, apply_many, boxes
-from unified.core.wrapping import entering, subgraph_contexts
+from unified.core.wrapping import WrappingContext, entering, subgraph_contexts
 from unified.gradients.engine.forward import push_forward
 from unified.gradients.engine.forward_rules import forward
 from unified.gradients.engine.pullback import Pullback
@@ -55,6 +55,7 @@ R = TypeVar("R")
 
 #: For each derivative that is being taken, whether it is by each operand.
 Orders: TypeAlias = tuple[tuple[bool, ...], ...]
+Run: TypeAlias = Callable[..., Sequence[Tensor]]
 
 _MOST_TRACES_KEPT = 128
 # Apart, so that the many parts of traces do not push out what has been compiled.
@@ -67,23 +68,32 @@ class Method:
     """`run(orders, *operands)`, which reads no other tensors. Equal keys mean equal work."""
 
     name: str
-    run: Callable[..., Sequence[Tensor]] = field(eq=False)
+    run: Run = field(eq=False)
     #: It also says how the method was made, which is what a file keeps of it: it is a `SizedKey`,
     #: `MappedKey`, `DerivativeKey` or `problem.AlgorithmKey`, or the graph of a subroutine.
     key: Hashable
     orders: Orders = ()
+    #: If its one result is linear in its first operand, and it has no other derivative: the
+    #: transpose of `run`. Its derivatives are then these two, however they iterate.
+    run_transposed: Run | None = field(default=None, eq=False)
 
     def __repr__(self) -> str:
         return self.name
 
+    def wrapped(self, wrapper: Callable[..., Sequence[Tensor]], key: Hashable) -> "Method":
+        """The method that runs `wrapper(run, orders, *operands)`."""
+        transposed = self.run_transposed and functools.partial(wrapper, self.run_transposed)
+        run = functools.partial(wrapper, self.run)
+        return evolve(self, run=run, key=key, run_transposed=transposed)
+
     def _with_sizes(self, operands: Sequence[TensorSpec], bindings: Bindings) -> "Method":
-        def run(orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
+        def sized(run: Run, orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
             results: Sequence[Tensor] = call_with_sizes(
-                keeping_errstate(lambda *xs: self.run(orders, *xs)), operands, bindings, *tensors
+                keeping_errstate(lambda *xs: run(orders, *xs)), operands, bindings, *tensors
             )
             return results
 
-        return evolve(self, run=run, key=SizedKey(self, (*bindings.items(),)))
+        return self.wrapped(sized, SizedKey(self, (*bindings.items(),)))
 
 
 @frozen
@@ -185,18 +195,32 @@ def defer(
     It is dropped if they are not used, even if it would have raised.
     """
     frame, failure = current_frame(), failure or current_failure()
-    if not frame.tracing or {*subgraph_contexts(frame)} - {RecomputeContext}:
-        return solve(method, *operands, failure=failure)  # An inspector has to see every op.
-    attrs = {"method": method, "like": tuple(like), "line": user_line()}
+    if not frame.tracing:
+        return solve(method, *operands, failure=failure)
+    # An inspector has to see every op, so it is entered again when they are traced.
+    contexts = tuple(x for x in subgraph_contexts(frame) if x is not RecomputeContext)
+    attrs = {"method": method, "like": tuple(like), "line": user_line(), "contexts": contexts}
     return apply_many("DeferredSolver", *operands, **attrs, failure=failure)
 
 
-def _run_deferred(
-    *values: Array, method: Method, line: Origin | None, failure: Failure, **_: object
-) -> list[Array]:
+def _solve_deferred(
+    *operands: Tensor,
+    method: Method,
+    contexts: Sequence[type[WrappingContext]],
+    failure: Failure,
+    **_: object,
+) -> list[Tensor]:
+    def inspected(run: Run, orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
+        with entering(contexts):
+            return run(orders, *tensors)
+
+    return solve(method.wrapped(inspected, (method, contexts)), *operands, failure=failure)
+
+
+def _run_deferred(*values: Array, line: Origin | None, **attrs: Any) -> list[Array]:
     # The tapes and transforms of whoever runs the kernel have seen this op already.
     with setting(stack, contextvars.Context().run(stack.get)), attributed_to(line):
-        results = solve(method, *boxes(map(ArrayHandle, values)), failure=failure)
+        results = _solve_deferred(*boxes(map(ArrayHandle, values)), **attrs)
         return [y.numpy() for y in results]
 
 
@@ -205,10 +229,13 @@ define(
     _run_deferred,
     lambda *specs, like, **_: [TensorSpec(specs[i].shape, specs[i].dtype) for i in like],
     arity=None,
-    attributes={**dict.fromkeys(["method", "like", "line"], Attribute()), "failure": FAILURE},
+    attributes={
+        **dict.fromkeys(["method", "like", "line", "contexts"], Attribute()),
+        "failure": FAILURE,
+    },
     several_outputs=True,
     reusable=False,
-    decompose=lambda *operands, method, failure, **_: solve(method, *operands, failure=failure),
+    decompose=_solve_deferred,
 )
 
 
@@ -235,11 +262,22 @@ def _solve_derivative(
     return defer(derivative, *leaves, like=like, failure=op.attrs["failure"])
 
 
+def _solve_linear(op: Op, method: Method, seed: Masked | None) -> Masked | None:
+    return seed and Masked(
+        solve(method, seed.value, *op.inputs[1:], failure=op.attrs["failure"])[0]
+    )
+
+
 @rule("DeferredSolver", kind=MaskedRule)
 @rule("Solver", kind=MaskedRule)
 def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
     """The reverse rule."""
-    needs, registry = tuple(op.needs), op.registry
+    needs, registry, method = tuple(op.needs), op.registry, op.attrs["method"]
+    if method.run_transposed:
+        transposed = Method(
+            method.name, method.run_transposed, ("transposed", method), (), method.run
+        )
+        return [_solve_linear(op, transposed, cotangents[0]), *[None] * len(needs[1:])]
 
     def pull_back(
         function: FlatFunction, inputs: Sequence[Tensor], seeds: Derivatives
@@ -256,6 +294,8 @@ def pull_back_solver(op: Op, *cotangents: Masked | None) -> Derivatives:
 @forward("Solver", "DeferredSolver")
 def push_forward_solver(op: Op, *tangents: Masked | None) -> Derivatives:
     """The forward rule."""
+    if op.attrs["method"].run_transposed:
+        return [_solve_linear(op, op.attrs["method"], tangents[0])]
 
     def push(function: FlatFunction, inputs: Sequence[Tensor], seeds: Derivatives) -> list[Tensor]:
         outputs, found = push_forward(function, inputs, seeds)
@@ -275,14 +315,15 @@ def map_solver(
     **_: object,
 ) -> list[Lanes]:
     """The batching rule."""
-    operands = tuple(x.spread(size) if i in like else x for i, x in enumerate(operands))
+    like_results = (0,) if method.run_transposed else like
+    operands = tuple(x.spread(size) if i in like_results else x for i, x in enumerate(operands))
     leaves, structure = tree.flatten(operands)
 
-    def run(orders: Orders, *tensors: Tensor) -> list[Tensor]:
+    def in_lanes(run: Run, orders: Orders, *tensors: Tensor) -> list[Tensor]:
         lanes = tree.unflatten(structure, tensors)
-        results = call_batched(size, lambda *xs: method.run(orders, *xs), lanes)
+        results = call_batched(size, lambda *xs: run(orders, *xs), lanes)
         return [y.spread(size).value for y in results]
 
-    mapped = evolve(method, run=run, key=MappedKey(method, size, structure))
+    mapped = method.wrapped(in_lanes, MappedKey(method, size, structure))
     run_mapped = functools.partial(defer, like=like) if like else solve
     return [Lanes(y) for y in run_mapped(mapped, *leaves, failure=failure)]

@@ -37,6 +37,9 @@ def place_of(value: Any, path: str) -> Place | None:
         return Table(value, path)
     if isinstance(value, bytearray | array.array):
         return Reading(value, functools.partial(bytes, value), f"the data in {path}")
+    if _is_instance(value, "scipy.sparse", "dok_array", "dok_matrix", "lil_array", "lil_matrix"):
+        # The other formats keep their entries in arrays, which are places of their own.
+        return Reading(value, lambda: ((x := value.tocoo()).data, x.coords), f"the data in {path}")
     if isinstance(value, contextvars.ContextVar):
         return Reading(value, functools.partial(value.get, None), path)
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
@@ -109,6 +112,7 @@ def wrapped_by(value: Any) -> Iterable[object]:
         return value.args, *value.kwds.values()  # It reads them again on each call.
     if is_our_module(type(value).__module__):
         if tree.is_container(type(value)):
-            return tree.container_of(type(value)).split(value)[0]
+            changing = [vars(value)] if hasattr(value, "_attributes_change") else []
+            return [*tree.container_of(type(value)).split(value)[0], *changing]
         return [getattr(value, name, None) for name in ("__wrapped__", "_users_function")]
     return [(instance_dict(value) or {}).get("__wrapped__")]

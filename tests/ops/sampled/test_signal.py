@@ -77,7 +77,7 @@ def test_lfilter(sizes, dtype):
     a[0], zi = 4, draw((2, max(sizes) - 1, 1), dtype)
     assert_like_scipy(lambda m: [m.signal.lfilter(b, a, x), m.signal.lfilter(b, a, x, 1, zi)])
     assert_like_scipy(lambda m: m.signal.lfilter(b, a, x[:, :2], 1, zi))
-    assert_like_scipy(lambda m: m.signal.lfilter(1, [2, 1], [1, 2, 3]))
+    assert_like_scipy(lambda m: m.signal.lfilter(1, [2.0, 1], [1, 2, 3]))
 
 
 def test_sections_and_filtering_both_ways():

@@ -205,3 +205,16 @@ def test_scipys_ufuncs_take_tensors_without_convert():
     x = f64([0.5, 2])
     slopes = un.grad(lambda x: (scipy.special.kv(1.5, x) + scipy.special.sici(x)[0]).sum())(x)
     assert_close(slopes, scipy.special.kvp(1.5, x) + np.sin(x) / x, 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "slope", "bend"),
+    [
+        (lambda a: un.special.binom(a, 3), 2.0, 1 / 3, 1.0),
+        (lambda a: un.special.poch(a, 3), -1.0, -1.0, 0.0),
+        (lambda a: un.special.poch(a, 2), -3.0, -5.0, 2.0),
+    ],
+)
+def test_products_have_their_slopes_at_whole_numbers(f, x, slope, bend):
+    found = un.grad(f)(x), un.hessian(f)(x)
+    np.testing.assert_allclose(found, (slope, bend), atol=1e-12)

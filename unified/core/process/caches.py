@@ -28,6 +28,12 @@ class Cache(Generic[T]):
                 del self._entries[next(iter(self._entries))]
         return value
 
+    def trim(self, is_too_much: Callable[[list[T]], bool]) -> None:
+        """Drop the oldest entries while it holds too much."""
+        with _lock:
+            while self._entries and is_too_much(self.values()):
+                del self._entries[next(iter(self._entries))]
+
     def values(self) -> list[T]:
         """What it holds now, from the oldest."""
         return list(self._entries.values())

@@ -96,6 +96,11 @@ def _refuse_bottomless(value: object) -> None:
 def _only_numbers(objects: Array, dtype: DType | None) -> Array:
     """NumPy falls back to objects for integers beyond 64 bits, and for what is no number."""
     for item in objects.flat:
+        if hasattr(item, "tocsr"):
+            raise DTypeError(
+                f"cannot make a tensor of a {type(item).__name__}; use its .toarray(), or "
+                "un.sparse.csr_array(a), which can be differentiated and passed to un.function"
+            )
         if not isinstance(item, int | float | complex | np.number):
             raise DTypeError(
                 f"cannot make a tensor of an object of type {type(item).__name__}; "

@@ -10,6 +10,7 @@ from unified.core import tree
 from unified.core.context import current_frame
 from unified.core.errors import ConversionError
 from unified.core.tensor import Tensor
+from unified.frontend.python import sparse_matrices
 from unified.frontend.python.items import for_each_option, set_item, will_modify_unseen
 from unified.frontend.python.users import call, class_attribute, is_users, special_method
 from unified.frontend.values import ragged_functions
@@ -19,6 +20,7 @@ from unified.frontend.values.labels import Label
 from unified.frontend.values.ragged import Ragged, unsupported
 from unified.frontend.values.session import made_by, will_change
 from unified.frontend.values.slots import Value
+from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.state.objects import instance_dict
 from unified.state.places import Binding
 
@@ -75,6 +77,8 @@ def get_attribute(x: Value, name: str) -> Value:
         return _of_array(x, name)
     if isinstance(x, Label):
         return for_each_option(x, lambda option: get_attribute(option, name))
+    if is_scipy_matrix(x) and name not in ("data", *sparse_matrices.CHANGING_METHODS):
+        x = operand(x)
     member = class_attribute(type(x), name)
     if isinstance(member, property) and is_users(member.fget):
         return call(member.fget, x)

@@ -17,7 +17,7 @@ from unified.frontend.control.branches import choose
 from unified.frontend.control.conditions import known_truth, negation
 from unified.frontend.control.errors import check
 from unified.frontend.control.messages import print_when_run, printable
-from unified.frontend.python import attributes, iteration, numbers, operators
+from unified.frontend.python import attributes, iteration, numbers, operators, sparse_matrices
 from unified.frontend.python.items import get_item, length, set_item
 from unified.frontend.python.iteration import Add, Fold, Steps, append, fold_over, iterate
 from unified.frontend.python.operators import binary, truth, unary
@@ -30,6 +30,7 @@ from unified.frontend.values.ragged import Ragged
 from unified.frontend.values.rows import has_rows
 from unified.frontend.values.session import new
 from unified.frontend.values.slots import UNBOUND, MaybeBound, Undefined, Value
+from unified.ops.interop.scipy_matrices import is_our_matrix
 
 _Function = Callable[..., Value]
 
@@ -42,6 +43,8 @@ def example_of(value: Value) -> Value:
         return range(0)
     if isinstance(value, Label):
         return value.options[0]
+    if is_our_matrix(value):
+        return sparse_matrices.example_of(value)
     return known.example_of(value.padded if isinstance(value, Ragged) else value)
 
 
@@ -50,7 +53,7 @@ def _isinstance(value: Value, kinds: Value) -> bool:
         theirs = getattr(sys.modules.get("scipy.interpolate"), type(value).__name__, type(value))
         return issubclass(theirs, kinds) or isinstance(value, kinds)
     return isinstance(example_of(value), kinds) or (
-        isinstance(value, Tensor) and isinstance(value, kinds)
+        (isinstance(value, Tensor) or is_our_matrix(value)) and isinstance(value, kinds)
     )
 
 

@@ -11,7 +11,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor
 from unified.frontend.control.branches import choose
 from unified.frontend.control.conditions import truth_of_tensor
-from unified.frontend.python import indexing, tabular
+from unified.frontend.python import indexing, sparse_matrices, tabular
 from unified.frontend.python.users import special_method
 from unified.frontend.values import integers
 from unified.frontend.values.arrays import can_write_directly, need_whole_list, operand, resolved
@@ -27,6 +27,7 @@ from unified.frontend.values.session import (
 from unified.frontend.values.slots import CONTAINERS, Contents, Value
 from unified.frontend.values.tables import Table, table_of
 from unified.ops.interop.numpy_dispatch import call_function
+from unified.ops.interop.scipy_matrices import is_our_matrix
 
 _MOST_CHOICES_IN_A_STEP = 64
 
@@ -161,7 +162,11 @@ def set_item(x: Value, key: Value, value: Value) -> None:
     elif isinstance(x, CONTAINERS):
         will_modify(x)
         x[_known_key(key, x)] = value  # type: ignore[index]
+    elif is_our_matrix(x):
+        will_modify_unseen(x)
+        x[resolved(key)] = resolved(value, stacks_rows=True)
     else:
+        sparse_matrices.refuse_traced_entries(x, value)
         will_modify_unseen(x)
         x[_known_key(key, x)] = constant(operand(value), f"what is stored in a {type(x).__name__}")
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.errors import ConversionError, DroppedGradientError, TracingError
+from unified.core.origin import is_our_module
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor
 from unified.frontend.control.messages import printable
-from unified.frontend.python import indexing
+from unified.frontend.python import indexing, sparse_matrices
 from unified.frontend.python.entering import converting, original_of
 from unified.frontend.python.numbers import as_number
 from unified.frontend.python.purity import STRUCTURAL, check_purity, module_of, name_of
@@ -22,13 +23,15 @@ from unified.frontend.values import ragged, ragged_functions
 from unified.frontend.values.arrays import can_write_directly, locate, operand, resolved, write
 from unified.frontend.values.known import as_python, example_of, is_constant, is_plain
 from unified.frontend.values.ragged import Ragged, unsupported
-from unified.frontend.values.reach import reaches_stale_memory, reaches_tensors
+from unified.frontend.values.reach import arrays_within, reaches_stale_memory, reaches_tensors
 from unified.frontend.values.rows import has_rows
 from unified.frontend.values.session import current_session, made_by
 from unified.frontend.values.shadows import as_view_of_shadow, shadow_of
 from unified.frontend.values.slots import Value
 from unified.ops.interop import scipy_calls
+from unified.ops.interop.counterparts import no_function_error
 from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function, call_ufunc
+from unified.ops.interop.scipy_matrices import take_over_operators
 
 Arguments = Sequence[Value]
 Options = Mapping[str, Value]
@@ -36,6 +39,8 @@ Options = Mapping[str, Value]
 #: The functions and methods that write to their first argument.
 _WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis", "at"}
 _TAKE_CALLBACKS = (np.apply_along_axis, np.piecewise)
+#: The modules whose functions take a function first.
+_SOLVERS = ("scipy.integrate", "scipy.optimize")
 #: The modules whose functions only move the items of a list around.
 _REARRANGING = {"heapq", "_heapq", "bisect", "_bisect", "random"}
 _WRITING_METHODS = {"fill", "sort", "put", "partition", "resize", "itemset", "byteswap"}
@@ -180,6 +185,16 @@ def _callbacks_in(value: Value) -> list[Value]:
     return [original_of(x) or x for x in (value if type(value) is list else [value]) if callable(x)]
 
 
+def _hides_traced_values(args: Arguments, options: Options) -> bool:
+    """Whether an object or a callback among the arguments holds a tensor that is no constant."""
+    given = [original_of(x) or x for x in (*args, *options.values())]
+    return any(isinstance(x, Tensor) and _is_followed(x) for x in arrays_within(given))
+
+
+def _is_followed(x: Tensor) -> bool:
+    return not x._handle._has_ended and not is_constant(x)
+
+
 def _call_numerical(function: Value, args: Arguments, options: Options) -> Value:
     """A function of NumPy's or SciPy's."""
     arrays = list(_arrays_in((*args, *options.values())))
@@ -188,19 +203,37 @@ def _call_numerical(function: Value, args: Arguments, options: Options) -> Value
         needs_ours = any(function is x for x in _TAKE_CALLBACKS) and reaches_tensors(
             [*map(_callbacks_in, args)]
         )
+    elif "sparse" in module_of(function):
+        take_over_operators()  # The user's function may have imported it just now.
+        if getattr(function, "__name__", "") in sparse_matrices.CHANGING_METHODS:
+            sparse_matrices.refuse_traced_entries(function.__self__, *args, *options.values())
+            return _call_with_values(function, args, options)
+        given = [original_of(x) or x for x in (*args, *options.values())]
+        objects = [x for x in given if not isinstance(x, Tensor)]
+        needs_ours = reaches_tensors(objects) or any(
+            is_our_module(type(x).__module__) for x in objects
+        )
+        if needs_ours and isinstance(function, type):  # A `LinearOperator` takes functions.
+            args, options = [*map(_passed, args)], {name: _passed(x) for name, x in options.items()}
     else:
         hides_tensors = any(map(original_of, args)) or reaches_stale_memory(function)
         needs_ours = hides_tensors and scipy_calls.counterpart(function) is not None
     # SciPy's own frozen distribution has more methods than ours, and takes traced points too.
     suits_theirs = _are_constants(arrays) and scipy_calls.is_family(function)
-    if suits_theirs or (all(map(_is_known_number, arrays)) and not needs_ours):
-        return _call_with_values(function, args, options)
+    lack = None
+    if not (suits_theirs or (all(map(_is_known_number, arrays)) and not needs_ours)):
+        try:
+            return _call_ours(function, args, options)
+        except NoCounterpartError as error:
+            if not _are_constants(arrays):
+                raise _lacking(function, error) from None
+            lack = error
     try:
-        return _call_ours(function, args, options)
-    except NoCounterpartError as error:
-        if not _are_constants(arrays):
-            raise _lacking(function, error) from None
         return _call_with_values(function, args, options)
+    except Exception as error:  # SciPy has errors of its own for what a callback gives it.
+        if package_of(module_of(function)) == "scipy" and _hides_traced_values(args, options):
+            raise _lacking(function, lack or no_function_error(name_of(function))) from error
+        raise
 
 
 def _call_foreign(function: Value, args: Arguments, options: Options) -> Value:
@@ -230,6 +263,10 @@ def _call_reader(function: Value, args: Arguments, options: Options) -> Value:
         return value if isinstance(function, type) else _passed(value)
 
     args, options = [*map(prepared, args)], {name: prepared(x) for name, x in options.items()}
+    if module_of(function).startswith(_SOLVERS) and args and callable(args[0]):
+        args[0] = (
+            args[0] if original_of(args[0]) else as_callback(args[0])
+        )  # It may be a library's.
     is_stacked = had_rows and isinstance(args[0], Tensor)
     if is_stacked and (joined := _joining_rows(function, args, options)) is not None:
         return joined

@@ -39,6 +39,7 @@ from unified.frontend.values.session import made_by
 from unified.frontend.values.shadows import shadow_of
 from unified.frontend.values.slots import CONTAINERS, Value, cells_in
 from unified.frontend.values.tables import table_of
+from unified.ops.interop.scipy_matrices import is_our_matrix, is_scipy_matrix
 
 _NUMBERS = frozenset({int, float, bool, complex, np.float64, np.float32, np.int64, np.bool_})
 _SEQUENCES = (list, tuple, str)
@@ -239,6 +240,16 @@ def _is_array(x: Value) -> bool:
     return isinstance(x, Ragged | np.ndarray) or (isinstance(x, Tensor) and not x._is_scalar)
 
 
+def _update_matrix(name: str, x: Value, value: Value) -> Value:
+    """Only scaling changes a sparse matrix in place, by writing to its data."""
+    data: Value = x._data if is_our_matrix(x) else getattr(x, "data", None)
+    is_scalar = type(value) in _NUMBERS or getattr(value, "shape", None) == ()
+    if name in ("mul", "truediv") and is_scalar and _is_array(data) and not data.dtype.hasobject:
+        _update_array(name, data, value)
+        return x
+    return binary(name, x, value)
+
+
 def in_place(name: str, x: Value, value: Value) -> Value:
     """What `x += value` binds, and so on."""
     if type(x) in _NUMBERS:
@@ -246,6 +257,8 @@ def in_place(name: str, x: Value, value: Value) -> Value:
     if _is_array(x):
         _update_array(name, x, value)
         return x
+    if is_scipy_matrix(x) or is_our_matrix(x):
+        return _update_matrix(name, x, value)
     method = special_method(x, f"__i{name}__")
     if method and (result := method(value)) is not NotImplemented:
         return result

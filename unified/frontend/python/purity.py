@@ -7,6 +7,7 @@ import numpy as np
 from unified.frontend.python.users import package_of
 from unified.frontend.values.session import current_session, refuse_side_effect
 from unified.frontend.values.slots import Value
+from unified.ops.interop.scipy_calls import module_of_class
 
 #: Python's own modules whose functions only put values together, or take them apart.
 STRUCTURAL = frozenset(
@@ -39,6 +40,19 @@ _UNCHANGING = (
     "numpy",
     "unified",
 )
+_READING_A_MATRIX = (
+    "to",
+    "as",
+    "conj",
+    "copy",
+    "diagonal",
+    "dot",
+    "mat",
+    "mul",
+    "solve",
+    "sum",
+    "tra",
+)
 _IMMUTABLE = (str, bytes, tuple, frozenset, int, float, complex, range, type)
 
 
@@ -48,7 +62,7 @@ def module_of(function: Value) -> str:
     if isinstance(function, np.ufunc) and not hasattr(np, function.__name__):
         return "scipy.special"  # A ufunc does not say where it is from.
     if owner is not None and type(owner).__name__ not in ("module", "PyCapsule"):
-        return str((owner if isinstance(owner, type) else type(owner)).__module__)
+        return module_of_class(owner if isinstance(owner, type) else type(owner))
     module = getattr(getattr(function, "__objclass__", function), "__module__", None)
     return module if isinstance(module, str) else type(function).__module__
 
@@ -83,6 +97,8 @@ def _is_pure(function: Value, arguments: Iterable[Value]) -> bool:
         return False
     owner = getattr(function, "__self__", None)
     is_method = owner is not None and type(owner).__name__ not in ("module", "PyCapsule")
+    if module.startswith("scipy.sparse") and name.startswith(_READING_A_MATRIX):
+        return True
     if is_method and not (isinstance(owner, _IMMUTABLE) or module.startswith(_UNCHANGING)):
         return not session.traced_since(owner)
     has_state = (Iterator, np.random.Generator, np.random.RandomState)

@@ -22,6 +22,7 @@ from unified.frontend.values.windows import Path, path_of, shortened, value_at, 
 from unified.ops.array.joining import concatenate
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import stack
+from unified.ops.interop.scipy_matrices import is_scipy_matrix, our_matrix
 
 # A list of more rows than this is an array in the making, and no tuple of arguments.
 _LONGEST_UNSTACKED = 8
@@ -60,6 +61,9 @@ def operand(value: Value) -> Value:
         return shadows.as_view_of_shadow(value) if shadow and shadow.is_ahead else value
     if type(value) is list and id(value) in current_session().tables:
         need_whole_list(value, to_change=False)
+    elif type(value) not in SCALAR_DTYPES and is_scipy_matrix(value):
+        data = operand(getattr(value, "data", None))  # It may have been given traced values.
+        return our_matrix(value, data) if isinstance(data, Tensor) else value
     return value
 
 

@@ -23,7 +23,9 @@ from unified.native.lower.lowering import (
     lowers_complex,
     shape_of,
 )
+from unified.native.math.exact import cast
 from unified.native.math.registry import NoFormulaError, is_native
+from unified.native.math.scipy_calls import call_complex_scipy
 from unified.native.target.fourier_loops import fourier_loop
 from unified.native.target.ufunc_loops import UfuncLoop
 
@@ -90,3 +92,15 @@ def _transform(lowering: Lowering, node: Node) -> Expr:
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     lowering.schedule.append(Transform(loop, source, result, outer, inner, _scale(node, points)))
     return view(result.buffer, shape_of(y))
+
+
+@lowers_complex("ComplexErf", "ComplexErfc", "ComplexLogGamma", "LambertW", "Wofz")
+def _complex_scipy_call(lowering: Lowering, node: Node) -> Expr:
+    assert node.op.scipy_function is not None
+    operands = [
+        parts_of(lowering, x) if x.spec.dtype.kind == "c" else (lowering.formula(x), const(0))
+        for x in node.inputs
+    ]
+    shape, dtype = shape_of(node.outputs[0]), np.finfo(node.outputs[0].spec.dtype).dtype
+    real, imag = [cast(x, dtype) for x in call_complex_scipy(node.op.scipy_function[0], operands)]
+    return view(interleave(lowering, real, imag, shape[:-1]), shape)

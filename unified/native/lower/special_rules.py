@@ -2,25 +2,19 @@
 
 import functools
 
-import numpy as np
-
 from unified.core.dtypes import float64
 from unified.formulas.fractions import FRACTIONS, Summation
 from unified.graph.ir import Node
-from unified.native.ir.expr import Builder, Expr, Function, Iterated, const, select
-from unified.native.ir.indexing import view
-from unified.native.lower.complex_rules import interleave, parts_of
+from unified.native.ir.expr import Builder, Expr, Function, Iterated, select
 from unified.native.lower.lowering import (
     SCIPY_CALL,
     Lowering,
     element_count,
     lowers,
-    lowers_complex,
-    shape_of,
 )
 from unified.native.math.exact import cast
 from unified.native.math.gamma import polygamma
-from unified.native.math.scipy_calls import call_complex_scipy, call_scipy
+from unified.native.math.scipy_calls import call_scipy
 
 
 def _operands(lowering: Lowering, node: Node) -> list[Expr]:
@@ -46,18 +40,6 @@ def _scipy_call(lowering: Lowering, node: Node) -> Expr:
     assert node.op.scipy_function is not None
     name, part = node.op.scipy_function
     return call_scipy(name, *_operands(lowering, node), part=part)
-
-
-@lowers_complex("ComplexErf", "ComplexErfc", "ComplexLogGamma", "LambertW", "Wofz")
-def _complex_scipy_call(lowering: Lowering, node: Node) -> Expr:
-    assert node.op.scipy_function is not None
-    operands = [
-        parts_of(lowering, x) if x.spec.dtype.kind == "c" else (lowering.formula(x), const(0))
-        for x in node.inputs
-    ]
-    shape, dtype = shape_of(node.outputs[0]), np.finfo(node.outputs[0].spec.dtype).dtype
-    real, imag = [cast(x, dtype) for x in call_complex_scipy(node.op.scipy_function[0], operands)]
-    return view(interleave(lowering, real, imag, shape[:-1]), shape)
 
 
 @lowers("ContinuedFraction")

@@ -114,7 +114,12 @@ def _accuracy(
 
 
 def _slope_problem(
-    fun: Function, state: Tensor, start: Tensor, args: Sequence[object], vectorized: bool
+    fun: Function,
+    state: Tensor,
+    start: Tensor,
+    args: Sequence[object],
+    vectorized: bool,
+    sparse: bool,
 ) -> Problem:
     def slope(y: Tensor, t: Tensor) -> Tensor:
         result = to_tensor(
@@ -128,7 +133,7 @@ def _slope_problem(
         result = astype(result, y.dtype, copy=False)
         return result if result.shape == y.shape else broadcast_to(result, y.shape)
 
-    return Problem("solve_ivp", slope, state, start)
+    return Problem("solve_ivp", slope, state, start, fixes_indices=sparse)
 
 
 def _attribute(event: object, name: str) -> float:
@@ -181,12 +186,14 @@ def solve_ivp(
     min_step: float = 0.0,
     max_steps: int = 1_000_000,
     max_events: int = 100,
+    sparse: bool = False,
 ) -> OdeResult:
     """Solve `dy/dt = fun(t, y, *args)` over `t_span`, from the vector `y0`, as SciPy's does.
 
     "RK45", "RK23" and "DOP853" mean the Dormand-Prince 5(4) pair, and "Radau" and "BDF" the stiff
     method Rodas5P. "LSODA" tries the first, and then the second if the equation is stiff. The
-    Jacobian is always our own, so `jac`, `jac_sparsity`, `lband`, `uband` and `min_step` are idle.
+    Jacobian is always our own, so `jac` and `min_step` are idle. With `sparse` it is a sparse
+    matrix, which finds its own pattern. Any `jac_sparsity`, `lband` or `uband` means the same.
 
     An event is a zero of `event(t, y, *args)`, which may have the attributes `terminal` and
     `direction`. The solution and the events can be differentiated by `y0`, the times, `args` and
@@ -204,8 +211,9 @@ def solve_ivp(
         raise ArgumentError("args should be a tuple; for one argument, write args=(k,)") from None
     scheme, state, (span, times) = _scheme_of(method), _first_state(y0), _times(t_span, t_eval)
     accuracy = _accuracy(state, span, rtol, atol, max_step, first_step)
-    problem = _slope_problem(fun, state, span[0], others, vectorized)
-    task = Task(problem, state, span, accuracy, int(scheme), int(max_steps))
+    sparse = bool(sparse) or any(x is not None for x in (jac_sparsity, lband, uband))
+    problem = _slope_problem(fun, state, span[0], others, vectorized, sparse)
+    task = Task(problem, state, span, accuracy, int(scheme), int(max_steps), sparse)
     listed = [] if events is None else [*events] if isinstance(events, Sequence) else [events]
     spec = _event_spec(listed, state, span[0], others) if listed else None
     result = solve_task(task, times, spec, int(max_events), is_dense=bool(dense_output))

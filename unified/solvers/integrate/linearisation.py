@@ -1,4 +1,4 @@
-"""All the linear algebra of the stiff stepper. The Jacobian is dense."""
+"""All the linear algebra of the stiff stepper."""
 
 import contextlib
 
@@ -8,7 +8,6 @@ from unified.core.context import current_frame
 from unified.core.dtypes import float64
 from unified.core.errors import MissingRuleError
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply
 from unified.gradients.transforms.jacobians import jacobian
 from unified.ops.basic.creation import eye
 from unified.ops.basic.identity import astype, stop_gradient
@@ -19,6 +18,7 @@ from unified.ops.math.complex_parts import from_parts, imag, is_complex, real
 from unified.ops.math.logic import isfinite, where
 from unified.ops.reductions import reduce
 from unified.solvers.integrate.steps import VectorField, cast_to_precision
+from unified.solvers.matrices import Matrix, identity_like, solve, with_entries
 
 # For differences, no element of the state counts as smaller than this part of the largest.
 _SMALLEST_SHARE = 1e-4
@@ -40,8 +40,13 @@ def _differences(field: VectorField, y: Tensor, t: Tensor, length: Tensor) -> tu
     )
 
 
-def _derivatives(field: VectorField, y: Tensor, t: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+def _derivatives(
+    field: VectorField, y: Tensor, t: Tensor, length: Tensor, sparse: bool
+) -> tuple[Matrix, Tensor]:
     """The same exactly, unless the user's function cannot be traced or lacks a rule."""
+    if sparse:
+        both = jacobian(field, (0, 1), sparse=True)(y, astype(t, float64)).astype(y.dtype)
+        return both[:, :-1], both[:, -1].toarray()
     for mode in ("forward", "reverse") if current_frame().tracing else ():
         with contextlib.suppress(MissingRuleError):
             by_state, by_time = jacobian(field, (0, 1), mode=mode)(y, astype(t, float64))
@@ -49,19 +54,27 @@ def _derivatives(field: VectorField, y: Tensor, t: Tensor, length: Tensor) -> tu
     return _differences(field, y, t, length)
 
 
+def _finite(x: Tensor) -> Tensor:
+    return where(isfinite(x), x, 0)
+
+
 class Linearisation:
     """A field near the start of a step: its derivative `by_time`, and solves with its Jacobian."""
 
-    def __init__(self, field: VectorField, y: Tensor, t: Tensor, shift: Tensor) -> None:
+    def __init__(
+        self, field: VectorField, y: Tensor, t: Tensor, shift: Tensor, sparse: bool
+    ) -> None:
         self._is_complex = is_complex(y)
-        found = _derivatives(
-            lambda x, t: self._as_real(field(self._from_real(x), t)), self._as_real(y), t, shift
+        by_state, by_time = _derivatives(
+            lambda x, t: self._as_real(field(self._from_real(x), t)),
+            self._as_real(y),
+            t,
+            shift,
+            sparse,
         )
         # As for a square root at 0. The step is then of lower order, and its errors say so.
-        by_state, by_time = (where(isfinite(x), x, 0) for x in found)
-        self.by_time = self._from_real(by_time)
-        identity = eye(len(by_state), dtype=by_state.dtype)
-        self._matrix = identity - cast_to_precision(y, shift) * by_state
+        self.by_time, by_state = self._from_real(_finite(by_time)), with_entries(by_state, _finite)
+        self._matrix = identity_like(by_state) - by_state * cast_to_precision(y, shift)
 
     def _as_real(self, x: Tensor) -> Tensor:
         return concat([real(x), imag(x)]) if self._is_complex else x
@@ -71,4 +84,4 @@ class Linearisation:
 
     def solve(self, b: Tensor) -> Tensor:
         """The `x` with `x - shift * jacobian @ x == b`. It is not finite if there is none."""
-        return self._from_real(apply("Solve", self._matrix, self._as_real(b)[:, None])[:, 0])
+        return self._from_real(solve(self._matrix, self._as_real(b)))

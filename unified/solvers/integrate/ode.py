@@ -40,7 +40,11 @@ _TOLERANCES = {8: 1.49012e-8, 4: 1e-5, 2: 1e-2}
 
 
 def integrate(
-    function: Callable[..., Tensor], orders: Orders, *operands: Tensor, max_steps: int
+    function: Callable[..., Tensor],
+    orders: Orders,
+    *operands: Tensor,
+    max_steps: int,
+    sparse: int = 0,
 ) -> Sequence[Tensor]:
     """The solution at each time, from `y0`, the times, `rtol`, `atol`, `hmax` and parameters."""
 
@@ -73,7 +77,7 @@ def integrate(
         gave_up = require_arrival(outcome, controller, progress, end, "odeint")
         return [outcome.result(ys, [y0, times, *parameters] if orders else ())], gave_up
 
-    return run_scheme(Scheme.EITHER, run, orders, operands, "odeint")
+    return run_scheme(Scheme.EITHER, run, orders, operands, "odeint", sparse)
 
 
 def _validate_times(t: TensorLike) -> Tensor:
@@ -128,13 +132,15 @@ def odeint(
     hmax: TensorLike = 0.0,
     max_steps: int = 100_000,
     tfirst: bool = False,
+    sparse: bool = False,
 ) -> tree.Tree:
     """The solution of `dy/dt = func(y, t, *args)` at the times `t`, of which `y0` is at the first.
 
     `y0` may be nested; each of its arrays gains a first axis for the times. The method is the
     adaptive Dormand-Prince 5(4), or Rodas5P if the equation turns out to be stiff. Each step's
     error is within `atol + rtol * abs(y)`; both are 1.49e-8 by default, or 1e-5 in float32. `hmax`,
-    unless 0, is the longest step. With `tfirst`, the call is `func(t, y, *args)`.
+    unless 0, is the longest step. With `tfirst`, the call is `func(t, y, *args)`. With `sparse`,
+    the stiff method's Jacobian is a sparse matrix.
 
     It can be differentiated by `y0`, `t`, `args` and what `func` closes over, and derivatives are
     integrated to the same tolerances. It raises `ConvergenceError` if it cannot reach the end.
@@ -155,10 +161,16 @@ def odeint(
             raise DTypeError(f"func gives {flat.dtype}, but y0 is real; make y0 complex")
         return astype(flat, vector.dtype, copy=False)
 
-    problem = Problem("odeint", slope, state.vector, cast_to_precision(state.vector, times[0]))
+    problem = Problem(
+        "odeint",
+        slope,
+        state.vector,
+        cast_to_precision(state.vector, times[0]),
+        fixes_indices=sparse,
+    )
     if state.vector.size:
         operands = state.vector, times, *limits, *problem.parameters
-        (rows,) = problem.solve(integrate, *operands, max_steps=int(max_steps))
+        (rows,) = problem.solve(integrate, *operands, max_steps=int(max_steps), sparse=int(sparse))
     else:
         rows = zeros((len(times), 0), dtype=state.vector.dtype)
     return note_results(vmap(state.unravel)(rows))

@@ -26,7 +26,7 @@ from unified.solvers.failures import Outcome
 from unified.solvers.integrate.control import Controller, Limits, Progress
 from unified.solvers.integrate.events import EventLog, Events, moving_event
 from unified.solvers.integrate.hopping import controller_for
-from unified.solvers.integrate.rosenbrock import stiff_step
+from unified.solvers.integrate.runge_kutta import explicit_step
 from unified.solvers.integrate.steps import Step, Stepper
 from unified.solvers.integrate.system import System, in_forward_time
 from unified.solvers.integrate.trajectory import LastHop, require_arrival, run_scheme, solution_at
@@ -144,6 +144,7 @@ def explore(
     event_room: int,
     step_room: int,
     step_parts: int,
+    sparse: int = 0,
     second: Callable[..., Tensor] | None = None,
 ) -> Sequence[Tensor]:
     """`Findings`, for times in order, a time after which no step begins, and the events' settings.
@@ -176,7 +177,7 @@ def explore(
             where(reached >= finish, where(isfinite(log.stop), 1, 0), -1),
             ~progress.can_step(),
             progress.attempts,
-            to_tensor(stepper is stiff_step),
+            to_tensor(stepper is not explicit_step),
             log.counts,
             sign * log.times[:, :-1],
             log.states[:, :-1],
@@ -187,7 +188,7 @@ def explore(
         )
         return findings, controller.gave_up(progress, finish)
 
-    return run_scheme(scheme, run, orders, operands, _NAME)
+    return run_scheme(scheme, run, orders, operands, _NAME, sparse)
 
 
 def _moving_events(
@@ -218,6 +219,7 @@ def retrace(
     scheme: int,
     max_steps: int,
     own: int,
+    sparse: int = 0,
     second: Callable[..., Tensor] | None = None,
 ) -> Sequence[Tensor]:
     """The states at some times, and the times and states of events, with their derivatives.
@@ -261,4 +263,4 @@ def retrace(
         sources = [y0, span, times, *parameters, *others]
         return [outcome.result(y, sources) for y in results], gave_up
 
-    return run_scheme(scheme, run, orders, operands, _NAME)
+    return run_scheme(scheme, run, orders, operands, _NAME, sparse)

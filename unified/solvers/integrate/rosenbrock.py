@@ -59,10 +59,15 @@ _BENDS = (
 # fmt: on
 
 
-def stiff_step(field: VectorField, y0: Tensor, slope: Tensor, start: Tensor, end: Tensor) -> Trial:
+def stiff_step(
+    field: VectorField, y0: Tensor, slope: Tensor, start: Tensor, end: Tensor, sparse: bool = False
+) -> Trial:
     """One step, which takes one Jacobian and calls the field nine times."""
     length, y = end - start, y0
-    h, near = cast_to_precision(y0, length), Linearisation(field, y0, start, _GAMMA * length)
+    h, near = (
+        cast_to_precision(y0, length),
+        Linearisation(field, y0, start, _GAMMA * length, sparse),
+    )
     drift = h * h * near.by_time
     stages = [near.solve(_GAMMA * (h * slope + _GAMMA * drift))]
     for i, (node, weight, couplings) in enumerate(zip(_NODES, _DRIFTS, _COUPLINGS, strict=True)):

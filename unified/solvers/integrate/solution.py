@@ -50,6 +50,7 @@ class Task:
     accuracy: Accuracy
     scheme: int
     max_steps: int
+    sparse: bool
 
     def _solve(
         self,
@@ -68,6 +69,7 @@ class Task:
             *(second.parameters if second else ()),
         ]
         settings |= {"scheme": self.scheme, "max_steps": self.max_steps, "own": len(own)}
+        settings["sparse"] = int(self.sparse)
         given = stop_gradient(operands) if algorithm is explore else operands
         return self.problem.solve(algorithm, *given, second=second, **settings)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unified.core.dims import Size, same
+from unified.core.dims import Size, guess, same
 from unified.core.dtypes import float64
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_tensor
@@ -30,6 +30,7 @@ from unified.ops.math.arithmetic import abs, maximum, minimum
 from unified.ops.math.logic import isnan, signbit, where
 from unified.ops.math.rounding import rint
 from unified.ops.reductions import reduce
+from unified.solvers.jumps import with_jumps_shown
 from unified.solvers.optimize.roots import implicit
 from unified.solvers.problem import AlgorithmKey
 
@@ -101,8 +102,8 @@ _KINKS = {
     **_rules("Min", lambda z, x, axis, **_: _lead(-x, axis)),
     **_rules("Sort", lambda z, x: _without_signal(apply("ArgSort", x))),
 }
-# What a pulse is made of. A long step could pass over one, so these count even for a value.
-_PULSES = frozenset({"Less", "LessEqual", "Sign", "Mod", "Fmod", "Abs"})
+# A longer table is taken for samples of something smooth, and not worth a stop at each.
+_LONGEST_SCHEDULE = 1000
 _EXACT_TESTS = frozenset({"Equal", "NotEqual", *_JUMPS})
 
 
@@ -113,13 +114,24 @@ def _can_switch(node: Node) -> bool:
     return "f" in kinds and "c" not in kinds and is_rounding and not is_empty
 
 
+def _may_make_a_pulse(node: Node) -> bool:
+    if node.op_type == "SearchSorted":
+        return guess(node.inputs[0].spec.shape[-1]) <= _LONGEST_SCHEDULE
+    return node.op_type in _JUMPS or node.op_type == "Abs"
+
+
 def _is_switch(node: Node, source: Source, order: int) -> bool:
+    """Whether the steps have to stop at it.
+
+    A long step could pass over a pulse in time, so that counts even for a value. The step control
+    copes with any other by itself, but a derivative has to know how it moves.
+    """
     name = node.op_type
     if not ((name in _JUMPS or name in _KINKS) and source & (Source.TIME | Source.STATE)):
         return False
-    if source == Source.TIME or (not order and Source.STATE not in source):
-        return name in _PULSES and _can_switch(node)
-    return order >= (1 if name in _JUMPS else 2) and _can_switch(node)
+    is_pulse = Source.STATE not in source and _may_make_a_pulse(node)
+    moves = source != Source.TIME and order >= (1 if name in _JUMPS else 2)
+    return (is_pulse or moves) and _can_switch(node)
 
 
 def _run_node(node: Node, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -140,6 +152,7 @@ class Switches:
     """Those of a graph that matter to derivatives of some order, given its parameters' sources."""
 
     def __init__(self, graph: Graph, sources: Sequence[Source], order: int) -> None:
+        graph = with_jumps_shown(graph)
         self._graph, self._own = graph, set[Node]()
         self._inner: dict[Node, list[Switches]] = {}
         known = dict(zip(graph.parameters, sources, strict=True))

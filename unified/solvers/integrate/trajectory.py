@@ -1,6 +1,7 @@
 """The solution at given times, with its derivatives; and the choice between the steppers."""
 
 import enum
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from unified.solvers.failures import Outcome
 from unified.solvers.integrate.control import Controller, Progress, select
 from unified.solvers.integrate.rosenbrock import stiff_step
 from unified.solvers.integrate.runge_kutta import explicit_step, flow
-from unified.solvers.integrate.steps import Step
+from unified.solvers.integrate.steps import Step, Stepper
 from unified.solvers.integrate.watching import LARGEST_STIFF_STATE
 from unified.solvers.solver_op import Method, Orders, defer, subroutine
 
@@ -33,18 +34,20 @@ Run = Callable[..., tuple[Sequence[Tensor], Tensor]]
 
 
 def run_scheme(
-    scheme: int, run: Run, orders: Orders, operands: Sequence[Tensor], name: str
+    scheme: int, run: Run, orders: Orders, operands: Sequence[Tensor], name: str, sparse: int
 ) -> Sequence[Tensor]:
     """The results of `run`, whose first operand is the first state."""
-    may_give_up = scheme == Scheme.EITHER and guess(operands[0].size) <= LARGEST_STIFF_STATE
-    stepper = stiff_step if scheme == Scheme.STIFF else explicit_step
+    can_be_stiff = bool(sparse) or guess(operands[0].size) <= LARGEST_STIFF_STATE
+    may_give_up = scheme == Scheme.EITHER and can_be_stiff
+    stiff: Stepper = functools.partial(stiff_step, sparse=bool(sparse))
+    stepper = stiff if scheme == Scheme.STIFF else explicit_step
     results, gave_up = run(stepper, may_give_up, orders, *operands)
     if not may_give_up:
         return results
     count = len(operands)
 
     def run_stiff(orders: Orders, *tensors: Tensor) -> Sequence[Tensor]:
-        return run(stiff_step, False, tuple(by[:count] for by in orders), *tensors[:count])[0]
+        return run(stiff, False, tuple(by[:count] for by in orders), *tensors[:count])[0]
 
     def start_afresh() -> list[Tensor]:
         if not current_frame().tracing:

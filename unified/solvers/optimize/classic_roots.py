@@ -26,7 +26,7 @@ from unified.ops.basic.shaping import broadcast_to, ravel, stack
 from unified.ops.effects.checks import fail_unless, require
 from unified.ops.math.complex_parts import real
 from unified.ops.math.logic import where
-from unified.solvers.optimize.roots import root
+from unified.solvers.optimize.roots import find_root
 from unified.solvers.optimize.secant import implicit_elementwise, secant
 from unified.solvers.problem import Problem
 from unified.solvers.unknowns import as_arguments, as_nonnegative_scalar
@@ -79,7 +79,7 @@ def fsolve(
         return as_floating(to_tensor(func(x, *arguments)))
 
     with errstate(failure="nan") if full_output else contextlib.nullcontext():
-        result = root(residual, start, args, tol=xtol, maxiter=maxfev or 100)
+        result = find_root(residual, start, args, xtol, maxfev or 100, nudges=True)
         success = result.success
     if not full_output:
         return result.x

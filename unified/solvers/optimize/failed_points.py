@@ -14,6 +14,7 @@ from unified.core import tree
 from unified.core.errors import ConvergenceError, GradientError
 from unified.core.failures import errstate
 from unified.core.handles import Array
+from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.solvers.unknowns import Unknowns
 
 R = TypeVar("R")
@@ -21,6 +22,12 @@ R = TypeVar("R")
 #: Worse than any real value, but SciPy can still square it.
 HUGE = 1e100
 _MOST_NAMED = 3
+
+
+def _entries(result: Any) -> Array:
+    """The numbers in an array, or in a sparse matrix."""
+    entries: Array = result.data if is_scipy_matrix(result) else result
+    return entries
 
 
 class Lenient(Generic[R]):
@@ -36,7 +43,7 @@ class Lenient(Generic[R]):
         with errstate(failure="nan"):
             result = self.strict(*arguments)
         is_first, self.has_run = not self.has_run, True
-        if is_first and not all(np.isfinite(x).all() for x in tree.leaves(result)):
+        if is_first and not all(np.isfinite(_entries(x)).all() for x in tree.leaves(result)):
             return self.strict(*arguments)
         return result
 
@@ -47,7 +54,9 @@ def zero_where_failed(run: Callable[..., Array]) -> Callable[..., Array]:
 
     def hessian(x: Array) -> Array:
         has_run, result = lenient.has_run, lenient(x)
-        return np.zeros_like(result) if has_run and np.isnan(result).any() else result
+        if has_run and np.isnan(_entries(result)).any():
+            _entries(result)[...] = 0
+        return result
 
     return hessian
 
@@ -158,7 +167,7 @@ class Residuals:
 
     def _fails(self, x: Array) -> bool:
         self._ahead = np.array(x), self._jacobian(x)
-        if np.isnan(self._ahead[1]).any():
+        if np.isnan(_entries(self._ahead[1])).any():
             try:
                 self._jacobian.strict(x)
             except (np.linalg.LinAlgError, ConvergenceError):
@@ -169,12 +178,14 @@ class Residuals:
         """The Jacobian, which has to be finite."""
         ahead, self._ahead = self._ahead, None
         jac = ahead[1] if ahead and np.array_equal(ahead[0], x) else self._jacobian(x)
-        if not np.isfinite(jac).all():
-            values = self._values(x)
-            faults = ~np.isfinite(jac) & ~self._held_at_bounds(x, jac, values)
+        if not np.isfinite(_entries(jac)).all():
+            import scipy.sparse
+
+            values, found = self._values(x), scipy.sparse.coo_array(jac)
+            faults = ~np.isfinite(found.data) & ~self._held_at_bounds(x, jac, values)[found.col]
             # A perfect fit needs no further step, and SciPy reports residuals that are not finite.
             if faults.any() and values.any() and np.isfinite(values).all():
-                raise self._not_finite(x, jac, faults)
+                raise self._not_finite(x, *(a[faults] for a in (found.data, *found.coords)))
         return jac
 
     def _held_at_bounds(self, x: Array, jac: Array, values: Array) -> Array:
@@ -184,11 +195,15 @@ class Residuals:
         held: Array = ((x == lower) & (slopes > 0)) | ((x == upper) & (slopes < 0))
         return held
 
-    def _not_finite(self, x: Array, jac: Array, faults: Array) -> GradientError:
-        columns = np.flatnonzero(faults.any(0))
+    def _not_finite(
+        self, x: Array, slopes: Array, rows: Array, all_columns: Array
+    ) -> GradientError:
+        columns, firsts = np.unique(all_columns, return_index=True)
         listed = [
-            f"by {self._unknowns.name_of_element(j)} = {x[j]:.6g} it is {jac[i, j]} in residual {i}"
-            for j, i in zip(columns[:_MOST_NAMED], faults.argmax(0)[columns], strict=False)
+            f"by {self._unknowns.name_of_element(j)} = {x[j]:.6g} it is {slope} in residual {i}"
+            for j, i, slope in zip(
+                columns[:_MOST_NAMED], rows[firsts], slopes[firsts], strict=False
+            )
         ]
         if len(columns) > _MOST_NAMED:
             listed.append(f"and so on for {len(columns) - _MOST_NAMED} more")

@@ -18,6 +18,7 @@ from unified.gradients.transforms.reverse import value_and_grad
 from unified.ops.array.flattening import ravel
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import reshape
+from unified.ops.sparse.matrix import SparseArray
 from unified.solvers.optimize.failed_points import (
     Lenient,
     Objective,
@@ -31,6 +32,7 @@ from unified.solvers.unknowns import Unknowns, as_arguments
 _NO_DERIVATIVES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _HESSIANS = ("dogleg", "trust-exact")
 _HESSIAN_PRODUCTS = ("newton-cg", "trust-ncg", "trust-krylov", "trust-constr")
+_DENSE_ONLY = (*_HESSIANS, "bfgs", "slsqp")
 _LINE_SEARCHES = ("bfgs", "cg", "l-bfgs-b", "newton-cg", "tnc")
 _USE_ROOT = (
     "For an optimum that can be differentiated, traced and mapped, give its condition to "
@@ -82,7 +84,13 @@ class _SciPyAdapter:
     def compile(self, fun: Callable[..., object]) -> Callable[..., tree.Tree]:
         """`fun`, compiled, from arrays to arrays."""
         run = SharingFunction(fun)
-        return lambda *xs: tree.map(self.to_numpy, run(*[np.asarray(x, np.float64) for x in xs]))
+
+        def on_arrays(*arrays: Array) -> tree.Tree:
+            result = run(*[np.asarray(x, np.float64) for x in arrays])
+            result = tree.map(self.to_numpy, result)
+            return result.to_scipy() if isinstance(result, SparseArray) else result
+
+        return on_arrays
 
     def unflatten_result(self, result: Any) -> Any:
         """SciPy's result, with `x` in the user's containers."""
@@ -137,7 +145,7 @@ class _SciPyAdapter:
         sides = (tree.unflatten(structure, side) for side in (lower, upper))
         return scipy.optimize.Bounds(*self.flatten_limits(*sides))
 
-    def convert_constraint(self, given: object, *, with_hessian: bool) -> object:
+    def convert_constraint(self, given: object, *, with_hessian: bool, sparse: bool) -> object:
         """One of SciPy's constraints, with its function's derivatives."""
         import scipy.optimize
 
@@ -158,9 +166,10 @@ class _SciPyAdapter:
         else:
             return given
         if with_hessian:
-            options["hess"] = Lenient(self.compile(hessian(lambda x, weights: flat(x) @ weights)))
+            weighted = hessian(lambda x, weights: flat(x) @ weights, sparse=sparse)
+            options["hess"] = Lenient(self.compile(weighted))
         value = violated_where_failed(self.compile(flat), lower)
-        jac = Lenient(self.compile(jacobian(flat)))
+        jac = Lenient(self.compile(jacobian(flat, sparse=sparse)))
         return scipy.optimize.NonlinearConstraint(value, lower, upper, jac, **options)
 
 
@@ -175,6 +184,7 @@ def minimize(
     tol: float | None = None,
     callback: Callable[..., object] | None = None,
     options: Mapping[str, object] | None = None,
+    sparse: bool = False,
 ) -> Any:
     """`scipy.optimize.minimize` of `fun(x, *args)`, with the exact derivatives that `method` uses.
 
@@ -184,13 +194,23 @@ def minimize(
 
     It backs off from a point where `fun` gives NaN, or would raise `LinAlgError` or
     `ConvergenceError`. At `x0` those errors are raised.
+
+    With `sparse`, the Hessian and the derivatives of the constraints are sparse matrices. Of
+    SciPy's methods only "trust-constr" takes those, so that is then the default.
     """
     import scipy.optimize
 
+    method = "trust-constr" if sparse and method is None else method
     adapter, name = (
         _SciPyAdapter("minimize", x0),
         method.lower() if isinstance(method, str) else method,
     )
+    if sparse and name in _DENSE_ONLY:
+        raise ArgumentError(
+            f'{method} works on dense matrices; with sparse=True, use "trust-constr"'
+        )
+    if sparse := sparse and name == "trust-constr":  # The other methods form no matrix.
+        options = {"sparse_jacobian": True, **(options or {})}
     flat = adapter.flatten_function(fun, args)
 
     def objective(x: Tensor) -> Tensor:
@@ -202,9 +222,9 @@ def minimize(
         return reshape(value, ())
 
     derivatives: dict[str, object] = {} if name in _NO_DERIVATIVES else {"jac": True}
-    if name in _HESSIANS:
-        derivatives["hess"] = zero_where_failed(adapter.compile(hessian(objective)))
-    if name in _HESSIAN_PRODUCTS:
+    if name in _HESSIANS or sparse:
+        derivatives["hess"] = zero_where_failed(adapter.compile(hessian(objective, sparse=sparse)))
+    elif name in _HESSIAN_PRODUCTS:
         derivatives["hessp"] = Lenient(adapter.compile(lambda x, v: hvp(objective, (x,), (v,))[0]))
     listed = constraints if isinstance(constraints, tuple | list) else [constraints]
     listed = [x for x in listed if x is not None]
@@ -218,7 +238,8 @@ def minimize(
         method=method,
         bounds=adapter.convert_bounds(bounds),
         constraints=[
-            adapter.convert_constraint(x, with_hessian=name == "trust-constr") for x in listed
+            adapter.convert_constraint(x, with_hessian=name == "trust-constr", sparse=sparse)
+            for x in listed
         ],
         tol=tol,
         callback=adapter.wrap_callback(
@@ -237,6 +258,7 @@ def least_squares(
     bounds: tree.Tree = (-np.inf, np.inf),
     args: object = (),
     kwargs: Mapping[str, object] | None = None,
+    sparse: bool = False,
     **options: Any,
 ) -> Any:
     """`scipy.optimize.least_squares` of the residuals `fun(x, *args)`, with their exact Jacobian.
@@ -245,7 +267,8 @@ def least_squares(
     side of `bounds` is a number or like `x0`. `options`, such as `method` and `loss`, are SciPy's.
 
     It backs off from a failing point as `minimize` does. A Jacobian that is not finite raises
-    `GradientError`, which names the parameter.
+    `GradientError`, which names the parameter. With `sparse` it is a sparse matrix, which "lm"
+    does not take.
     """
     import scipy.optimize
 
@@ -264,7 +287,7 @@ def least_squares(
     def residuals(x: Tensor) -> Tensor:
         return to_tensor(flat(x), dtype=np.float64)
 
-    value, jac = adapter.compile(residuals), adapter.compile(jacobian(residuals))
+    value, jac = adapter.compile(residuals), adapter.compile(jacobian(residuals, sparse=sparse))
     limits = (bounds.lb, bounds.ub) if isinstance(bounds, scipy.optimize.Bounds) else bounds
     guarded = Residuals(value, jac, adapter.unknowns, limits, options.get("method"))
     return adapter.unflatten_result(

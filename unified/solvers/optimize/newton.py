@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unified.core.tensor import Tensor
-from unified.core.tensor.dispatch import apply
 from unified.gradients.transforms.jacobians import jacobian
-from unified.ops.basic.creation import ones, to_tensor
+from unified.ops.basic.creation import arange, ones, to_tensor
+from unified.ops.basic.identity import astype
 from unified.ops.control.branching import cond
 from unified.ops.control.loops import while_loop
 from unified.ops.linalg.norms import vector_norm
@@ -21,20 +21,21 @@ from unified.ops.math.arithmetic import abs, maximum, minimum
 from unified.ops.math.logic import isfinite, where
 from unified.ops.reductions import reduce
 from unified.solvers.failures import Outcome
+from unified.solvers.matrices import Matrix, absolute_product, entries, solve
 from unified.solvers.solver_op import Orders
 
-_SUFFICIENT_DECREASE, _LEAST_DAMPING = 1e-4, 1e-18
+_SUFFICIENT_DECREASE, _LEAST_DAMPING, _NUDGE = 1e-4, 1e-18, 1e-3
 # A step of this many roundings of `x` cannot be told from none.
 _ROUNDINGS = 64
 # So many steps ahead, the residual has turned round if there is a root, even amid noise.
 _OVERSHOOT = 16
 
 
-def newton_step(jac: Tensor, residual: Tensor) -> Tensor:
+def newton_step(jac: Matrix, residual: Tensor) -> Tensor:
     """What to add to cancel the residual. It is not finite if the Jacobian is singular."""
-    if len(residual) == 1:
+    if len(residual) == 1 and isinstance(jac, Tensor):
         return -residual / jac[0]
-    return -apply("Solve", jac, residual[:, None])[:, 0]
+    return -solve(jac, residual)
 
 
 def sizes_of(x: Tensor) -> Tensor:
@@ -42,9 +43,9 @@ def sizes_of(x: Tensor) -> Tensor:
     return where(x == 0, 1, abs(x))
 
 
-def row_sizes(jac: Tensor, sizes: Tensor) -> Tensor:
+def row_sizes(jac: Matrix, sizes: Tensor) -> Tensor:
     """The size of the terms of each equation. Divided by it, no pivot depends on their units."""
-    total = reduce.sum(abs(jac) * sizes, -1)
+    total = absolute_product(jac, sizes)
     return where((total > 0) & isfinite(total), total, 1)
 
 
@@ -66,14 +67,24 @@ class _State(NamedTuple):
 class _Linearisation:
     """The equations at one point, and Newton's step from there."""
 
-    def __init__(self, function: Callable[[Tensor], Tensor], state: _State, least: Tensor) -> None:
+    def __init__(
+        self,
+        function: Callable[[Tensor], Tensor],
+        state: _State,
+        least: Tensor,
+        sparse: bool,
+        nudges: bool,
+    ) -> None:
         self.function, self.x, self.residual = function, state.x, state.residual
-        self.jac, sizes = jacobian(function)(state.x), maximum(abs(state.x), least)
+        self.jac, sizes = jacobian(function, sparse=sparse)(state.x), maximum(abs(state.x), least)
         self._rows = row_sizes(self.jac, sizes)
         self._balanced = self.jac / self._rows[:, None]
         step = self.step_for(state.residual)
-        self.is_usable = reduce.all(isfinite(self.jac)) & reduce.all(isfinite(step))
-        self.step = where(self.is_usable, step, 0)
+        self.is_usable = reduce.all(isfinite(entries(self.jac))) & reduce.all(isfinite(step))
+        #: Whether it steps a little way off a singular point, whatever that does to the residual.
+        self.is_blind = ~self.is_usable & ~state.has_stalled & nudges
+        nudge = _NUDGE * sizes * (1 + astype(arange(len(sizes)), sizes.dtype) / len(sizes))
+        self.step = where(self.is_usable, step, where(self.is_blind, nudge, 0))
         self._sizes = maximum(sizes, abs(self.step))
         self.weights = row_sizes(self.jac, self._sizes)
         self.size = self.norm(state.residual)
@@ -106,8 +117,15 @@ def _line_search(at: _Linearisation, may_shorten: Tensor) -> tuple[Tensor, Tenso
     def evaluate(damping: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = at.x + damping * at.step
         residual = at.function(x)
-        moves = reduce.any(x != at.x)
-        return damping, residual, moves & at.improves(residual, 1 - _SUFFICIENT_DECREASE * damping)
+        moves, is_better = (
+            reduce.any(x != at.x),
+            at.improves(residual, 1 - _SUFFICIENT_DECREASE * damping),
+        )
+        return (
+            damping,
+            residual,
+            moves & (is_better | (at.is_blind & reduce.all(isfinite(residual)))),
+        )
 
     damping, residual, improves = while_loop(
         lambda attempt: ~attempt[2] & may_shorten & (attempt[0] > _LEAST_DAMPING),
@@ -119,15 +137,28 @@ def _line_search(at: _Linearisation, may_shorten: Tensor) -> tuple[Tensor, Tenso
 
 
 def newton(
-    function: Callable[..., Tensor], _: Orders, x0: Tensor, tol: Tensor, *rest: Tensor, maxiter: int
+    function: Callable[..., Tensor],
+    _: Orders,
+    x0: Tensor,
+    tol: Tensor,
+    *rest: Tensor,
+    maxiter: int,
+    sparse: int = 0,
+    nudges: int = 0,
 ) -> list[Tensor]:
-    """The root, its residual, and the number of iterations."""
+    """The root, its residual, and the number of iterations.
+
+    If it `nudges`, it leaves a singular point once, as SciPy's methods leave a start of zeros.
+    """
     first, units = function(x0, *rest), sizes_of(x0)
     noise, tiny = _ROUNDINGS * float(np.finfo(x0.dtype).eps), float(np.finfo(x0.dtype).tiny)
 
     def iterate(state: _State) -> _State:
         least = where(state.has_stalled, maximum(units, 1), units)
-        at, scale = _Linearisation(lambda x: function(x, *rest), state, least), abs(state.x)
+        at, scale = (
+            _Linearisation(lambda x: function(x, *rest), state, least, bool(sparse), bool(nudges)),
+            abs(state.x),
+        )
         close = _all_at_most(at.step, tol * scale)
         x, residual, improves = _line_search(at, at.is_usable & ~close)
         size, is_zero = at.norm(residual), reduce.all(residual == 0)
@@ -145,7 +176,7 @@ def newton(
         is_credible = is_linear | (size <= tol * at.norm(first))
         # A search also stalls at a minimum just above zero. At a root the residual still halves,
         # or is mere rounding, or turns round further on.
-        rounding = noise * reduce.sum(abs(at.jac) * scale, -1) + tiny
+        rounding = noise * absolute_product(at.jac, scale) + tiny
         halves, is_rounding = size <= at.size / 2, _all_at_most(state.residual, rounding)
         negligible = _all_at_most(residual, maximum(rounding, noise * abs(first)))
         vanishes = (halves & is_credible) | negligible
@@ -153,7 +184,8 @@ def newton(
         found = is_zero | (at.is_usable & (is_root | is_rounding))
         ends = ~improves & (found | state.has_stalled | ~at.is_usable)
         done = is_zero | ends | (found & (close | (is_rounding & ~halves)))
-        return _State(x, residual, state.iterations + 1, found, done, state.has_stalled | ~improves)
+        has_stalled = state.has_stalled | ~improves | at.is_blind
+        return _State(x, residual, state.iterations + 1, found, done, has_stalled)
 
     at_root = reduce.all(first == 0)
     start = _State(x0, first, to_tensor(0), at_root, at_root, to_tensor(False))

@@ -59,7 +59,11 @@ tree.register(
 
 
 def implicit(
-    function: Callable[..., Tensor], orders: Orders, root: Tensor, *parameters: Tensor
+    function: Callable[..., Tensor],
+    orders: Orders,
+    root: Tensor,
+    *parameters: Tensor,
+    sparse: int = 0,
 ) -> list[Tensor]:
     """The root, as a function of the parameters that is right to as many orders as are taken.
 
@@ -67,7 +71,7 @@ def implicit(
     """
     x = root
     if orders:
-        jac = jacobian(function)(*stop_gradient((root, *parameters)))
+        jac = jacobian(function, sparse=bool(sparse))(*stop_gradient((root, *parameters)))
         rows = row_sizes(jac, sizes_of(stop_gradient(root)))
         for _ in orders:
             x = x + newton_step(jac / rows[:, None], function(x, *parameters) / rows)
@@ -77,7 +81,7 @@ def implicit(
 
 
 def _root_problem(
-    name: str, fun: Callable[..., object], unknowns: Unknowns, args: object
+    name: str, fun: Callable[..., object], unknowns: Unknowns, args: object, sparse: bool = False
 ) -> Problem:
     unknowns.check_real()
 
@@ -92,17 +96,24 @@ def _root_problem(
             raise DTypeError(f"{name} needs its function to give real floats, not {flat.dtype}")
         return astype(flat, x.dtype, copy=False)
 
-    return Problem(name, residual, unknowns.vector)
+    return Problem(name, residual, unknowns.vector, fixes_indices=sparse)
 
 
 def _search(
-    problem: Problem, method: Callable[..., list[Tensor]], *operands: Tensor, maxiter: int
+    problem: Problem,
+    method: Callable[..., list[Tensor]],
+    *operands: Tensor,
+    maxiter: int,
+    **settings: int,
 ) -> list[Tensor]:
     if not isinstance(maxiter, int | np.integer) or maxiter < 1:
         raise ArgumentError(f"maxiter should be a positive integer, not {maxiter!r}")
     fixed = stop_gradient((*operands, *problem.parameters))
-    x, *others = problem.solve(method, *fixed, maxiter=int(maxiter))
-    return [*problem.solve(implicit, x, *problem.parameters), *others]
+    x, *others = problem.solve(method, *fixed, second=None, maxiter=int(maxiter), **settings)
+    return [
+        *problem.solve(implicit, x, *problem.parameters, sparse=settings.get("sparse", 0)),
+        *others,
+    ]
 
 
 def _precision(unknowns: Unknowns) -> float:
@@ -116,6 +127,7 @@ def root(
     *,
     tol: TensorLike | None = None,
     maxiter: int = 100,
+    sparse: bool = False,
 ) -> RootResult:
     """Solve `fun(x, *args) == 0` by Newton's method with a line search, starting from `x0`.
 
@@ -123,15 +135,31 @@ def root(
     a step of at most `tol` relative to `x`, by default the square root of the dtype's precision;
     it raises `ConvergenceError` if it cannot. The units of the equations do not matter. The
     result's `x` can be differentiated, to any order, by `args` and by what `fun` closes over. It
-    does not depend on `x0`.
+    does not depend on `x0`. With `sparse`, the Jacobian is found and solved with as a sparse
+    matrix.
     """
+    return find_root(fun, x0, args, tol, maxiter, sparse=sparse)
+
+
+def find_root(
+    fun: Callable[..., object],
+    x0: tree.Tree,
+    args: object,
+    tol: TensorLike | None,
+    maxiter: int,
+    *,
+    sparse: bool = False,
+    nudges: bool = False,
+) -> RootResult:
+    """`root`. See `newton` for `nudges`."""
     check_callable("optimize.root", fun=fun)
     unknowns = Unknowns(x0, "x0")
     tol = as_nonnegative_scalar(
         math.sqrt(_precision(unknowns)) if tol is None else tol, "tol", unknowns.vector.dtype
     )
-    problem = _root_problem("root", fun, unknowns, args)
-    x, residual, iterations = _search(problem, newton, unknowns.vector, tol, maxiter=maxiter)
+    problem = _root_problem("root", fun, unknowns, args, sparse)
+    method = {"maxiter": maxiter, "nudges": int(nudges), "sparse": int(sparse)}
+    x, residual, iterations = _search(problem, newton, unknowns.vector, tol, **method)
     return note_results(RootResult(unknowns.unravel(x), residual, iterations))
 
 

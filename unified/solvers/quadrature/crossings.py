@@ -25,10 +25,11 @@ from unified.ops.math.arithmetic import abs, cos, sin
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions.cumulative import cumsum
 from unified.ops.reductions.sorting import searchsorted
+from unified.solvers.jumps import with_jumps_shown
 
 _LEVELS: dict[str, Callable[..., Tensor]] = {
     **dict.fromkeys(["Less", "LessEqual", "Maximum", "Minimum"], lambda x, y: x - y),
-    **dict.fromkeys(["Abs", "Sign", "SignBit", "Relu", "Atan2"], lambda x, *_: x),
+    **dict.fromkeys(["Abs", "Sign", "SignBit", "Relu"], lambda x, *_: x),
     **dict.fromkeys(["Floor", "Ceil", "Trunc", "Cast"], lambda x: sin(math.pi * x)),
     **dict.fromkeys(["Mod", "Fmod", "FloorDiv"], lambda x, y: sin(math.pi * x / y)),
     "Rint": lambda x: cos(math.pi * x),
@@ -56,6 +57,7 @@ class Switches:
     """
 
     def __init__(self, graph: Graph, varying: Sequence[bool], moving: Sequence[bool]) -> None:
+        graph = with_jumps_shown(graph)
         varies, moves = (
             {x for x, flag in zip(graph.parameters, flags, strict=True) if flag}
             for flags in (varying, moving)

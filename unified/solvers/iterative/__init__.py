@@ -1,0 +1,1 @@
+"""Linear systems, solved by products with the matrix alone. Read `api` first."""
