@@ -4,7 +4,7 @@ import runpy
 
 import nbformat
 import pytest
-from helpers import ROOT
+from helpers import ROOT, run_python
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
@@ -23,6 +23,12 @@ def test_a_study_agrees_with_its_reference(name, capsys):
     assert capsys.readouterr().out
 
 
+def test_the_posterior_from_nutpie_agrees_with_its_reference():
+    """In a process of its own, as the sampler starts threads and its imports warn."""
+    script = ROOT / "examples" / "hares_and_lynxes.py"
+    assert "published" in run_python(f"import {script.stem} as x; x.main()", cwd=script.parent)
+
+
 @each_notebook
 def test_a_notebook_runs_and_shows_a_plot_and_a_graph(path, tmp_path, monkeypatch):
     for folder in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
@@ -37,6 +43,7 @@ def test_a_notebook_runs_and_shows_a_plot_and_a_graph(path, tmp_path, monkeypatc
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert {"image/png", "image/svg+xml"} <= {kind for x in outputs for kind in x.get("data", ())}
     assert [x.text for x in outputs if "Warning" in x.get("text", "")] == []
+    assert "ipykernel_" not in str(outputs)  # A line is that of a cell, not of a temporary file.
 
 
 @each_notebook

@@ -19,7 +19,7 @@ LAYERS = [
     ["gradients"],
     ["solvers"],
     ["frontend"],
-    ["archive"],
+    ["archive", "bridges"],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 MOST_MODULES_IN_A_FOLDER = 24

@@ -24,10 +24,16 @@ class Origin(NamedTuple):
     #: For an op of a backward pass: the op on this line whose gradient it helps to compute.
     gradient_of: str | None = None
 
+    @property
+    def place(self) -> str:
+        """Its file and line; in a notebook, its cell, whose file is a temporary one."""
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        cell = shell and shell.compile.format_code_name(self.filename)
+        return f"{' '.join(cell)}, line {self.line}" if cell else f"{self.filename}:{self.line}"
+
     def __str__(self) -> str:
         source = linecache.getline(self.filename, self.line).strip()
-        where = f"{self.filename}:{self.line}"
-        where += f" (gradient of {self.gradient_of})" if self.gradient_of else ""
+        where = self.place + (f" (gradient of {self.gradient_of})" if self.gradient_of else "")
         return f"{where}: {source}" if source else where
 
 

@@ -19,6 +19,7 @@ from unified.core.implementations import check_implementation
 from unified.core.origin import Origin, user_line
 from unified.core.process.config import config, current_settings
 from unified.core.process.metrics import counters, trace_seconds
+from unified.core.process.progress import showing_progress
 from unified.core.scope import OUTERMOST, Scope, watch_writes
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
@@ -300,7 +301,8 @@ class Function(Generic[P, R]):
                 return entry
         start, context = time.perf_counter(), create_tracing_context(self._name, key[0])
         paths = self._parameters.paths(call)
-        entry = new_entry(self._python, call, paths, context, self._name, carried)
+        with showing_progress(f"tracing {self._name}"):
+            entry = new_entry(self._python, call, paths, context, self._name, carried)
         if trial is not None:
             if isinstance(entry, StatefulEntry) or not entry.advanced:
                 trial[:] = [entry, *trial][:MOST_VARIANTS]

@@ -46,6 +46,11 @@ class TracedFunction(GraphFunction):
         inputs = self._inputs(args, kwargs, optional=False)
         return note_results(self._trace.call(inputs[: len(inputs) - len(self._trace.captured)]))
 
+    def _parameter_names(self) -> list[str]:
+        pairs = zip(self._paths, self._roles, strict=True)
+        arguments = [path for path, role in pairs if isinstance(role, Parameter)]
+        return [*arguments, *(f"captured {i}" for i in range(len(self._trace.captured)))]
+
     def _deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> Any:
         return self._trace.deliver(inputs, outputs)
 

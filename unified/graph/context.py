@@ -25,6 +25,7 @@ from unified.core.implementations import (
 from unified.core.opdef import Attrs, Kind, OpDef
 from unified.core.origin import Origin, user_line
 from unified.core.process.config import config
+from unified.core.process.progress import report
 from unified.core.scope import OUTERMOST, Scope
 from unified.core.spec import DeclaredShape, TensorSpec
 from unified.core.tensor import Tensor
@@ -170,6 +171,7 @@ class _GraphOperation(AbstractOperation):
         recording.nodes.append(node)
         if not len(recording.nodes) % OPS_BETWEEN_LOOKS:
             recording.loops.look(len(recording.nodes))
+            report(f"{len(recording.nodes):,} ops in {recording.name}")
         outputs = [GraphHandle(value, recording, node.origin) for value in node.outputs]
         if len(outputs) == 1 and len(outputs[0].shape) > 1:
             outputs[0].permuted = _gives_permuted(node, handles)

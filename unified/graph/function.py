@@ -20,6 +20,7 @@ from unified.core.implementations import FACTORIES
 from unified.core.process.caches import Cache, cached_property
 from unified.core.process.collector import collector_paused
 from unified.core.process.metrics import compile_seconds, counters
+from unified.core.process.progress import showing_progress
 from unified.core.spec import HasSpec, Shape, TensorSpec, promote
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes, execute
 from unified.core.tensor.tensor import Tensor, library
@@ -123,7 +124,7 @@ class GraphFunction:
 
     def _compiled(self, graph: Graph) -> Executable:
         start = time.perf_counter()
-        with collector_paused():
+        with showing_progress(f"compiling {self.name}"), collector_paused():
             executable = self._compile(graph)
         counters.compilations += 1
         compile_seconds.add(time.perf_counter() - start)
@@ -158,6 +159,10 @@ class GraphFunction:
         """The program that runs: LLVM IR, StableHLO, or under "graph" a listing."""
         return self._executable.source()
 
+    def _parameter_names(self) -> list[str]:
+        """Those of its first parameters, as far as they are known."""
+        return []
+
     def to_dot(self, *, fold: bool = True) -> str:
         """A drawing of the recorded graph, in Graphviz's DOT language.
 
@@ -165,7 +170,7 @@ class GraphFunction:
         """
         from unified.graph.display.drawing import to_dot
 
-        return to_dot(self.graph, fold=fold)
+        return to_dot(self.graph, self._parameter_names(), fold=fold)
 
     def render(self, path: str | os.PathLike[str], *, fold: bool = True) -> None:
         """Write the drawing to a file, in the format that its suffix names, such as .svg."""
@@ -176,7 +181,7 @@ class GraphFunction:
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from unified.graph.display.rendering import notebook_bundle
 
-        return notebook_bundle(self.graph)
+        return notebook_bundle(self.graph, self._parameter_names())
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write this function, with its constants and variables, to a file for `un.load`."""

@@ -19,6 +19,7 @@ from unified import (
     stats as stats,
 )
 from unified.archive.api import load as load, save as save
+from unified.bridges.api import to_jax as to_jax, to_torch as to_torch
 from unified.debug.numerics import debug_numerics as debug_numerics
 from unified.debug.profiling import profile as profile
 from unified.distributed.parallel import ParallelContext as ParallelContext

@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 
+from unified.core.process.progress import report
 from unified.graph.executor import Clock
 from unified.graph.ir import Graph
 from unified.native.emit import program as emitted
@@ -28,14 +29,20 @@ def _callback(purpose: emitted.Callback, clock: Clock | None) -> Callback:
 
 def compile_graph(graph: Graph, machine: Machine, clock: Clock | None = None) -> Binary:
     """The graph as machine code, which tells `clock` of each fused kernel if there is one."""
+    report("planning loops")
     planned = plan(graph, machine, clocked=clock is not None)
     if planned.scratch_bytes > sys.maxsize:
         raise MemoryError(f"unable to allocate {planned.scratch_bytes} bytes for temporary values")
+    report("writing LLVM IR")
     program = emitted.write_program(planned)
     if clock is not None and program.progress is not None:
         clock.sample(program.progress)
+    codes = []
+    for number, (text, effort) in enumerate(program.units, 1):
+        report(f"machine code, part {number} of {len(program.units)}")
+        codes.append(jit.cached_code(text, effort))
     return Binary(
-        [jit.cached_code(text, effort) for text, effort in program.units],
+        codes,
         externals.named_in(program.text),
         list(program.constants),
         [(_callback(purpose, clock), count) for purpose, count in program.callbacks],

@@ -115,6 +115,8 @@ class Config:
         lambda x: _check_folder(None if x == "none" else x),
         _check_folder,
     )
+    #: Whether tracing, compiling and fits show how they are getting on, after half a second.
+    show_progress = _Setting("show_progress", False, _parse_flag, _check_flag)
     #: Where the "mlir" implementation runs: "cpu" or "cuda".
     pjrt_platform = _Setting("pjrt_platform", "cpu", _check_platform, _check_platform)
 

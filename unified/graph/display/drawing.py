@@ -77,7 +77,7 @@ def _summary(nodes: Sequence[Node]) -> list[str]:
     lines = [", ".join(kinds), *_specs(nodes[-1].outputs)]
     if origin := nodes[0].origin:
         source = linecache.getline(origin.filename, origin.line).strip()
-        place = f"{os.path.basename(origin.filename)}:{origin.line}"
+        place = os.path.basename(origin.place)
         lines.insert(0, source[:_LONGEST_LINE] or place)
     return [f"{len(nodes)} ops", *lines]
 
@@ -96,6 +96,8 @@ class _Drawing:
         self._dot = dot
         self._names = (f"n{number}" for number in itertools.count())
         self._edges: set[tuple[str, str]] = set()
+        #: What to call a value, where there is more to say than its position.
+        self.titles: dict[Value, str] = {}
 
     def _box(self, on: graphviz.Digraph, lines: Iterable[str], **style: str) -> str:
         on.node(name := next(self._names), _label(lines), **style)
@@ -112,6 +114,8 @@ class _Drawing:
         for places in _chunks(range(len(values)), _MOST_ENDS if len(values) <= _MOST_ENDS else 2):
             first, last, own = places[0], places[-1], [values[i] for i in places]
             title = f"{role} {first}" if first == last else f"{role}s {first} to {last}"
+            if role == "parameter" and all(x in self.titles for x in own):
+                title = " to ".join(dict.fromkeys([self.titles[own[0]], self.titles[own[-1]]]))
             boxes += [self._box(on, [title, *_specs(own)], **_END)] * len(own)
         return boxes
 
@@ -121,6 +125,9 @@ class _Drawing:
         """Draw a graph in about `room` boxes, and give those of its parameters and outputs."""
         parameters = self._ends(on, "parameter", graph.parameters)
         makers = dict(zip(graph.parameters, parameters, strict=True))
+        for node in filter(_is_hidden, graph.nodes):
+            pairs = zip(node.outputs, node.inputs, strict=True)
+            self.titles.update({y: self.titles[x] for y, x in pairs if x in self.titles})
         shown = [node for node in graph.nodes if not _is_hidden(node)]
         whole = _box_count(graph) <= room
         groups = [[node] for node in shown] if whole else _folded(shown, room)
@@ -146,6 +153,21 @@ class _Drawing:
             self._arrow(makers.get(value), box)
         return parameters + outputs
 
+    def _name_parameters(self, node: Node, inner: Graph) -> None:
+        """Call those of a branch or a loop's body after the operands that they come from."""
+        if node.op_type not in ("Cond", "Scan", "While"):
+            return
+        carried = len(node.outputs) if node.op_type == "While" else node.attrs.get("carried", 0)
+        operands = node.inputs[node.op_type == "Cond" :]
+        for i, (value, operand) in enumerate(zip(inner.parameters, operands, strict=True)):
+            title = self.titles.get(operand)
+            if i < carried:
+                self.titles[value] = f"carry {i}" + (f", from {title}" if title else "")
+            elif i < carried + node.attrs.get("scanned", 0):
+                self.titles[value] = f"a row of {title or f'operand {i}'}"
+            elif title:
+                self.titles[value] = title
+
     def _group(
         self, on: graphviz.Digraph, nodes: Sequence[Node], room: int, *, backward: bool
     ) -> str:
@@ -158,6 +180,7 @@ class _Drawing:
             )
         box = self._box(on, _description(node), **style)
         for role, inner in node.named_subgraphs().items() if room > 0 else ():
+            self._name_parameters(node, inner)
             with on.subgraph(name=(frame := f"cluster_{next(self._names)}")) as cluster:
                 cluster.attr(
                     label=_label([f"{role} of {node.op_type}"]),
@@ -170,8 +193,11 @@ class _Drawing:
         return box
 
 
-def to_dot(graph: Graph, *, fold: bool = True) -> str:
-    """DOT text with a box for each node and an arrow for each use of a value."""
+def to_dot(graph: Graph, names: Sequence[str] = (), *, fold: bool = True) -> str:
+    """DOT text with a box for each node and an arrow for each use of a value.
+
+    `names` are those of the first parameters.
+    """
     font = {"fontname": "Helvetica", "fontsize": "11"}
     dot = graphviz.Digraph(
         graph_attr={"label": _label([graph.name]), "labelloc": "t", "compound": "true"}
@@ -179,5 +205,7 @@ def to_dot(graph: Graph, *, fold: bool = True) -> str:
         node_attr={"shape": "box", "style": "rounded,filled", "margin": "0.1,0.04", **font},
         edge_attr={"arrowsize": "0.7"},
     )
-    _Drawing(dot).draw(dot, graph, MOST_BOXES if fold else _box_count(graph))
+    drawing = _Drawing(dot)
+    drawing.titles.update(zip(graph.parameters, names, strict=False))
+    drawing.draw(dot, graph, MOST_BOXES if fold else _box_count(graph))
     return str(dot.source)

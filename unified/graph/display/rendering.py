@@ -1,6 +1,7 @@
 """Turning a drawing into a picture, with Graphviz's `dot` program."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import graphviz
@@ -32,9 +33,9 @@ def write_picture(source: str, path: str | os.PathLike[str]) -> None:
     Path(path).write_bytes(source.encode() if kind == "dot" else _picture(source, kind))
 
 
-def notebook_bundle(graph: Graph) -> dict[str, str]:
+def notebook_bundle(graph: Graph, names: Sequence[str]) -> dict[str, str]:
     """What a notebook shows of a graph: its picture, or its listing if there can be none."""
     try:
-        return {"image/svg+xml": _picture(to_dot(graph), "svg").decode()}
+        return {"image/svg+xml": _picture(to_dot(graph, names), "svg").decode()}
     except MissingProgramError:
         return {"text/plain": f"{graph}\n({_HOW_TO_GET_DOT})"}

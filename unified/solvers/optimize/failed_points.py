@@ -4,6 +4,7 @@ NaN would not do: a trust region never shrinks for it, and L-BFGS-B takes it, or
 convergence.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +15,7 @@ from unified.core import tree
 from unified.core.errors import ConvergenceError, GradientError
 from unified.core.failures import errstate
 from unified.core.handles import Array
+from unified.core.process.progress import report
 from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.solvers.unknowns import Unknowns
 
@@ -89,6 +91,7 @@ class Objective:
         self._best: _Point | None = None
         self._worst = np.array(-np.inf)
         self._failed: set[bytes] = set()
+        self._count = itertools.count(1)
 
     def __call__(self, x: Array) -> Array | tuple[Array, Array]:
         """What SciPy expects of its function."""
@@ -102,6 +105,7 @@ class Objective:
         elif self._base is not None:
             self._failed.add(point.x.tobytes())
             value, gradient = self._stand_in(self._base, point.x)
+        report(f"evaluation {next(self._count)}, best {(self._best or point).value:.8g}")
         return value if gradient is None else (value, gradient)
 
     def _stand_in(self, base: _Point, x: Array) -> tuple[Array, Array | None]:
@@ -151,6 +155,7 @@ class Residuals:
         # The other methods back off from NaN by themselves, whatever the loss makes of a number.
         self._stand_in = HUGE if method == "lm" else np.nan
         self._least_cost: float | None = None
+        self._count = itertools.count(1)
         self._ahead: tuple[Array, Array] | None = None
 
     def values(self, x: Array) -> Array:
@@ -163,6 +168,7 @@ class Residuals:
                 return np.full_like(values, self._stand_in)
             cost = min(cost, self._least_cost)
         self._least_cost = cost
+        report(f"evaluation {next(self._count)}, best {cost / 2:.8g}")
         return values
 
     def _fails(self, x: Array) -> bool:

@@ -10,6 +10,7 @@ from unified.core import tree, watchers
 from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, ShapeError, TracingError, check_callable
 from unified.core.handles import Array
+from unified.core.process.progress import showing_progress
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import name_of, reboxed
 from unified.function.signature import signature_of
@@ -232,22 +233,23 @@ def minimize(
     searches_lines = name in _LINE_SEARCHES or (name is None and not listed)
     run = adapter.compile(value_and_grad(objective) if derivatives else objective)
     guarded = Objective(run if derivatives else lambda x: (run(x), None), searches_lines)
-    result = scipy.optimize.minimize(
-        guarded,
-        adapter.start,
-        method=method,
-        bounds=adapter.convert_bounds(bounds),
-        constraints=[
-            adapter.convert_constraint(x, with_hessian=name == "trust-constr", sparse=sparse)
-            for x in listed
-        ],
-        tol=tol,
-        callback=adapter.wrap_callback(
-            callback, guarded.note_iteration if searches_lines else None
-        ),
-        options=options,
-        **derivatives,
-    )
+    with showing_progress("minimize"):
+        result = scipy.optimize.minimize(
+            guarded,
+            adapter.start,
+            method=method,
+            bounds=adapter.convert_bounds(bounds),
+            constraints=[
+                adapter.convert_constraint(x, with_hessian=name == "trust-constr", sparse=sparse)
+                for x in listed
+            ],
+            tol=tol,
+            callback=adapter.wrap_callback(
+                callback, guarded.note_iteration if searches_lines else None
+            ),
+            options=options,
+            **derivatives,
+        )
     return adapter.unflatten_result(guarded.corrected(result, is_constrained=bool(listed)))
 
 
@@ -290,8 +292,8 @@ def least_squares(
     value, jac = adapter.compile(residuals), adapter.compile(jacobian(residuals, sparse=sparse))
     limits = (bounds.lb, bounds.ub) if isinstance(bounds, scipy.optimize.Bounds) else bounds
     guarded = Residuals(value, jac, adapter.unknowns, limits, options.get("method"))
-    return adapter.unflatten_result(
-        scipy.optimize.least_squares(
+    with showing_progress("least_squares"):
+        result = scipy.optimize.least_squares(
             guarded.values, adapter.start, guarded.jacobian, bounds, **options
         )
-    )
+    return adapter.unflatten_result(result)

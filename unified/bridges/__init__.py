@@ -1,0 +1,1 @@
+"""Our functions inside the programs of PyTorch and JAX. Read `programs` first."""
