@@ -846,6 +846,16 @@ def scipy_under_any_name(x):
     return upper_factor(a)[0] + scipy.linalg.solve(a, x) + scipy.special.logsumexp(x)
 
 
+@idiom
+def keys_from_a_long_comprehension(x):
+    numbers = [i % 7 for i in range(3000)]
+    free = sorted(set(numbers).difference(numbers[:2]) - {numbers[6]})
+    ranks = {(n, 0): i for i, n in enumerate(numbers[:6])} | dict(
+        zip(numbers, numbers, strict=True)
+    )
+    return x[free] * ranks[2, 0] + ranks[5] * len({n for n in numbers[:9] if n})
+
+
 IDIOMS += [
     lambda x: np.array([[x[0] * x[1], 1], [0, x[2]]]),
     lambda x: np.asarray(x, dtype=float) ** 2,

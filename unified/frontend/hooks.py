@@ -54,6 +54,7 @@ from unified.frontend.python.operators import (
     update as update,
 )
 from unified.frontend.source.building import hooks_cell
+from unified.frontend.values.known import hashable as hashable
 from unified.frontend.values.session import new as new
 from unified.frontend.values.slots import UNBOUND as UNBOUND
 

@@ -231,6 +231,16 @@ def _over_items(function: _Function, first: int = 0, count: int | None = None) -
     return run
 
 
+def _hashing(kind: type) -> _Function:
+    return lambda items=(): new(kind(map(known.hashable, iterate(items))))
+
+
+def _dict(items: Value = (), /, **others: Value) -> Value:
+    if not hasattr(items, "keys"):
+        items = [(known.hashable(key), value) for key, value in map(iterate, iterate(items))]
+    return new(dict(items, **others))
+
+
 def _reversed(items: Value) -> Value:
     is_ours = isinstance(items, Tensor | Ragged | np.ndarray | Steps)
     return new(
@@ -266,7 +276,9 @@ FUNCTIONS: dict[_Function, _Function] = {
     divmod: lambda a, b: (binary("floordiv", a, b), binary("mod", a, b)),
     abs: functools.partial(unary, "abs"),
     **{f: _folding(f, {sum: np.sum, math.prod: np.prod}.get(f)) for f in _FOLDS},  # type: ignore[arg-type]
-    **{f: _over_items(f, count=1) for f in (list, tuple, set, frozenset, enumerate)},
+    **{f: _over_items(f, count=1) for f in (list, tuple, enumerate)},
+    **{f: _hashing(f) for f in (set, frozenset)},
+    dict: _dict,
     **{f: _over_items(f, first=1) for f in (map, filter)},
     zip: _over_items(zip),
     iter: lambda *args: (

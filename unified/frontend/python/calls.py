@@ -31,7 +31,7 @@ from unified.frontend.python.users import class_attribute, is_users, package_of,
 from unified.frontend.source.building import converted
 from unified.frontend.source.finding import NoSourceError
 from unified.frontend.values.arrays import operand, resolved
-from unified.frontend.values.known import constant, if_constant
+from unified.frontend.values.known import constant, hashable, if_constant
 from unified.frontend.values.labels import Label
 from unified.frontend.values.reach import reaches_tensors
 from unified.frontend.values.session import current_session, made_by, new, refuse_side_effect
@@ -63,8 +63,12 @@ def _call_container_method(
         operand(container)
     else:
         will_modify(container)
-    if name in _WITH_KEYS and args:
-        args = [constant(args[0], f"the key or position for .{name}()"), *args[1:]]
+    if isinstance(container, set) and name not in ("add", "discard", "remove"):
+        args = [map(hashable, iterate(x)) for x in args]
+    elif isinstance(container, set | dict) and name in {*_WITH_KEYS, "remove"} and args:
+        args = [hashable(args[0]), *args[1:]]
+    elif name in _WITH_KEYS and args:
+        args = [constant(args[0], f"the position for .{name}()"), *args[1:]]
     if name == "sort" and not args:
         container[:] = ordering.sort(container, **options)
         return None

@@ -40,6 +40,21 @@ def _can_be_deferred(*nodes: ast.expr) -> bool:
     return not any(isinstance(node, tied) for node in names.walk_scope(nodes))
 
 
+def _with_hashable_keys(node: ast.AST) -> None:
+    """If it makes a dict or a set, let Python see the values of the keys or the members."""
+    match node:
+        case ast.Dict():
+            node.keys = [key and hook("hashable", key) for key in node.keys]
+        case ast.Set():
+            node.elts = [
+                x if isinstance(x, ast.Starred) else hook("hashable", x) for x in node.elts
+            ]
+        case ast.DictComp():
+            node.key = hook("hashable", node.key)
+        case ast.SetComp():
+            node.elt = hook("hashable", node.elt)
+
+
 class ExpressionRewriter(ast.NodeTransformer, ABC):
     """Rewrites the expressions of one function. Inner functions are converted when called."""
 
@@ -122,7 +137,7 @@ class ExpressionRewriter(ast.NodeTransformer, ABC):
         arguments.kw_defaults = [x and self.expression(x) for x in arguments.kw_defaults]
 
     def visit_List(self, node: ast.List | ast.Dict | ast.Set) -> ast.expr:  # noqa: D102
-        self.generic_visit(node)
+        _with_hashable_keys(self.generic_visit(node))
         is_target = isinstance(node, ast.List) and not isinstance(node.ctx, ast.Load)
         return node if is_target else hook("new", node)
 
@@ -255,7 +270,7 @@ class ExpressionRewriter(ast.NodeTransformer, ABC):
         self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
     ) -> ast.expr:
         before, self._in_plain_comprehension = self._in_plain_comprehension, True
-        self.generic_visit(node)
+        _with_hashable_keys(self.generic_visit(node))
         self._in_plain_comprehension = before
         return hook("new", node)
 

@@ -14,6 +14,7 @@ from unified.core.tensor.dispatch import tensors_read
 from unified.core.tree import exact_key
 from unified.core.watchers import times_differentiated
 from unified.core.wrapping import inspector
+from unified.frontend.values.rows import Row
 from unified.frontend.values.slots import Value
 from unified.graph.context import GraphContext, GraphHandle
 from unified.graph.ir import Value as GraphValue
@@ -29,7 +30,8 @@ def has_value(x: Tensor) -> bool:
 
 def is_constant(x: Tensor) -> bool:
     """Whether its value is known, and no derivative passes through it."""
-    return not times_differentiated(handle := x.handle) and is_known(handle)
+    handle = (x.table if type(x) is Row else x).handle  # Taking a row would record an op.
+    return not times_differentiated(handle) and is_known(handle)
 
 
 def is_plain(x: Tensor) -> bool:
@@ -40,7 +42,7 @@ def is_plain(x: Tensor) -> bool:
 
 def as_python(x: Tensor) -> Value:
     """The number or the array that a known tensor stands for."""
-    values = x.numpy()
+    values = x.table.numpy()[x.position, ...] if type(x) is Row else x.numpy()
     return values.item() if x._handle.weak else values[()] if x._is_scalar else values.copy()
 
 
@@ -72,6 +74,13 @@ def constant(value: Value, use: str) -> Value:
             "arrays, or list the argument that it comes from in un.function(..., static=...)"
         )
     return value
+
+
+def hashable(value: Value) -> Value:
+    """A key of a dict or a member of a set, whose numbers Python has to see."""
+    if type(value) is tuple:
+        return tuple(map(hashable, value))
+    return constant(value, "a key of a dict, or a member of a set,")
 
 
 def recorded_count() -> int:
