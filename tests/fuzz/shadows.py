@@ -128,13 +128,19 @@ class Shadow:
     def ravel(self):
         return self._reshaped(self.numbers.ravel())
 
+    @property
+    def is_of_argument_with_gaps(self):
+        """A traced function takes its arguments to be in C order."""
+        arguments = (x for body in self.oracle.bodies for x in body.arguments)
+        return any(x.memory is self.memory and not x.numbers.flags.c_contiguous for x in arguments)
+
     def _reshaped(self, numbers):
         is_shared = np.shares_memory(numbers, self.numbers)
-        if is_shared and not self.memory.is_permuted:
+        if is_shared and not (self.memory.is_permuted or self.is_of_argument_with_gaps):
             return self.view(numbers)
         if not is_shared:
             self.read()
-            if not (self.memory.is_permuted or self.may_be_new):
+            if not (self.memory.is_permuted or self.may_be_new or self.is_of_argument_with_gaps):
                 return self.oracle.make(numbers, [self], keeps_order=False)
         view = self.view(numbers)
         view.rests_on_order = True

@@ -23,8 +23,8 @@ pytestmark = pytest.mark.slow
 SEEDED = 200
 PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "0"))
 BATCH = 100
-#: The second is for a function so curved that the first gives too rough a difference.
-STEPS = 1e-6, 1e-8
+#: The later ones are for a function so curved that the first gives too rough a difference.
+STEPS = 1e-6, 1e-8, 1e-10
 
 NAMES = {
     "xp": un,
@@ -156,4 +156,7 @@ def test_programs_are_right_or_warn(batch):
                 error.add_note(f"{mode=}, {differentiated=}{program}")
                 raise
     assert sorts["clean"] > 0.3 * sorts.total(), sorts
-    assert sorts["warned"] > 0.05 * sorts.total(), sorts
+    if (
+        not PROGRAMS
+    ):  # This checks the writer's mix, which a batch of fresh seeds may miss by chance.
+        assert sorts["warned"] > 0.05 * sorts.total(), sorts

@@ -215,6 +215,25 @@ def test_a_write_to_the_ravel_of_a_fortran_ordered_result_warns(mode):
         run(f, M)
 
 
+def halve_through_a_reshape(part):
+    column = part.reshape(-1, 1)
+    column *= 0.5
+
+
+@pytest.mark.parametrize("xp", [np, un])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_write_through_a_reshape_of_an_argument_warns_only_where_numpy_copies(xp, is_nested):
+    inner = un.function(un.convert(halve_through_a_reshape))
+    halve = un.function(un.convert(lambda part: inner(part))) if is_nested else inner
+    for key in (np.s_[1:], np.s_[:, 1], np.s_[:, ::2]):
+        expected, found = M.copy(), xp.array(M)
+        halve_through_a_reshape(expected[key])
+        halve(found[key])
+        np.testing.assert_array_equal(found, expected)
+    with pytest.warns(MemoryOrderWarning, match="has gaps"):
+        halve(xp.array(M)[:, 2:])
+
+
 @pytest.mark.parametrize(
     "call", [lambda f, y: un.checkpoint(f)(y), lambda f, y: un.cond(y[0] > 0, f, lambda _: None, y)]
 )

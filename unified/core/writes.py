@@ -20,6 +20,8 @@ now: Callable[[], int] = itertools.count(1).__next__
 
 #: `mark(times, time)` sets the written elements in an array of the tensor's shape.
 Region: TypeAlias = Callable[[Array, int], None]
+#: How NumPy would take a view of an array, step by step.
+Cuts: TypeAlias = Sequence[Callable[[Array], Array]]
 
 # Regions wait until they are asked about. Beyond this many, an array takes less memory.
 _MOST_WAITING = 64
@@ -37,7 +39,16 @@ def _parts(times: Array) -> Sequence[Array]:
 class WriteLog:
     """The writes to one tensor."""
 
-    __slots__ = ("__weakref__", "_dtype", "_shape", "_times", "_waiting", "_whole", "latest")
+    __slots__ = (
+        "__weakref__",
+        "_dtype",
+        "_shape",
+        "_times",
+        "_waiting",
+        "_whole",
+        "latest",
+        "reshapes",
+    )
 
     def __init__(self, like: HasSpec) -> None:
         self._shape, self._dtype = like.shape, like.dtype
@@ -45,6 +56,8 @@ class WriteLog:
         self.latest = self._whole = 0
         self._waiting: list[tuple[Region, int]] = []
         self._times: Array | None = None
+        #: Only for the argument of a trace: the reshaped views of it that have been written to.
+        self.reshapes: list[Cuts] | None = None
 
     def record(self, region: Region | None) -> None:
         """Note a write. None is every element."""

@@ -26,6 +26,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import is_converted
 from unified.core.tensor.dispatch import box, boxes, execute
 from unified.core.tensor.stale import release
+from unified.core.tensor.views import warn_of_layout
 from unified.core.warnings import FrozenRandomWarning, warn
 from unified.core.wrapping import inspector, note_results
 from unified.eager.local import EagerContext
@@ -193,6 +194,8 @@ class Function(Generic[P, R]):
                 entry.changed_arguments,
             )
             if arrays:
+                for position, array in arrays.items():
+                    warn_of_layout(self._name, traced.reshapes.get(position, ()), array)
                 result = traced.call(tensors := call.tensors())
                 write_to_arrays(arrays, tensors)
                 return result

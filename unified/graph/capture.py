@@ -17,8 +17,8 @@ from unified.core.scope import Box, Scope, Write, watch_writes
 from unified.core.spec import HasSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import boxes, is_scalar, tensors_read, unbox
-from unified.core.tensor.views import PartMasks, overlap
-from unified.core.writes import WHOLE, Change
+from unified.core.tensor.views import PartMasks, check_layout, overlap
+from unified.core.writes import WHOLE, Change, Cuts
 from unified.graph.context import GraphContext, GraphHandle, TracingContext
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
@@ -76,6 +76,8 @@ class Trace:
     lost_updates: Sequence[int] = ()
     #: The leaves of the result that NumPy may keep out of C order.
     permuted_results: Sequence[int] = ()
+    #: By position, the reshapes of an argument that it writes to. They assume C order.
+    reshapes: Mapping[int, Sequence[Cuts]] = field(factory=dict)
 
     @property
     def graph(self) -> Graph:
@@ -148,6 +150,9 @@ class Trace:
     def deliver(self, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> tree.Tree:
         """Write the outputs of a run back into its inputs, and give the result."""
         first_capture = len(inputs) - len(self.captured)
+        for position, reshapes in self.reshapes.items():
+            if isinstance(x := inputs[position], Tensor):
+                check_layout(self.graph.name, reshapes, x, x._shared_view())
         if self.written and any(getattr(x, "_view", None) for x in inputs):
             self._refuse_overlaps(inputs, first_capture)
         for position, value in zip(self.written, outputs[self.result_count :], strict=True):
@@ -214,6 +219,8 @@ def trace(
     with afterwards(scope.close), context:
         arguments = make_boxes([_add_parameter(context, spec) for spec in specs])
         logs = [watch_writes(box) for box in arguments]
+        for log in logs:
+            log.reshapes = []
         result = function(*arguments)
         outputs, structure = result_handles(result)
         captured = [box for box, _ in tensors_read(scope)]
@@ -231,4 +238,7 @@ def trace(
     scalars = list(map(is_scalar, tree.leaves(result)))
     lost = _lost_updates(recorded.graph, updates)
     permuted = [i for i, handle in enumerate(outputs) if handle._is_permuted]
-    return Trace(recorded, captured, list(changes), structure, changes, scalars, lost, permuted)
+    reshapes = {position: log.reshapes for position, log in enumerate(logs) if log.reshapes}
+    return Trace(
+        recorded, captured, list(changes), structure, changes, scalars, lost, permuted, reshapes
+    )

@@ -4,6 +4,7 @@ The root owns the value. A write through a view goes to the root, and so cannot 
 view itself keeps what it held when it was taken, and reading it warns once that is out of date.
 """
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from unified.core.errors import ArgumentError, TracingError
 from unified.core.handles import Array
 from unified.core.scope import Box, Scope, Snapshot, watch_writes
 from unified.core.warnings import MemoryOrderWarning, warn
-from unified.core.writes import Region, now, stamp
+from unified.core.writes import Cuts, Region, now, stamp
 
 T = TypeVar("T", bound=Box)
 
@@ -167,6 +168,8 @@ class View(Snapshot, Generic[T]):
 
     def warn_of_memory_order(self) -> None:
         """Before a write, warn if it rests on the root's being in C order, and it may not be."""
+        if self.log.reshapes is not None and any(step.reshapes for step in self.steps):
+            self.log.reshapes.append([step.locate for step in self.steps])
         if any(step.may_copy for step in self.steps):
             warn(
                 "this writes through a reshape of a name that a traced branch or loop may have "
@@ -195,6 +198,39 @@ class View(Snapshot, Generic[T]):
                 "a broadcast, a diagonal or the imaginary part of a real tensor is read-only, as "
                 "in NumPy. Write to the original, as in x[i, j] = v, or to a copy made with .copy()"
             )
+
+
+def _view_of(array: Array, cuts: Cuts) -> Array | None:
+    """None if NumPy would copy."""
+    try:
+        return functools.reduce(lambda x, cut: cut(x), cuts, array)
+    except NotSharedError:
+        return None
+
+
+def warn_of_layout(name: str, reshapes: Sequence[Cuts], argument: Array) -> None:
+    """Warn if a function, which took this for an array in C order, passes on other writes."""
+    if not argument.flags.c_contiguous:
+        layouts = argument, np.empty(argument.shape, argument.dtype)
+        if any(len({_view_of(x, cuts) is None for x in layouts}) > 1 for cuts in reshapes):
+            warn(
+                f"{name} writes through a reshape of an argument that has gaps or is transposed. "
+                "NumPy would differ on whether the write reaches that. Reshape a .copy() of it, "
+                "or write to it directly",
+                MemoryOrderWarning,
+            )
+
+
+def check_layout(name: str, reshapes: Sequence[Cuts], box: Box, view: View[Any] | None) -> None:
+    """The same for a tensor. If its root is the argument of an outer trace, that learns of it."""
+    root, steps = (view.root, view.steps) if view else (box, ())
+    if (outer := watch_writes(root).reshapes) is not None:
+        outer += ([*(step.locate for step in steps), *cuts] for cuts in reshapes)
+    if not is_unknown(*root._handle.shape):
+        whole = blank_like(root)
+        whole = np.empty_like(whole, order="F") if root._handle._is_permuted else whole
+        if (argument := _view_of(whole, [step.locate for step in steps])) is not None:
+            warn_of_layout(name, reshapes, argument)
 
 
 def overlap(one: Box, its_view: View[Any] | None, other: Box, other_view: View[Any] | None) -> bool:
