@@ -19,6 +19,8 @@ from unified.core.handles import Array
 from unified.ops.sparse.pattern import Pattern
 
 MOST_ENTRIES = 50_000_000
+# A larger set is copied only for an output. A sum over a running sum would copy every one of those.
+_LARGEST_COPIED = 500
 
 
 def _check_count(entries: int) -> None:
@@ -28,6 +30,22 @@ def _check_count(entries: int) -> None:
             "depends on many inputs through a sum, a solve or a traced index, and many others on "
             "that. Make it a variable of its own, or use un.jvp or un.hvp, which form no matrix"
         )
+
+
+def _gathered(
+    output: int, all_causes: list[list[int]], found: dict[int, set[int]], put_off: set[int]
+) -> set[int]:
+    """The inputs of a vertex, from the sets of its nearest causes that were not put off."""
+    if output not in put_off:
+        return found[output]
+    seen, waiting = {output}, [output]
+    while waiting:
+        new = {*all_causes[waiting.pop()]} - seen
+        seen |= new
+        waiting += new & put_off
+    found[output] = set().union(*(found[x] for x in seen))
+    put_off.remove(output)
+    return found[output]
 
 
 class Links:
@@ -100,9 +118,14 @@ class Links:
         wanted = component[outputs].tolist()
         uses = collections.Counter(itertools.chain(wanted, *all_causes))
         found = {x: {i} for i, x in enumerate(component[1 : self.inputs + 1].tolist())}
-        held = 0
+        held, put_off = 0, set()
         for vertex, causes in enumerate(all_causes):
             union = found.setdefault(vertex, set())
+            if any(
+                x in put_off or (uses[x] > 1 and len(found[x]) > _LARGEST_COPIED) for x in causes
+            ):
+                put_off.add(vertex)
+                continue
             for cause in causes:
                 uses[cause] -= 1
                 other = found[cause] if uses[cause] else found.pop(cause)
@@ -114,8 +137,11 @@ class Links:
                 held += len(union)
             found[vertex] = union
             _check_count(held)
-        rows = [found[x] for x in wanted]
-        _check_count(total := sum(counts := [*map(len, rows)]))
+        rows, total = [], 0
+        for vertex in wanted:
+            rows.append(_gathered(vertex, all_causes, found, put_off))
+            _check_count(total := total + len(rows[-1]))
+        counts = [*map(len, rows)]
         columns = np.fromiter(itertools.chain.from_iterable(rows), np.int64, total)
         shape = len(rows), self.inputs
         return Pattern(shape, np.repeat(np.arange(len(rows)), counts), columns).merging.pattern

@@ -15,6 +15,7 @@ from unified.core.context import before_entering
 from unified.core.errors import DroppedGradientError, TracingError
 from unified.core.process import lazy
 from unified.core.tensor import Tensor
+from unified.ops.sparse.dense_results import DenseMatrix
 
 _OPERATORS = ["add", "radd", "sub", "rsub", "mul", "rmul", "matmul", "rmatmul", "truediv"]
 _METHODS = ["dot", "multiply", *(f"__{name}__" for name in _OPERATORS)]
@@ -46,7 +47,7 @@ def _deferring(name: str, theirs: Callable[..., object]) -> Callable[..., object
             with contextlib.suppress(DroppedGradientError, TracingError):
                 array = np.asarray(other)
                 other = array.item() if other._handle.weak else array
-        if isinstance(other, Tensor) or is_our_matrix(other):
+        if isinstance(other, Tensor | DenseMatrix) or is_our_matrix(other):
             return getattr(our_matrix(self), name)(other)
         return theirs(self, other)
 

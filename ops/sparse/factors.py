@@ -99,13 +99,14 @@ class Factors:
             return None
 
     @cached_property
-    def _ordered_matrix(self) -> Any:
+    def ordered_matrix(self) -> Any:
+        """SciPy's matrix, in the order of elimination."""
         return self.structure.ordered_matrix(self._values)
 
     @cached_property
     def unpivoted(self) -> Any:
         """SuperLU's factors of the ordered matrix, with no swaps. None if a pivot is zero."""
-        lu = self._factorised(self._ordered_matrix, permc_spec="NATURAL", **_ON_THE_DIAGONAL)
+        lu = self._factorised(self.ordered_matrix, permc_spec="NATURAL", **_ON_THE_DIAGONAL)
         turns = np.arange(self.structure.size)
         return lu if lu and np.all((lu.perm_r == turns) & (lu.perm_c == turns)) else None
 

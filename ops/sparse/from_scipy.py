@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from attrs import frozen
@@ -10,13 +10,16 @@ from numpy.typing import DTypeLike
 
 from unified.core import tree
 from unified.core.errors import ArgumentError
+from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
+from unified.core.warnings import DensePatternWarning, warn
 from unified.ops.array.joining import atleast_2d
 from unified.ops.basic.creation import as_floating, to_tensor
 from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.ops.math.complex_parts import conjugated
 from unified.ops.sparse import building, solving
+from unified.ops.sparse.dense_results import DenseMatrix
 from unified.ops.sparse.entries import Entries, diagonal_places, joined
 from unified.ops.sparse.matrix import (
     FORMATS,
@@ -24,17 +27,27 @@ from unified.ops.sparse.matrix import (
     OtherFormat,
     SparseArray,
     as_sparse,
+    coo_array,
+    entries_of,
     is_sparse,
 )
-from unified.ops.sparse.operators import LinearOperator, as_function
+from unified.ops.sparse.operators import LinearOperator, as_operator
 from unified.ops.sparse.pattern import MatrixShape, Pattern
 from unified.ops.sparse.reading import as_matrix_shape, known_integers
 
 _Function = Callable[..., Any]
+_FROM_DENSE = (
+    "a sparse matrix that is made from a dense tensor has an entry for each element, even a zero, "
+    "so its nnz and data may hold more than SciPy's. Assemble it from (values, (rows, columns)) or "
+    "with diags_array, or say so with un.sparse.csr_array(x)"
+)
 
 
 def _as_in_scipy(result: SparseArray, format: str | None, is_matrix: bool) -> SparseArray:
-    return FORMATS.get(format or "", OtherFormat)._of(result._entries, is_matrix)
+    kind = FORMATS.get(format or "", OtherFormat)
+    if type(result) is kind:
+        return kind._join((result._pattern, is_matrix), [result._data])
+    return kind._of(result._entries, is_matrix)
 
 
 def _from_columns(data: TensorLike, offsets: TensorLike, shape: MatrixShape) -> Entries:
@@ -51,9 +64,11 @@ def _constructor(format: str, is_matrix: bool) -> _Function:
     def construct(arg1: Operand, shape: MatrixShape | None, dtype: DTypeLike, copy: bool) -> object:
         if format == "dia" and isinstance(arg1, tuple):
             arg1 = OtherFormat._of(_from_columns(*arg1, as_matrix_shape(shape)))  # type: ignore[call-arg]
-        elif is_matrix and isinstance(arg1, Tensor):
-            arg1 = atleast_2d(arg1)
-        return _as_in_scipy(FORMATS.get(format, OtherFormat)(arg1, shape, dtype), format, is_matrix)
+        elif isinstance(arg1, Tensor | DenseMatrix):
+            warn(_FROM_DENSE, DensePatternWarning)
+            arg1 = atleast_2d(arg1) if is_matrix and isinstance(arg1, Tensor) else arg1
+        result = FORMATS.get(format, OtherFormat)(arg1, shape, dtype, copy)
+        return _as_in_scipy(result, format, is_matrix)
 
     return construct
 
@@ -94,6 +109,31 @@ def _combining(ours: _Function, *, always_new: bool = False) -> _Function:
     return combine
 
 
+def _triangle(ours: _Function, keeps: Callable[[Array, int], Array]) -> _Function:
+    """SciPy gives triplets, in the order that they had."""
+
+    def triangle(A: Operand, k: int = 0, format: str | None = None) -> SparseArray:  # noqa: N803
+        if format or as_sparse(A).format not in FORMATS or not is_sparse(A):
+            return _as_in_scipy(ours(A, k), format, not _is_new_class(A))
+        a = entries_of(A)
+        kept = a.kept(keeps(a.pattern.columns - a.pattern.rows, k))
+        return coo_array._of(kept, not _is_new_class(A))
+
+    return triangle
+
+
+def _stacking(ours: _Function) -> _Function:
+    """SciPy keeps a compressed format that all the blocks have."""
+
+    def stack(blocks: Sequence[Operand], format: str | None, dtype: DTypeLike) -> SparseArray:
+        formats = {getattr(x, "format", None) for x in blocks}
+        if format is None and formats in ({"csr"}, {"csc"}):
+            format = formats.pop()
+        return _as_in_scipy(ours(blocks, dtype=dtype), format, not _is_new_class(blocks))
+
+    return stack
+
+
 def _kronsum(A: Operand, B: Operand, format: str | None = None) -> SparseArray:  # noqa: N803
     a, b = as_sparse(A), as_sparse(B)
     left, right = (building.eye_array(x.shape[0], dtype=x.dtype) for x in (b, a))
@@ -111,6 +151,12 @@ class Factorised:
     def shape(self) -> MatrixShape:
         """That of the matrix."""
         return self._matrices[0].shape
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"the factors of a traced matrix have no .{name}, only .solve. For a determinant, use "
+            "un.sparse.logdet"
+        )
 
     def solve(self, rhs: TensorLike, trans: str = "N") -> Tensor:
         """The solution with the matrix, its transpose "T", or its conjugate transpose "H"."""
@@ -138,10 +184,10 @@ def _spsolve_triangular(A: Operand, b: TensorLike, lower: bool, unit_diagonal: b
 
 
 def _linear_operator(
-    shape: MatrixShape, matvec: _Function, *_: object, **__: object
+    shape: MatrixShape, matvec: _Function, rmatvec: _Function | None = None, *_: Any, **__: Any
 ) -> LinearOperator:
-    """The other products follow from this one."""
-    return LinearOperator(as_matrix_shape(shape), matvec)
+    """The other products follow from these."""
+    return LinearOperator(as_matrix_shape(shape), matvec, rmatvec)
 
 
 def from_scipy(theirs: Any) -> object | None:
@@ -149,7 +195,7 @@ def from_scipy(theirs: Any) -> object | None:
     if is_scipy_matrix(theirs):
         return as_sparse(theirs)
     if type(theirs).__name__ != "SuperLU":
-        return LinearOperator(theirs.shape, as_function(theirs)) if callable(theirs) else None
+        return as_operator(theirs) if callable(theirs) else None
     turns, shape = np.arange(theirs.shape[0]), theirs.shape
     units = to_tensor(np.ones(len(turns), theirs.L.dtype))
     before = OtherFormat._of(Entries(units, Pattern(shape, turns, theirs.perm_r)))
@@ -168,21 +214,23 @@ TABLE: dict[str, str | _Function] = {
         for format in ("coo", "csc", "csr", "dia", "lil")
         for kind in ("array", "matrix")
     },
-    **{
-        name: _combining(getattr(building, name))
-        for name in ("block_diag", "hstack", "kron", "tril", "triu", "vstack")
-    },
     **{f"isspmatrix_{format}": _is_format(format) for format in FORMATS},
     "block_array": _combining(building.block_array, always_new=True),
+    "block_diag": _combining(building.block_diag),
     "bmat": _combining(building.block_array),
     "diags": _diagonals(is_matrix=True),
     "diags_array": _diagonals(is_matrix=False),
+    "hstack": _stacking(building.hstack),
     "issparse": is_sparse,
     "isspmatrix": _is_format(None),
+    "kron": _combining(building.kron),
     "kronsum": _combining(_kronsum),
     "spdiags": _spdiags,
+    "tril": _triangle(building.tril, np.less_equal),
+    "triu": _triangle(building.triu, np.greater_equal),
+    "vstack": _stacking(building.vstack),
     "linalg.LinearOperator": _linear_operator,
-    "linalg.aslinearoperator": lambda A: LinearOperator(A.shape, as_function(A)),  # noqa: N803
+    "linalg.aslinearoperator": lambda A: as_operator(A),  # noqa: N803
     "linalg.cg": "sparse.cg",
     "linalg.factorized": lambda A: _splu(A).solve,  # noqa: N803
     "linalg.gmres": "sparse.gmres",

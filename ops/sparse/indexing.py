@@ -8,7 +8,7 @@ from unified.core.errors import IndexingError
 from unified.core.handles import Array
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike
-from unified.ops.basic.creation import to_tensor
+from unified.ops.basic.creation import to_tensor, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import broadcast_to, reshape
 from unified.ops.sparse.entries import Entries, joined, pick
@@ -94,12 +94,18 @@ def _written(selection: Selection, value: Entries | TensorLike, shape: MatrixSha
     return Entries(reshape(values, -1), Pattern(shape, rows.flatten(), columns.flatten()))
 
 
-def replaced(a: Entries, selection: Selection, value: Entries | TensorLike) -> Entries:
-    """`a`, with other values at the selected places."""
+def replaced(
+    a: Entries, selection: Selection, value: Entries | TensorLike, *, keeps_zeros: bool
+) -> Entries:
+    """`a`, with other values at the selected places. Its entries there may stay, as zeros."""
     rows, columns, is_block = selection
     if is_block:
         is_replaced = np.isin(a.pattern.rows, rows) & np.isin(a.pattern.columns, columns)
     else:
         is_replaced = np.isin(a.pattern.places, rows * a.shape[1] + columns)
     values, pattern = _last_of_each(_written(selection, value, a.shape))
-    return joined([a.kept(~is_replaced), Entries(astype(values, a.values.dtype), pattern)])
+    parts = [a.kept(~is_replaced), Entries(astype(values, a.values.dtype), pattern)]
+    if keeps_zeros:
+        cleared = a.pattern.taken(np.flatnonzero(is_replaced))
+        parts.append(Entries(zeros(len(cleared), dtype=a.values.dtype), cleared))
+    return joined(parts).canonical()

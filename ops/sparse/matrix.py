@@ -22,7 +22,7 @@ from unified.ops.basic.shaping import broadcast_to
 from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.ops.reductions import reduce
 from unified.ops.sparse import entries, indexing, reading
-from unified.ops.sparse.dense_results import DenseMatrix, SparseVector
+from unified.ops.sparse.dense_results import DenseMatrix, SparseVector, is_dense_matrix
 from unified.ops.sparse.entries import Entries
 from unified.ops.sparse.pattern import MatrixShape, Pattern
 
@@ -59,19 +59,21 @@ class SparseArray:
         copy: bool = False,
     ) -> None:
         shape = None if shape is None else reading.as_matrix_shape(shape)
-        values, pattern = self._arranged(self._read(arg1, shape))
+        values, pattern = self._read(arg1, shape)
         if shape not in (None, pattern.shape):
             raise ShapeError(f"shape is {shape}, but the matrix has the shape {pattern.shape}")
-        self._data = Tensor(to_tensor(values, dtype).handle)
+        self._data = to_tensor(values, dtype, copy=copy or None)
         self._pattern, self._is_matrix = pattern, False
 
     def _read(self, given: Operand, shape: MatrixShape | None) -> Entries:
+        """As in SciPy, values that come in this very format keep their order, and are shared."""
         match given:
             case (int() | np.integer(), int() | np.integer()) if isinstance(given, tuple):
                 return Entries(zeros(0), Pattern(reading.as_matrix_shape(given), [], []))
             case tuple((values, indices)) if isinstance(indices, Sized) and len(indices) == 2:
                 rows, columns = given[1]
-                return reading.with_values(values, reading.checked_pattern(rows, columns, shape))
+                read = reading.with_values(values, reading.checked_pattern(rows, columns, shape))
+                return read if self.format == "coo" else self._of(read)._entries
             case tuple((values, indices, starts)) if self.format == "csr":
                 return reading.from_compressed_rows(values, indices, starts, shape)
             case tuple((values, indices, starts)) if self.format == "csc":
@@ -79,7 +81,9 @@ class SparseArray:
                 return reading.from_compressed_rows(values, indices, starts, flipped).transposed
             case tuple():
                 raise ArgumentError("give a sparse matrix its entries as (values, (rows, columns))")
-        return entries_of(given)
+        matrix = as_sparse(given)
+        is_shared = matrix.format == self.format != "other"
+        return (matrix if is_shared else self._of(matrix._entries))._entries
 
     @staticmethod
     def _arranged(given: Entries) -> Entries:
@@ -105,12 +109,16 @@ class SparseArray:
     def _mapped(self, function: Callable[[Tensor], Tensor], *, is_linear: bool = True) -> Self:
         """With a function of its values. Only a linear one can take those at one place apart."""
         values, pattern = self._entries
-        if self.format == "coo" and not is_linear:
-            values, pattern = self._entries.canonical()
+        if not is_linear:
+            values, pattern = self._merged()
         return self._join((pattern, self._is_matrix), [Tensor(function(values).handle)])
 
-    def _dense(self, x: Tensor) -> Tensor:
-        return DenseMatrix(x[(None,) * (2 - x.ndim)].handle) if self._is_matrix else x
+    def _merged(self) -> Entries:
+        """The entries in the order of this format, and with no place twice."""
+        return self._entries.canonical() if self.format == "coo" else self._arranged(self._entries)
+
+    def _dense(self, x: Tensor) -> Any:
+        return DenseMatrix(Tensor(x[(None,) * (2 - x.ndim)].handle)) if self._is_matrix else x
 
     @property
     def _entries(self) -> Entries:
@@ -156,12 +164,21 @@ class SparseArray:
 
     def __repr__(self) -> str:
         dtype = getattr(self._data, "dtype", type(self._data).__name__)
-        return f"<{type(self).__name__} of shape {self.shape}, with {self.nnz} entries of {dtype}>"
+        name = f"un.sparse.{type(self).__name__}" if self.format in FORMATS else "sparse matrix"
+        return f"<{name} of shape {self.shape}, with {self.nnz} entries of {dtype}>"
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"a sparse matrix of unified's has no .{name}; use its .data or .toarray(), or "
+            ".to_scipy() where no gradient is needed"
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         state = {"_data": self._data, "_is_matrix": self._is_matrix}
-        places = np.zeros(self.nnz, bool), (self._pattern.rows, self._pattern.columns)
-        return type(self), (places, self.shape), state
+        places: tuple[object, ...] = ((self._pattern.rows, self._pattern.columns),)
+        if self.format in ("csr", "csc"):
+            places = self.indices, self.indptr
+        return type(self), ((np.zeros(self.nnz, bool), *places), self.shape), state
 
     # In other forms
 
@@ -172,7 +189,7 @@ class SparseArray:
         """The dense matrix."""
         return self._entries.dense()
 
-    def todense(self) -> Tensor:
+    def todense(self) -> Any:
         """The same as `toarray`."""
         return self._dense(self.toarray())
 
@@ -189,9 +206,9 @@ class SparseArray:
         """The same matrix in the format "csr", "csc" or "coo". SciPy's others are accepted too."""
         if format not in (None, *FORMATS, "bsr", "dia", "dok", "lil"):
             raise ArgumentError(f'format should be "csr", "csc" or "coo", not {format!r}')
-        if format in (None, self.format) and not copy:
-            return self
-        return FORMATS.get(format or self.format, OtherFormat)._of(self._entries, self._is_matrix)
+        if format in (None, self.format):
+            return self.copy() if copy else self
+        return FORMATS.get(format or "", OtherFormat)._of(self._entries, self._is_matrix)
 
     def tocsr(self, copy: bool = False) -> "SparseArray":
         """With its entries row by row, and those at one place summed."""
@@ -258,16 +275,16 @@ class SparseArray:
         return self._mapped(abs, is_linear=False)
 
     def power(self, n: TensorLike) -> Self:
-        """Each entry to a positive power."""
-        if as_tensor(n).shape or (not isinstance(n, Tensor) and np.real(n) <= 0):  # type: ignore[arg-type]
-            raise ArgumentError(f"the power of a sparse matrix is a positive number, not {n!r}")
+        """Each entry to a power other than zero."""
+        if as_tensor(n).shape or (not isinstance(n, Tensor) and n == 0):
+            raise ArgumentError(f"the power of a sparse matrix is a number other than 0, not {n!r}")
         return self._mapped(lambda x: x**n, is_linear=False)
 
     def multiply(self, other: Operand) -> "SparseArray":
         """The product element by element. A dense operand is broadcast."""
         if is_sparse(other):
             return self._like(entries.multiply(self._entries, entries_of(other)))
-        return self._scaled(operator.mul, as_tensor(other))
+        return self._scaled(operator.mul, _dense_operand(other))
 
     def _scaled(self, scale: Callable[[Tensor, Tensor], Tensor], x: Tensor) -> "SparseArray":
         scaled = self._mapped(lambda values: scale(values, entries.at_entries(self._pattern, x)))
@@ -284,7 +301,7 @@ class SparseArray:
     def __truediv__(self, other: Operand) -> "SparseArray":
         if is_sparse(other):
             raise ArgumentError("a quotient of sparse matrices is dense; divide their .toarray()")
-        return self._scaled(operator.truediv, as_tensor(other))
+        return self._scaled(operator.truediv, _dense_operand(other))
 
     def __pow__(self, n: Operand) -> "SparseArray":
         if not self._is_matrix:
@@ -299,7 +316,8 @@ class SparseArray:
         if is_sparse(other):
             return self._like(entries.add(self._entries, entries_of(other)))
         if not _is_scalar(other):
-            return self._dense(self.toarray() + broadcast_to(other, self.shape))
+            total = self.toarray() + broadcast_to(_dense_operand(other), self.shape)
+            return DenseMatrix(total) if is_dense_matrix(other) else self._dense(total)
         if isinstance(other, Tensor) or other != 0:  # Python's `sum` starts from 0.
             raise ArgumentError(
                 "adding a number would fill a sparse matrix. Add a multiple of "
@@ -326,23 +344,20 @@ class SparseArray:
     def __matmul__(self, other: Operand) -> Any:
         if is_sparse(other):
             return self._like(entries.product(self._entries, entries_of(other)))
-        product = entries.times_dense(self._entries, as_tensor(other))
-        return (
-            DenseMatrix(product.handle) if isinstance(other, np.matrix | DenseMatrix) else product
-        )
+        product = entries.times_dense(self._entries, _dense_operand(other))
+        return DenseMatrix(product) if is_dense_matrix(other) and self._is_matrix else product
 
     def __rmatmul__(self, other: Operand) -> Any:
         if is_sparse(other):
             return as_sparse(other) @ self
-        return entries.dense_times(as_tensor(other), self._entries)
+        product = entries.dense_times(_dense_operand(other), self._entries)
+        return DenseMatrix(product) if is_dense_matrix(other) and self._is_matrix else product
 
     def dot(self, other: Operand) -> Any:
         """The matrix product, or that with a scalar."""
         return self * other if _is_scalar(other) else self @ other
 
-    def sum(
-        self, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
-    ) -> Tensor:
+    def sum(self, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None) -> Any:
         """The sum of all elements, or a dense vector of the sums along an axis."""
         if out is not None:
             raise ArgumentError("the sum of a sparse matrix takes no out")
@@ -356,7 +371,7 @@ class SparseArray:
 
     def mean(
         self, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
-    ) -> Tensor:
+    ) -> Any:
         """The same as `sum`, for the mean. Zeros count."""
         count = self.shape[0] * self.shape[1] if axis is None else self.shape[axis]
         return (self / count).sum(axis, dtype, out)
@@ -383,18 +398,33 @@ class SparseArray:
             return self._like(part)
         return SparseVector(part.dense().ravel().handle)
 
+    def getrow(self, i: int) -> Any:
+        """One row, as a matrix."""
+        return self[[i], :].tocsr()
+
+    def getcol(self, j: int) -> Any:
+        """One column, as a matrix."""
+        return self[:, [j]]
+
     def _become(self, new: Entries) -> None:
         if not current_frame().scope.owns(self._data) and not current_frame().has_values:
             raise TracingError(
-                "a traced function, branch or loop cannot assign to a sparse matrix from outside "
-                "it. Write to its .data[...], or assemble a new one from (values, (rows, columns))"
+                "a traced function, branch or loop cannot change the pattern of a sparse matrix "
+                "from outside it, or rebind its data. "
+                "Write to its .data[...], or assemble a new one from (values, (rows, columns))"
             )
-        values, self._pattern = self._arranged(new)
-        self._data = Tensor(values.handle)
+        self._data, self._pattern = new
 
     def __setitem__(self, key: object, value: Operand) -> None:
-        new = entries_of(value) if is_sparse(value) else value
-        self._become(indexing.replaced(self._entries, indexing.select(key, self.shape), new))
+        selection = indexing.select(key, self.shape)
+        new = entries_of(value) if is_sparse(value) else _plain(value)
+        # Of SciPy's formats, those that have no `data` drop an entry that is set to zero.
+        kept = indexing.replaced(self._entries, selection, new, keeps_zeros=self.format != "other")
+        values, pattern = self._arranged(kept)
+        if pattern == self._pattern:
+            self._data[...] = values
+        else:
+            self._become(Entries(Tensor(values.handle), pattern))
 
     def setdiag(self, values: TensorLike, k: int = 0) -> None:
         """Replace the diagonal that is `k` above the main one, or as much as there are values."""
@@ -413,18 +443,18 @@ class SparseArray:
     __itruediv__ = functools.partialmethod(_scale_in_place, operator.itruediv)
 
     def sum_duplicates(self) -> None:
-        """Merge the entries that have one place. Only triplets can have any."""
-        if self.format == "coo":
-            self._become(self._entries.canonical())
+        """Sort the entries, and merge those that have one place."""
+        if (merged := self._merged()).pattern != self._pattern:
+            self._become(merged)
+
+    sort_indices = sum_duplicates
 
     def eliminate_zeros(self) -> None:
         """Nothing, as the pattern cannot depend on the values."""
 
-    sort_indices = eliminate_zeros
-
 
 class csr_array(SparseArray):  # noqa: N801 (as in SciPy)
-    """A sparse matrix whose entries go row by row, with no place twice.
+    """A sparse matrix whose entries go row by row.
 
     `arg1` is `(values, (rows, columns))`, in which values at one place are summed;
     `(data, indices, indptr)`; a sparse matrix, ours or SciPy's; a shape; or a dense matrix. Of an
@@ -498,7 +528,7 @@ class OtherFormat(SparseArray):
     @property  # type: ignore[misc]
     def data(self) -> Tensor:
         """Raises."""
-        raise ArgumentError("SciPy would lay this matrix's data out otherwise; call .tocsr() first")
+        raise ArgumentError("this matrix has no data in SciPy's order; call .tocsr() first")
 
 
 FORMATS: dict[str, type[SparseArray]] = {x.format: x for x in (csr_array, csc_array, coo_array)}
@@ -512,8 +542,16 @@ def is_sparse(value: object) -> bool:
     return isinstance(value, SparseArray) or is_scipy_matrix(value)
 
 
+def _plain(value: Operand) -> Operand:
+    return value.A if is_dense_matrix(value) else value
+
+
+def _dense_operand(value: Operand) -> Tensor:
+    return as_tensor(_plain(value))
+
+
 def _is_scalar(value: Operand) -> bool:
-    return not is_sparse(value) and not as_tensor(value).shape
+    return not is_sparse(value) and not _dense_operand(value).shape
 
 
 def _negated(value: Operand) -> Operand:
@@ -525,9 +563,12 @@ def as_sparse(matrix: Operand, data: Tensor | None = None) -> SparseArray:
     if isinstance(matrix, SparseArray):
         return matrix
     if not is_scipy_matrix(matrix):
-        return csr_array._of(reading.from_dense(matrix))
+        return csr_array._of(reading.from_dense(_plain(matrix)))
     is_matrix = type(matrix).__name__.endswith("_matrix")
-    return FORMATS.get(matrix.format, OtherFormat)._of(reading.from_scipy(matrix, data), is_matrix)
+    values, pattern = read = reading.from_scipy(matrix, data)
+    if matrix.format in FORMATS:
+        return FORMATS[matrix.format]._join((pattern, is_matrix), [values])
+    return OtherFormat._of(read, is_matrix)
 
 
 def entries_of(matrix: Operand) -> Entries:

@@ -75,7 +75,7 @@ class Pattern:
 
     @cached_property
     def row_starts(self) -> Array:
-        """Of a canonical pattern: where each row begins, and where the last one ends."""
+        """Of a pattern that goes row by row: where each row begins, and where the last one ends."""
         return _frozen(np.searchsorted(self.rows, np.arange(self.shape[0] + 1)))
 
     def taken(self, entries: Array) -> "Pattern":

@@ -69,7 +69,7 @@ def with_values(values: TensorLike, pattern: Pattern) -> Entries:
     tensor = to_tensor(values)
     if tensor.shape != (len(pattern),):
         raise ShapeError(f"{len(pattern)} entries need as many values, not shape {tensor.shape}")
-    return Entries(Tensor(tensor.handle), pattern)
+    return Entries(tensor, pattern)
 
 
 def _rows_of(row_starts: Array) -> Array:
@@ -104,7 +104,11 @@ def from_scipy(matrix: Any, data: Tensor | None = None) -> Entries:
     if matrix.format in ("csr", "csc"):
         places = _rows_of(matrix.indptr), matrix.indices[: matrix.nnz].astype(np.int64)
         pattern = Pattern(shape, *places[:: 1 if matrix.format == "csr" else -1])
-        values = as_tensor(matrix.data if data is None else data)[: matrix.nnz]
+        values = as_tensor(matrix.data if data is None else data)
+        values = values if values.size == matrix.nnz else values[: matrix.nnz]
+    elif matrix.format == "coo":
+        pattern = Pattern(shape, *(x.astype(np.int64) for x in matrix.coords))
+        values = as_tensor(matrix.data if data is None else data)
     else:
         if data is not None:  # Numbers in place of the values show where each of these goes.
             matrix = copy.copy(matrix)

@@ -9,7 +9,7 @@ import numpy as np
 
 from unified.core.attributes import Attribute, check_count, check_flag
 from unified.core.dims import Size
-from unified.core.dtypes import int64
+from unified.core.dtypes import DType, int64
 from unified.core.errors import DTypeError, LinAlgError, MatrixShapeError, ShapeError
 from unified.core.handles import Array
 from unified.core.opdef import OpDef, define
@@ -24,6 +24,7 @@ from unified.ops.effects.checks import fail_unless
 from unified.ops.linalg.matrices import as_inexact, spec_like
 from unified.ops.math.logic import isfinite, isnan
 from unified.ops.reductions import reduce
+from unified.ops.sparse.dense_results import is_dense_matrix
 from unified.ops.sparse.entries import Entries, constant
 from unified.ops.sparse.matrix import Operand, as_sparse, entries_of, is_sparse
 from unified.ops.sparse.reading import from_dense
@@ -81,19 +82,25 @@ def _batch_solve(op: OpDef, size: Size, *operands: Lanes, transpose: bool) -> Te
     return moveaxis(reshape(x, (height, size, width)), 1, 0)
 
 
-def _pivots(factors: "Factors") -> Array | None:
-    """Those of a positive definite matrix."""
-    pivots = None if factors.unpivoted is None else factors.unpivoted.U.diagonal()
-    return pivots if pivots is not None and np.all(pivots > 0) else None
+def _pivots(factors: "Factors", dtype: DType) -> Array | None:
+    """Those of a positive definite matrix, whose values were rounded to this dtype."""
+    if factors.unpivoted is None:
+        return None
+    pivots: Array = factors.unpivoted.U.diagonal()
+    # Rounding leaves a singular matrix a tiny pivot of either sign, which grows with its size.
+    epsilon = np.finfo(dtype).eps
+    noise = min(4 * len(pivots) * epsilon, epsilon**0.5) * abs(factors.ordered_matrix.diagonal())
+    return pivots if np.all(pivots > noise) else None
 
 
 def _log_determinant(values: Array, rows: Array, columns: Array, size: int) -> Array:
-    pivots = _pivots(_factors(values, rows, columns, size)) if size else np.ones(0)
+    pivots = _pivots(_factors(values, rows, columns, size), values.dtype) if size else np.ones(0)
     return np.array(np.nan if pivots is None else np.log(pivots).sum(), values.dtype)
 
 
 def _inverse(values: Array, rows: Array, columns: Array, size: int) -> Array:
-    if not len(values) or _pivots(factors := _factors(values, rows, columns, size)) is None:
+    factors = _factors(values, rows, columns, size) if len(values) else None
+    if factors is None or _pivots(factors, values.dtype) is None:
         return np.full_like(values, np.nan)
     found: Array = lazy.load("unified.ops.sparse.inverse").transposed_inverse(factors)
     return found.astype(values.dtype)
@@ -144,6 +151,7 @@ def _checked(result: Tensor, operands: list[Tensor], message: str) -> Tensor:
 
 def solve(name: str, matrix: Operand, right: Operand, *, transpose: bool = False) -> Tensor:
     """The solution, in the shape of the dense right-hand side. `name` is for errors."""
+    right = right.A if is_dense_matrix(right) else right
     (values, pattern), b = square_entries(name, matrix), as_inexact(right)
     if b.ndim not in (1, 2) or b.shape[0] != pattern.shape[0]:
         raise ShapeError(f"{name}: a matrix of shape {pattern.shape} does not fit b of {b.shape}")
@@ -158,7 +166,8 @@ def spsolve(A: Operand, b: Operand) -> Operand:  # noqa: N803 (as in SciPy)
     """The `x` for which `A @ x == b`, by SuperLU. A singular matrix raises `LinAlgError`.
 
     `b` is a vector or a matrix. As in SciPy, one column gives a vector, and several sparse ones a
-    sparse matrix. Derivatives use the same factors, and so do other solves with the same matrix.
+    sparse matrix, which has every entry. Derivatives use the same factors, and so do other solves
+    with the same matrix.
     """
     x = solve("spsolve", A, entries_of(b).dense() if is_sparse(b) else b)
     if x.shape[1:] == (1,):
@@ -169,9 +178,9 @@ def spsolve(A: Operand, b: Operand) -> Operand:  # noqa: N803 (as in SciPy)
 def logdet(A: Operand) -> Tensor:  # noqa: N803
     """The logarithm of the determinant of a real, positive definite matrix.
 
-    Give both of its triangles. One that is not definite raises `LinAlgError`. The gradient takes
-    only those elements of the inverse that lie in the pattern, and costs about as much as the
-    value.
+    Give both of its triangles. One that is not definite, or is singular but for rounding, raises
+    `LinAlgError`. The gradient takes only those elements of the inverse that lie in the pattern,
+    and costs about as much as the value.
     """
     a = square_entries("logdet", A)
     if a.values.dtype.kind == "c":

@@ -118,7 +118,13 @@ def test_an_update_in_place_reaches_the_tensor():
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-@pytest.mark.parametrize("kind", [pd.Series, pd.Index, pd.array, np.matrix, dask.array.from_array])
+@pytest.mark.parametrize("use", [operator.mul, np.multiply])
+def test_a_matrix_counts_as_a_plain_array_and_warns(use):
+    with pytest.warns(un.errors.NumPyMismatchWarning, match="element by element"):
+        assert_equal(un.grad(lambda t: un.sum(use(t, np.matrix(X))))(np.ones(2)), X)
+
+
+@pytest.mark.parametrize("kind", [pd.Series, pd.Index, pd.array, dask.array.from_array])
 @pytest.mark.parametrize("use", [operator.mul, np.multiply])
 def test_containers_of_plain_values_stay_plain(kind, use):
     assert_equal(un.grad(lambda t: un.sum(use(t, kind(X))))(np.ones(2)), X)

@@ -194,7 +194,8 @@ def _arrays(table: object, data: bytearray) -> list[Array]:
 
 def _sparse_matrix(format: str, pattern: Pattern, is_matrix: bool, values: object) -> SparseArray:
     expect(format in ALL_FORMATS, f"there is no sparse format {format!r:.60}")
-    in_order = format == "coo" or (pattern.transposed if format == "csc" else pattern).is_canonical
+    lines = pattern.columns if format == "csc" else pattern.rows
+    in_order = format == "coo" or bool(np.all(lines[1:] >= lines[:-1]))
     expect(in_order, "the entries of a sparse matrix are out of order")
     return ALL_FORMATS[format]._join((pattern, is_matrix), [values])
 

@@ -73,7 +73,7 @@ def run(program: Program, operands: Sequence[Any]) -> Sequence[Any]:
     def with_arrays(arrays: Sequence[Any]) -> list[Any]:
         return [x for _, x in sorted([*others.items(), *zip(places, arrays, strict=True)])]
 
-    def forward(*primals: Any) -> tuple[Sequence[Any], object]:
+    def forward(*primals: Any) -> tuple[Any, object]:
         arrays = [jax.numpy.asarray(x.value) for x in primals]
         # What is kept has to be arrays in containers, so the flags are a container's keys.
         wanted = {place: None for place, x in zip(places, primals, strict=True) if x.perturbed}

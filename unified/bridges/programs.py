@@ -139,7 +139,8 @@ class Bridge:
         specs = [*map(self._spec_of, leaves)]
         stand_ins = [x if spec is None else spec for x, spec in zip(leaves, specs, strict=True)]
         theirs = (x for x, spec in zip(leaves, specs, strict=True) if spec is not None)
-        call, entry = self._function._call_and_entry(*tree.unflatten(structure, stand_ins), None)
+        args, kwargs = tree.unflatten(structure, stand_ins)
+        call, entry = self._function._call_and_entry(args, kwargs, None)
         assert isinstance(entry, Entry)
         self._refuse_state(traced := entry.trace, len(call.inputs))
         # Copies, as a derivative has to see the values that this call did.

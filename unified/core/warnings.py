@@ -28,7 +28,7 @@ class SideEffectWarning(UserWarning):
 
 
 class NumPyMismatchWarning(UserWarning):
-    """The gradient checker found that a function gives another value on NumPy arrays."""
+    """A function gives another value on NumPy arrays, or may do so."""
 
 
 class UnrollWarning(UserWarning):
@@ -40,7 +40,7 @@ class SwitchWarning(UserWarning):
 
 
 class DensePatternWarning(UserWarning):
-    """Traced indices may pick any element, which leaves a sparse derivative nearly dense."""
+    """A sparse matrix or derivative has nearly every entry, as any of them may be other than 0."""
 
 
 class ToleranceWarning(UserWarning):

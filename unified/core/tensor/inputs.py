@@ -17,6 +17,7 @@ from unified.core.kernels import quiet
 from unified.core.marks import is_internal, put_mark
 from unified.core.tensor.labels import Labelled
 from unified.core.tensor.tables import is_table, table_values
+from unified.core.warnings import NumPyMismatchWarning, warn
 
 #: Vector loads are quickest at this alignment, and JAX shares no other memory.
 ALIGNMENT = 64
@@ -136,6 +137,12 @@ def literal(value: object) -> ArrayHandle:
         # A tape or a graph keeps its operands, and would keep a matrix once for each use.
         if (frame.tracing or frame.watchers) and value.dtype in SUPPORTED:
             return ArrayHandle(_shared_copy(value))
+    if isinstance(value, np.matrix):
+        warn(
+            "an np.matrix counts as a plain array here, so * and ** go element by element. Give "
+            "np.asarray(m), and write @ for a product",
+            NumPyMismatchWarning,
+        )
     handle = ArrayHandle(to_array(value))
     if type(value) is not ndarray and is_table(value) and not is_internal.get():
         put_mark(handle, Labelled.of(value, handle.value))

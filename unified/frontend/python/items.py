@@ -28,6 +28,7 @@ from unified.frontend.values.slots import CONTAINERS, Contents, Value
 from unified.frontend.values.tables import Table, table_of
 from unified.ops.interop.numpy_dispatch import call_function
 from unified.ops.interop.scipy_matrices import is_our_matrix
+from unified.ops.sparse.dense_results import DenseMatrix, is_dense_matrix
 
 _MOST_CHOICES_IN_A_STEP = 64
 
@@ -143,6 +144,19 @@ def _set_by_choice(items: list[Value], key: Tensor, value: Value) -> None:
         items[i] = choose(truth_of_tensor(position == i), lambda: value, lambda: old)  # noqa: B023
 
 
+def _set_entries(matrix: Value, key: Value, value: Value) -> None:
+    """Assign to a matrix of ours. While its pattern stays, that is a write to an array."""
+    if isinstance(matrix, DenseMatrix):
+        set_item(matrix.A, key, value.A if is_dense_matrix(value) else value)
+        return
+    (changed := matrix.copy())[key] = value
+    if changed._pattern == matrix._pattern:
+        set_item(matrix._data, ..., changed._data)
+    else:
+        will_modify_unseen(matrix)
+        matrix._become(changed._entries)
+
+
 def set_item(x: Value, key: Value, value: Value) -> None:
     """`x[key] = value`."""
     if isinstance(x, Tensor | Ragged | np.ndarray):
@@ -162,9 +176,10 @@ def set_item(x: Value, key: Value, value: Value) -> None:
     elif isinstance(x, CONTAINERS):
         will_modify(x)
         x[_known_key(key, x)] = value  # type: ignore[index]
-    elif is_our_matrix(x):
-        will_modify_unseen(x)
-        x[resolved(key)] = resolved(value, stacks_rows=True)
+    elif is_our_matrix(x) or isinstance(x, DenseMatrix):
+        _set_entries(x, resolved(key), resolved(value, stacks_rows=True))
+    elif (data := sparse_matrices.data_after_assignment(x, key, value)) is not None:
+        set_item(x.data, slice(x.nnz), data)
     else:
         sparse_matrices.refuse_traced_entries(x, value)
         will_modify_unseen(x)

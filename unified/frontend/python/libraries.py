@@ -32,6 +32,7 @@ from unified.ops.interop import scipy_calls
 from unified.ops.interop.counterparts import no_function_error
 from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function, call_ufunc
 from unified.ops.interop.scipy_matrices import take_over_operators
+from unified.ops.sparse.dense_results import as_for_matrices
 
 Arguments = Sequence[Value]
 Options = Mapping[str, Value]
@@ -252,6 +253,10 @@ def _call_reader(function: Value, args: Arguments, options: Options) -> Value:
         # It may keep or change an argument, which then has to be the user's own.
         return _call_as_it_is(function, [*map(operand, args)], options)
     is_numerical = package in ("numpy", "scipy")
+    is_dense = is_numerical and "sparse" not in module_of(function)
+    if is_dense and sparse_matrices.has_traced_matrices(args):
+        on_arrays = lambda f, *plain, **same: _call_reader(f, plain, same)  # noqa: E731
+        return as_for_matrices(function, *args, _call=on_arrays, **options)
     had_rows = is_numerical and bool(args) and has_rows(args[0])
 
     def prepared(value: Value) -> Value:

@@ -22,6 +22,7 @@ from unified.frontend.python.items import for_each_option, will_modify, will_mod
 from unified.frontend.python.iteration import append, iterate
 from unified.frontend.python.numbers import COMPARISONS, OPERATORS, in_python, is_python_number
 from unified.frontend.python.ordering import has_traced_items
+from unified.frontend.python.sparse_matrices import ours_beside
 from unified.frontend.python.users import special_method
 from unified.frontend.values import integers, ragged, ragged_functions
 from unified.frontend.values.arrays import (
@@ -133,7 +134,7 @@ def binary(name: str, a: Value, b: Value) -> Value:
         return percent_format(a, b)
     if (result := _by_users_method(name, a, b)) is not NotImplemented:
         return result
-    a, b = operand(a), operand(b)
+    a, b = operand(ours_beside(a, b)), operand(ours_beside(b, a))
     if isinstance(a, np.ndarray | np.generic) or isinstance(b, np.ndarray | np.generic):
         a, b = resolved(a, stacks_rows=True), resolved(b, stacks_rows=True)
         a, b = (

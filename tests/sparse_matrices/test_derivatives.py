@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import assert_close, run
+from helpers import assert_close, peak_megabytes, run
 
 import unified as un
 from unified.gradients.sparsity import colouring, links
@@ -233,3 +233,16 @@ def test_bad_input_gets_a_clear_error(monkeypatch):
     monkeypatch.setattr(links, "MOST_ENTRIES", 100)
     with pytest.raises(un.errors.ArgumentError, match="not sparse"):
         un.jacobian(lambda x: x - x.mean(), sparse=True)(X)
+
+
+def test_the_pattern_of_a_sum_over_a_running_sum_takes_linear_memory():
+    def f(x):
+        running = un.cumsum(x)
+        return un.concat([un.sum(running)[None], running[700:702], x[:2]])
+
+    size = 5000
+    jacobian = un.jacobian(f, sparse=True)
+    lines = np.arange(size)
+    expected = [size - lines, lines <= 700, lines <= 701, lines == 0, lines == 1]
+    assert_close(jacobian(np.ones(size)).toarray(), np.array(expected))
+    assert peak_megabytes(lambda: jacobian(np.ones(size))) < 40

@@ -18,6 +18,7 @@ DENSE = np.cos(np.arange(12.0)).reshape(4, 3)
 D = sp.diags_array([-1.0, 1.0], offsets=[-1, 0], shape=(7, 6)).tocsr()
 OLD = sp.csr_matrix(D)
 SQUARE = (D.T @ D + sp.eye_array(6, k=2)).tocsc()
+UNSORTED = OLD @ OLD.T
 LU = linalg.splu(SQUARE)
 
 
@@ -78,6 +79,73 @@ def by_function(x):
     return linalg.cg(operator, X, rtol=1e-13, M=jacobi)[0], operator @ X
 
 
+def with_conditions_on_theirs(x):
+    a = SQUARE.tocsr()
+    a.data *= 2
+    a.data[a.indptr[1] : a.indptr[2]] = 0
+    a[1, 1] = 1
+    a[2, 2] += x[0]
+    return linalg.spsolve(a, x)
+
+
+def with_a_condition_in_a_branch(x):
+    a = stiffness(x)
+    if x[0] < 1:
+        a[0, :] = 0
+        a[0, 0] = 100 * x[1]
+    return a.toarray()
+
+
+def unsorted(x):
+    a = sp.csr_matrix(((UNSORTED * x[0]).data, UNSORTED.indices, UNSORTED.indptr))
+    b = sp.csr_array((x[:3], [1, 0, 1], [0, 3]))
+    b.data = x[3:]
+    results = a.toarray(), b.toarray(), 1 * b.data, abs(b - 2 * b).toarray()
+    b.sum_duplicates()
+    return results, b.data
+
+
+def sharing(x):
+    values, a = 1 * x, new(x)
+    triplets, same, own, data = new(values, sp.coo_array), sp.csr_array(a), new(values), a.data
+    values[:2] = 5
+    same.data *= 3
+    a[0, 0] = 7
+    return triplets.toarray(), own.toarray(), a.toarray(), 1 * data
+
+
+def dense_matrices(x):
+    d = sp.csr_matrix(stiffness(x)).todense()
+    results = [
+        np.asarray(d) ** 2,
+        -d * SQUARE.toarray(),
+        np.linalg.inv(d) * x[:, None],
+        d[:3, :3] * d[:3, 0],
+        np.exp(d / 9) ** 2,
+        d.sum(axis=0) * d.T,
+        np.multiply(d, d).flatten(),
+        np.ravel(d[0]),
+        np.vstack([d, d]) * d,
+        OLD.todense() * np.outer(x, x),
+        np.dot(OLD.todense(), x) * OLD,
+        (old(x) / old(x).sum(1)).T * DENSE,
+        old(x) + old(x).todense(),
+        np.linalg.eigvalsh(d),
+    ]
+    same = d
+    d += 1
+    d[0, 1] = x[0]
+    return [np.array(y) for y in (*results, same)]
+
+
+def operator_algebra(x):
+    a = linalg.aslinearoperator(SQUARE * (1 + 0.5j))
+    b = linalg.LinearOperator((6, 6), lambda v: SQUARE @ v, lambda v: SQUARE.T @ v, dtype=float)
+    ours = linalg.aslinearoperator(SQUARE + sp.diags_array(x))
+    operators = a.T, a.H, b.T, b.H, 2 * a + b.T, a.T @ b, ours.T, b - x[0] * ours, a.T.H
+    return [(c @ x, c.rmatvec(x)) for c in operators], linalg.gmres(b.T, x, rtol=1e-13)[0]
+
+
 PROGRAMS = {
     "products": lambda x: (D @ x, x @ D.T, OLD * x, x * OLD.T, D.dot(np.outer(x, x))),
     "constant formats": lambda x: [D.asformat(f) @ x for f in ("bsr", "coo", "dia", "dok", "lil")],
@@ -88,7 +156,18 @@ PROGRAMS = {
     "compressed": lambda x: [
         k((x, [2, 0, 1, 1, 0, 2], [0, 2, 3, 6])).toarray() for k in (sp.csr_array, sp.csc_matrix)
     ],
-    "from dense": lambda x: sp.csr_array(np.outer(x, X) * np.eye(6)) @ x,
+    "unsorted": unsorted,
+    "sharing": sharing,
+    "dense matrices": dense_matrices,
+    "operator algebra": operator_algebra,
+    "conditions on theirs": with_conditions_on_theirs,
+    "condition in a branch": with_a_condition_in_a_branch,
+    "data of parts": lambda x: [
+        a.data for a in (sp.tril(new(x).T), sp.triu(new(x)), sp.vstack([new(x), new(x**2)]))
+    ],
+    "rows and powers": lambda x: [
+        a.toarray() for a in (old(x).getrow(1), old(x).getcol(-1), sp.diags(x).power(-0.5))
+    ],
     "times dense": lambda x: (new(x) @ DENSE.T, DENSE.T @ new(x), x[:4] @ new(x), old(x) * x[:3]),
     "times sparse": lambda x: [a.toarray() for a in (new(x).T @ new(x**2), old(x) * old(x).T)],
     "mixed": lambda x: [a.toarray() for a in (OLD * sp.diags(x), D * (x[0] * D), OLD - x[0] * D)],
@@ -160,7 +239,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.filterwarnings("ignore:the matrix subclass", "ignore:Changing the sparsity")
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.usefixtures("mode")
 def test_a_program_has_the_values_and_slopes_of_scipys(name):
@@ -183,6 +262,14 @@ def test_operators_work_if_scipy_comes_after_pandas_and_us():
 import unified as un, numpy as np, pandas, scipy.sparse
 print(un.grad(lambda x: un.sum(scipy.sparse.eye_array(2) @ x))(np.ones(2)))"""
     assert run_python(source) == "[1. 1.]"
+
+
+def test_a_matrix_from_a_dense_tensor_warns_that_it_keeps_its_zeros():
+    def f(x):
+        return sp.csr_array(np.outer(x, X) * np.eye(6)) @ x
+
+    with pytest.warns(errors.DensePatternWarning, match="even a zero"):
+        assert_like_original(un.convert(f), f, X)
 
 
 def ours(x):
@@ -229,7 +316,7 @@ def test_a_change_to_a_captured_matrix_is_seen(format):
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo"])
 def test_files_pickles_and_copies_keep_it(format, tmp_path):
-    a = un.sparse.coo_array((X, (ROWS, COLUMNS)), shape=(5, 3)).asformat(format)
+    a = getattr(un.sparse, f"{format}_array")((UNSORTED @ OLD).asformat(format))
     un.save(tmp_path / "a", {"a": a})
     for b in (un.load(tmp_path / "a")["a"], pickle.loads(pickle.dumps(a)), copy.deepcopy(a)):
         assert (type(b), b.shape) == (type(a), a.shape)
@@ -268,6 +355,12 @@ def lil_assembly(x):
     return a.sum()
 
 
+def new_entry_after_scaling(x):
+    (a := SQUARE.copy()).data *= x[0]
+    a[5, 0] = 9
+    return a.sum()
+
+
 def theirs_setdiag(x):
     (a := SQUARE.copy()).setdiag(x)
     return a.sum()
@@ -293,6 +386,9 @@ def theirs_setdiag(x):
         (lambda x: un.sparse.diags_array([x, x], offsets=[0, 0]), errors.ArgumentError, "differ"),
         (un.convert(lambda x: sp.diags(x).data), errors.ArgumentError, "tocsr"),
         (un.convert(lil_assembly), errors.ConversionError, "coo_array"),
+        (un.convert(new_entry_after_scaling), errors.ConversionError, "coo_array"),
+        (lambda x: ours(x).max(), AttributeError, "use its .data"),
+        (un.convert(lambda x: linalg.splu(stiffness(x)).U), AttributeError, "logdet"),
         (un.convert(theirs_setdiag), errors.ConversionError, "coo_array"),
         (un.convert(lambda x: linalg.eigsh(stiffness(x), 1)), errors.ConversionError, "eigsh"),
     ],

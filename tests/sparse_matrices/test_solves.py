@@ -167,3 +167,14 @@ def test_gradients_take_linear_memory():
         return un.sparse.logdet(k * a) + un.sum(un.sparse.spsolve(k * a, np.zeros(30_001)))
 
     assert peak_megabytes(lambda: assert_close(un.grad(loss)(1.0), 30_001)) < 100
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [0.3, 0.5, 0.7, 0.9, 1.1, 1e-9, 1e9])
+def test_a_determinant_that_is_zero_but_for_rounding_raises(scale, dtype):
+    step = sp.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(9, 10))
+    laplacian = scale * sp.kronsum(step.T @ step, step.T @ step)
+    with pytest.raises(un.errors.LinAlgError, match="not positive definite"):
+        un.sparse.logdet(laplacian.astype(dtype))
+    proper = (laplacian + 1e-3 * scale * sp.eye_array(100)).astype(dtype)
+    assert_close(un.sparse.logdet(proper), np.linalg.slogdet(proper.toarray())[1], 1e-5)
