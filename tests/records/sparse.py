@@ -1,4 +1,4 @@
-"""The ops under sparse solves. The folder `sparse` tests the matrices themselves."""
+"""The ops under sparse solves. `sparse_matrices` tests the matrices themselves."""
 
 import numpy as np
 
