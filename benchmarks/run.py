@@ -269,17 +269,19 @@ def draw(ratios: dict[str, float], path: str) -> None:
     """Save a chart of the speed-ups."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 0.25 * len(ratios) + 1), layout="constrained")
+    figure = Figure(figsize=(9, 2.8), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1)
-    axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios.values()], padding=3)
-    limits = 0.25, 2 * max(ratios.values())
-    axes.set(xscale="log", xlabel="speed-up over the fastest of JAX and PyTorch", xlim=limits)
-    ticks = [x for x in (0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500) if x < limits[1]]
-    axes.set_xticks(ticks, [f"{x}x" for x in ticks])
+    names = sorted(ratios, key=ratios.__getitem__, reverse=True)
+    bars = axes.bar(names, [ratios[name] - 1 for name in names], bottom=1)
+    axes.bar_label(bars, [f"{ratios[name]:.1f}" for name in names], padding=2, fontsize=9)
+    limits = 0.8 * min(1, *ratios.values()), 1.5 * max(ratios.values())
+    title = "Value and gradient: speed-up over the fastest of JAX and PyTorch"
+    axes.set(yscale="log", title=title, ylim=limits, xmargin=0.01)
+    ticks = [x for x in (0.5, 1, 2, 5, 10, 20, 50, 100) if limits[0] < x < limits[1]]
+    axes.set_yticks(ticks, [f"{x}x" for x in ticks])
+    axes.set_xticks(range(len(names)), names, rotation=40, ha="right", fontsize=9)
     axes.minorticks_off()
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.invert_yaxis()
+    axes.axhline(1, color="black", linewidth=0.8)
     figure.savefig(path, dpi=110)
 
 
@@ -291,7 +293,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=everything, help="just these")
     parser.add_argument("--peers", nargs="*", choices=[*LIBRARIES][1:], default=[*LIBRARIES][1:])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--chart", help="where to save a chart, such as docs/speed.png")
+    parser.add_argument("--chart", help="where to save a chart, as in docs/pictures")
     options = parser.parse_args()
     chosen = options.only or everything
     for title, table in TABLES.items():

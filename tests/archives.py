@@ -1,4 +1,4 @@
-"""Taking saved files apart and putting them together, from the format as docs/files.md gives it."""
+"""Taking saved files apart and putting them together, by docs/internals/file-format.md."""
 
 import hashlib
 import io

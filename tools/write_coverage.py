@@ -1,4 +1,4 @@
-"""Write docs/coverage.md: the names of NumPy and SciPy for which dispatch finds one of ours."""
+"""Write docs/reference/coverage.md: the names of NumPy and SciPy that take tensors."""
 
 import sys
 from pathlib import Path
@@ -8,13 +8,13 @@ sys.path.insert(0, str(ROOT))
 
 from unified.ops.interop import numpy_dispatch, scipy_calls  # noqa: E402
 
-PAGE = ROOT / "docs" / "coverage.md"
+PAGE = ROOT / "docs" / "reference" / "coverage.md"
 INTRODUCTION = """\
 # What is covered
 
 These names of NumPy and SciPy take tensors. NumPy's functions and SciPy's ufuncs do so anywhere,
-and the rest of SciPy under [`un.convert`](convert.md). Any other raises an error that names it.
-[Differences from NumPy](numpy.md) and [SciPy](scipy.md) say where ours depart from theirs.
+and the rest of SciPy under [`un.convert`](../guide/convert.md). Any other raises, and is named.
+[Differences from NumPy](numpy.md) and [SciPy](../guide/scipy.md) say where ours depart from theirs.
 `make generated` writes this page.
 
 | Module | Number | Names |

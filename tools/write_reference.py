@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the signatures and docstrings of the public names.
+"""Write docs/reference/names.md from the signatures and docstrings of the public names.
 
 Annotations are left out, and docstrings are wrapped anew, so every Python gives the same text.
 """
@@ -25,9 +25,9 @@ from unified.namespace import arrays, elementwise  # noqa: E402
 from unified.ops.interop import dlpack, dtype_functions  # noqa: E402
 from unified.ops.linalg import contractions, einsum, matmul  # noqa: E402
 
-PAGE = ROOT / "docs" / "reference.md"
+PAGE = ROOT / "docs" / "reference" / "names.md"
 INTRODUCTION = """\
-# Reference
+# Public names
 
 Every public name, after `import unified as un`. All other names are internal, but for the classes
 of [results](#results), which `unified.types` has. `make generated` writes this page from the

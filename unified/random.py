@@ -1,4 +1,4 @@
-"""Random numbers that advance in compiled code, and differ between the lanes of a `vmap`."""
+"""Random numbers that advance in compiled code, and differ between the items of a `vmap`."""
 
 from unified.core.process.namespaces import publish as _publish
 from unified.gradients.rules import random_grad as _random_grad  # noqa: F401

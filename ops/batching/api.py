@@ -47,7 +47,7 @@ def _move_lanes_to_front(leaf: TensorLike, axis: int, path: str) -> Tensor:
     if isinstance(leaf, State):
         raise ArgumentError(
             f"cannot map over {path}, which is a random generator's state. Give the generator None "
-            "in in_axes, and each lane draws numbers of its own; or map over seeds"
+            "in in_axes, and each item draws numbers of its own; or map over seeds"
         )
     try:
         tensor = as_tensor(leaf)
@@ -114,7 +114,7 @@ def vmap(
     positional argument; None passes an argument whole, as keyword arguments always are. `out_axes`
     says where the new axis goes. Both may be nested like what they describe.
 
-    A random generator from outside gives other numbers in each lane.
+    A random generator from outside gives other numbers for each item.
     """
 
     @transformed(f, "vmap")

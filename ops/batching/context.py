@@ -133,7 +133,7 @@ class BatchedHandle(AbstractTensorHandle):
     def numpy(self) -> Array:
         """Raises: there is no single value."""
         raise TracingError(
-            f"this {spec_of(self)} tensor has a different value in each lane of a vmap, so Python "
+            f"this {spec_of(self)} tensor has a different value for each item of a vmap, so Python "
             "cannot branch on it or convert it. Decorate the function with un.convert. Or use "
             "un.cond or un.where to branch, un.while_loop to loop, and un.debug_print to see it"
         )

@@ -60,7 +60,7 @@ define(
 def debug_print(template: str, *tensors: TensorLike) -> None:
     """Print `template.format(*tensors)` whenever this line runs, also in compiled code.
 
-    Under `vmap`, it prints once for each lane if any of the tensors differs between them.
+    Under `vmap`, it prints once for each item if any of the tensors differs between them.
     """
     if not isinstance(template, str):
         raise ArgumentError('debug_print takes a template first, as in debug_print("x = {}", x)')

@@ -47,7 +47,7 @@ class Generator:
     """A stream of random numbers, with the methods of NumPy's. Make one with `default_rng`.
 
     Its state is a tensor, so it advances in compiled functions, loops and branches. Under `vmap`,
-    each lane draws numbers of its own. Samples are differentiable by their parameters,
+    each item draws numbers of its own. Samples are differentiable by their parameters,
     unless they are integers.
 
     Functions and transforms advance the very generator that they are passed. One that a traced

@@ -114,7 +114,7 @@ def test_the_manual_lists_the_host_ops():
         if record.dtypes[0].startswith(("float", "complex")):
             arrays = operands(record, record.shapes[0], record.dtypes[0])
             found |= compiled(record.call).trace(*arrays).host_ops
-    page = (ROOT / "docs" / "mlir.md").read_text()
+    page = (ROOT / "docs" / "reference" / "mlir.md").read_text()
     assert found - set(SPECIAL_FUNCTIONS) <= set(
         re.findall(r"`(\w+)`", page.split("## Ops on the host")[1].split("##")[0])
     )

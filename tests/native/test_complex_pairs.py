@@ -84,7 +84,9 @@ def test_functions_at_their_edges(dtype):
         for name in FUNCTIONS:
             kept = is_safe.get(name, ...)
             assert_alike(found[name].numpy()[kept], getattr(np, name)(z)[kept], name)
-    for name in mended:  # The kernels of these differ from NumPy's, as docs/numpy.md says.
+    for (
+        name
+    ) in mended:  # The kernels of these differ from NumPy's, as docs/reference/numpy.md says.
         assert_alike(found[name], getattr(un, name)(z), name)
 
 

@@ -37,7 +37,7 @@ class Record:
     roundings: float = 8
     #: Whether NaN and infinities are among the values that it takes.
     takes_special_values: bool = True
-    #: What native code leaves to NumPy for its first dtype. docs/limits.md lists these.
+    #: What native code leaves to NumPy for its first dtype. docs/reference/limits.md lists these.
     host_ops: frozenset = frozenset()
 
 

@@ -46,7 +46,7 @@ def assert_same(actual, expected, record):
 
 
 def agrees_on_special_values(name, implementation):
-    """As docs/mlir.md says, XLA meets infinities in another order in transforms and in sums."""
+    """As the manual says, XLA meets infinities in another order in transforms and in sums."""
     # The loop of this record ends when a sum of -inf and of terms that overflow turns NaN.
     depends_on_order = name == "While" or "fft" in name.lower()
     return RECORDS[name].takes_special_values and not (

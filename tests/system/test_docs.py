@@ -10,7 +10,7 @@ import unified as un
 from release.surface import public_modules
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-REFERENCE = ROOT / "docs" / "reference.md"
+REFERENCE = ROOT / "docs" / "reference" / "names.md"
 TOOL = ROOT / "tools" / "write_reference.py"
 MODULES = public_modules()
 
@@ -22,7 +22,8 @@ def text_of(page):
 @pytest.mark.parametrize("name", ["reference", "coverage"])
 def test_a_generated_page_is_current(name):
     """As the page is one file for all versions of Python, this also holds them to the same text."""
-    tool, page = ROOT / "tools" / f"write_{name}.py", ROOT / "docs" / f"{name}.md"
+    tool = ROOT / "tools" / f"write_{name}.py"
+    page = runpy.run_path(str(tool))["PAGE"]
     # In a new process, as other tests add to the library's tables.
     written = run_python(f"import runpy; print(runpy.run_path({str(tool)!r})[{name!r}]())")
     assert text_of(page).splitlines() == written.rstrip().splitlines(), "run `make generated`"

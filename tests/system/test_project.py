@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import typing
+from importlib.util import find_spec
 
 import pytest
 from helpers import HAS_JAX, ROOT, run_python
@@ -46,7 +47,8 @@ def assert_prints_what_it_says(source, folder, **options):
 )
 @pytest.mark.slow
 def test_the_manuals_examples_run(page, tmp_path):
-    assert_prints_what_it_says("\n".join(examples(page)), tmp_path)
+    blocks = [x for x in examples(page) if "import torch" not in x or find_spec("torch")]
+    assert_prints_what_it_says("\n".join(blocks), tmp_path, cwd=tmp_path, MPLBACKEND="agg")
 
 
 @pytest.mark.slow

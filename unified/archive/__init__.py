@@ -1,4 +1,4 @@
-"""Files of graph functions and of nested parameters. docs/files.md states the format.
+"""Files of graph functions and of nested parameters. See docs/internals/file-format.md.
 
 Read `api` first. `framing` turns a JSON document and some arrays into bytes, and `places` puts
 those somewhere. The document is made by `values` (plain data and containers, with `records`),

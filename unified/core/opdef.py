@@ -166,7 +166,7 @@ class OpDef:
         return tuple(inferred) if self.several_outputs else (inferred,)
 
 
-#: The op types that docs/extending.md promises, whose names no user's op can take.
+#: The op types that docs/guide/extending.md promises, whose names no user's op can take.
 _STABLE = frozenset(
     {"Add", "Sub", "Mul", "Div", "DivNoNan", "Neg", "Exp", "Sqrt", "Log1p", "AddN", "Relu"}
     | {"Identity", "IdentityN", "ZerosLike", "SparseSoftmaxCrossEntropyWithLogits"}

@@ -184,8 +184,8 @@ def _method(name: str) -> Callable[..., "Tensor"]:
 class Tensor(BaseTensor):
     """An array that can be traced and differentiated. Make one with `un.asarray`.
 
-    `x[i] = v` and `x += v` put a new value in this box; no other tensor changes, except the one
-    that NumPy would make this a view of. Where NumPy would give a scalar, `x += v` makes a new box.
+    `x[i] = v` and `x += v` give it a new value; no other tensor changes, except the one that NumPy
+    would make this a view of. Where NumPy would give a scalar, `x += v` makes a new tensor.
     """
 
     __slots__ = ()
@@ -500,7 +500,7 @@ class Tensor(BaseTensor):
         return result
 
     def copy(self, order: str = "C") -> "Tensor":
-        """A new box with the same value. Gradients flow through it."""
+        """A new tensor with the same value. Gradients flow through it."""
         return _call("copy", self) if order == "C" else _as_numpy_would(np.copy, self, order)
 
 
