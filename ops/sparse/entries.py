@@ -10,6 +10,7 @@ from unified.core.handles import Array, ArrayHandle
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.ops.basic.creation import zeros
+from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import concat, moveaxis, reshape
 from unified.ops.sparse.pattern import MatrixShape, Pattern
 
@@ -100,9 +101,28 @@ def joined(parts: Sequence[Entries]) -> Entries:
     return Entries(concat([part.values for part in parts]), Pattern(shapes.pop(), rows, columns))
 
 
+def _in_common_dtype(a: Entries, b: Entries) -> tuple[Entries, Entries]:
+    dtype = np.result_type(a.values.dtype, b.values.dtype)
+
+    def convert(x: Entries) -> Entries:
+        if x.values.dtype == dtype:
+            return x
+        values, pattern = x.canonical()  # Values at one place add up in their own dtype.
+        return Entries(astype(values, dtype), pattern)
+
+    return convert(a), convert(b)
+
+
 def add(a: Entries, b: Entries) -> Entries:
     """The sum."""
+    a, b = _in_common_dtype(a, b)
     return Entries(a.values + b.values, a.pattern) if a.pattern == b.pattern else joined([a, b])
+
+
+def subtract(a: Entries, b: Entries) -> Entries:
+    """The difference."""
+    a, b = _in_common_dtype(a, b)  # Negated in a narrower dtype, an integer could wrap around.
+    return add(a, Entries(-b.values, b.pattern))
 
 
 def multiply(a: Entries, b: Entries) -> Entries:

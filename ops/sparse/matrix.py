@@ -312,12 +312,16 @@ class SparseArray:
         unit = Entries(ones(self.shape[0], dtype=self.dtype), Pattern(self.shape, *places))
         return functools.reduce(operator.matmul, [self] * n, self._like(unit))
 
+    def _with_dense(self, combine: Callable[[Tensor, Tensor], Tensor], other: Operand) -> Any:
+        """A sum or a difference with a dense matrix, which is dense."""
+        result = combine(self.toarray(), broadcast_to(_dense_operand(other), self.shape))
+        return DenseMatrix(result) if is_dense_matrix(other) else self._dense(result)
+
     def __add__(self, other: Operand) -> Any:
         if is_sparse(other):
             return self._like(entries.add(self._entries, entries_of(other)))
         if not _is_scalar(other):
-            total = self.toarray() + broadcast_to(_dense_operand(other), self.shape)
-            return DenseMatrix(total) if is_dense_matrix(other) else self._dense(total)
+            return self._with_dense(operator.add, other)
         if isinstance(other, Tensor) or other != 0:  # Python's `sum` starts from 0.
             raise ArgumentError(
                 "adding a number would fill a sparse matrix. Add a multiple of "
@@ -328,10 +332,14 @@ class SparseArray:
     __radd__ = __add__
 
     def __sub__(self, other: Operand) -> Any:
-        return self + _negated(other)
+        if is_sparse(other):
+            return self._like(entries.subtract(self._entries, entries_of(other)))
+        return self + other if _is_scalar(other) else self._with_dense(operator.sub, other)
 
     def __rsub__(self, other: Operand) -> Any:
-        return -self + other
+        if is_sparse(other):
+            return self._like(entries.subtract(entries_of(other), self._entries))
+        return -self + other if _is_scalar(other) else self._with_dense(lambda a, b: b - a, other)
 
     def _refuse_comparison(self, other: object) -> NoReturn:
         raise ArgumentError("sparse matrices cannot be compared; compare .data or .toarray()")
@@ -552,10 +560,6 @@ def _dense_operand(value: Operand) -> Tensor:
 
 def _is_scalar(value: Operand) -> bool:
     return not is_sparse(value) and not _dense_operand(value).shape
-
-
-def _negated(value: Operand) -> Operand:
-    return -as_tensor(value) if isinstance(value, list | tuple) else -value
 
 
 def as_sparse(matrix: Operand, data: Tensor | None = None) -> SparseArray:

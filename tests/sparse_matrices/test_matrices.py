@@ -342,6 +342,21 @@ def test_dtypes_are_scipys(dtype):
         np.testing.assert_allclose(f(a).numpy(), f(b), 1e-6, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.uint64, np.int8])
+def test_a_difference_is_taken_in_the_common_dtype(dtype):
+    wide, narrow = np.array([[2.0, 0], [1, 3]]), np.array([[0, 1], [1, 128]]).astype(dtype)
+    for kind in (un.sparse.csr_array, sp.csr_array):
+        assert_equal((un.sparse.csr_array(wide) - kind(narrow)).toarray(), wide - narrow)
+        assert_equal((kind(wide) - un.sparse.csr_array(narrow)).toarray(), wide - narrow)
+    assert_equal(un.sparse.csr_array(wide) - narrow, wide - narrow)
+    assert_equal(wide - un.sparse.csr_array(narrow), wide - narrow)
+
+
+def test_repeated_booleans_count_once_in_a_sum():
+    edges = un.sparse.coo_array(([True, True], ([0, 0], [1, 1])), shape=(2, 2))
+    assert_equal((edges + un.sparse.eye_array(2)).toarray(), np.array([[1.0, 1], [0, 1]]))
+
+
 def test_a_matrix_may_be_empty():
     a = un.sparse.csr_array((3, 2))
     assert_equal(
