@@ -11,9 +11,9 @@ from unified.core.dtypes import float64
 from unified.core.errors import ArgumentError, ShapeError
 from unified.core.tensor.dispatch import TensorLike
 from unified.ops.array.joining import atleast_1d, atleast_2d
-from unified.ops.basic.creation import ones, to_tensor
+from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import broadcast_to
-from unified.ops.sparse.entries import Entries, diagonal_places, joined, kronecker
+from unified.ops.sparse.entries import Entries, diagonal_places, eye, joined, kronecker
 from unified.ops.sparse.matrix import Operand, SparseArray, csr_array, entries_of, is_sparse
 from unified.ops.sparse.pattern import MatrixShape, Pattern
 from unified.ops.sparse.reading import as_matrix_shape, known_integers
@@ -52,9 +52,8 @@ def diags_array(
             raise ShapeError(f"diagonal {k} has {len(pattern)} places, but {len(vector)} values")
         parts.append(Entries(broadcast_to(vector[: len(pattern)], len(pattern)), pattern))
     result = joined(parts)
-    return _finished(
-        result, format, dtype or (None if result.values.dtype.kind in "fc" else float64)
-    )
+    default_dtype = None if result.values.dtype.kind in "fc" else float64
+    return _finished(result, format, dtype or default_dtype)
 
 
 def eye_array(
@@ -62,8 +61,7 @@ def eye_array(
 ) -> SparseArray:
     """An `m` by `n` matrix, by default square, with ones on the diagonal `k` above the main one."""
     shape = as_matrix_shape((m, m if n is None else n))
-    pattern = Pattern(shape, *diagonal_places(shape, operator.index(k)))
-    return _finished(Entries(ones(len(pattern), dtype=dtype), pattern), format)
+    return _finished(eye(shape, dtype, operator.index(k)), format)
 
 
 def _block_of(matrix: Operand) -> Entries:

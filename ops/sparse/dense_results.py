@@ -115,6 +115,11 @@ def is_dense_matrix(value: object) -> bool:
     return isinstance(value, DenseMatrix | np.matrix)
 
 
+def unwrap_matrix(value: Any) -> Any:
+    """The plain array or tensor of a dense matrix. Any other value is returned as it is."""
+    return value.A if is_dense_matrix(value) else value
+
+
 def _replacing(replace: Callable[[Any], object], value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_replacing(replace, x) for x in value)
@@ -122,7 +127,7 @@ def _replacing(replace: Callable[[Any], object], value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    return _replacing(lambda x: x.A if is_dense_matrix(x) else x, value)
+    return _replacing(unwrap_matrix, value)
 
 
 def _example(value: Any) -> Any:

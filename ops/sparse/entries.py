@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from unified.core.errors import ShapeError
 from unified.core.handles import Array, ArrayHandle
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
-from unified.ops.basic.creation import zeros
+from unified.ops.basic.creation import ones, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import concat, moveaxis, reshape
 from unified.ops.sparse.pattern import MatrixShape, Pattern
@@ -131,7 +132,8 @@ def multiply(a: Entries, b: Entries) -> Entries:
         raise ShapeError(f"cannot multiply sparse matrices of the shapes {a.shape} and {b.shape}")
     a, b = a.canonical(), b.canonical()
     found = b.pattern.find(a.pattern.places)
-    values, pattern = a.kept(is_shared := found < len(b.pattern))
+    is_shared = found < len(b.pattern)
+    values, pattern = a.kept(is_shared)
     return Entries(values * pick(b.values, found[is_shared]), pattern)
 
 
@@ -139,11 +141,11 @@ def at_entries(pattern: Pattern, x: Tensor) -> Tensor:
     """For each entry, the element of a dense array that broadcasting pairs with it."""
     if not x.ndim:
         return x
-    height, width = shape = (1, *x.shape)[-2:]
+    height, width = (1, *x.shape)[-2:]
     if x.ndim > 2 or height not in (1, pattern.shape[0]) or width not in (1, pattern.shape[1]):
         raise ShapeError(f"the shape {x.shape} does not broadcast to a sparse {pattern.shape}")
-    places = pattern.rows * (shape[1] if height != 1 else 0) + pattern.columns * (width != 1)
-    return pick(reshape(x, -1), places)
+    row_stride, column_stride = 0 if height == 1 else width, 0 if width == 1 else 1
+    return pick(reshape(x, -1), pattern.rows * row_stride + pattern.columns * column_stride)
 
 
 def _check_product(left: Sequence[object], right: Sequence[object]) -> None:
@@ -191,3 +193,9 @@ def diagonal_places(shape: MatrixShape, k: int) -> tuple[Array, Array]:
     """The rows and the columns of the diagonal that is `k` above the main one."""
     rows = np.arange(max(-k, 0), min(shape[0], shape[1] - k))
     return rows, rows + k
+
+
+def eye(shape: MatrixShape, dtype: DTypeLike, k: int = 0) -> Entries:
+    """The matrix with ones on the diagonal that is `k` above the main one."""
+    pattern = Pattern(shape, *diagonal_places(shape, k))
+    return Entries(ones(len(pattern), dtype=dtype), pattern)

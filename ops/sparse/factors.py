@@ -20,7 +20,7 @@ from unified.ops.sparse.reading import checked_pattern
 _MOST_STRUCTURES, _MOST_FACTORS, _MOST_BYTES = 8, 16, 2**28
 # With more than this times the root of the size, a row counts as dense.
 _DENSE_ROW = 10
-_ON_THE_DIAGONAL = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
+_NO_PIVOTING = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
 
 
 class Structure:
@@ -72,8 +72,8 @@ class Structure:
         if len(rest):
             # SciPy gives an ordering only with factors. These are nearly empty, and cost little.
             dominant = scipy.sparse.diags_array(1 + 2 * graph.sum(0)) + graph
-            dominant, options = dominant.tocsr()[rest][:, rest].tocsc(), _ON_THE_DIAGONAL
-            ranks[rest] = spilu(dominant, 1, 1, permc_spec="MMD_AT_PLUS_A", **options).perm_c
+            part = dominant.tocsr()[rest][:, rest].tocsc()
+            ranks[rest] = spilu(part, 1, 1, permc_spec="MMD_AT_PLUS_A", **_NO_PIVOTING).perm_c
         return ranks
 
     @cached_property
@@ -88,11 +88,11 @@ class Factors:
 
     def __init__(self, structure: Structure, values: Array) -> None:
         self.structure, self._values = structure, values.astype(double_dtype(values.dtype))
-        self._is_hopeless = structure.is_singular or not np.isfinite(values).all()
+        self._is_unsolvable = structure.is_singular or not np.isfinite(values).all()
 
     def _factorised(self, matrix: Any, **options: object) -> Any:
         try:
-            return None if self._is_hopeless else splu(matrix, **options)
+            return None if self._is_unsolvable else splu(matrix, **options)
         except RuntimeError as error:
             if "singular" not in str(error):
                 raise
@@ -106,7 +106,7 @@ class Factors:
     @cached_property
     def unpivoted(self) -> Any:
         """SuperLU's factors of the ordered matrix, with no swaps. None if a pivot is zero."""
-        lu = self._factorised(self.ordered_matrix, permc_spec="NATURAL", **_ON_THE_DIAGONAL)
+        lu = self._factorised(self.ordered_matrix, permc_spec="NATURAL", **_NO_PIVOTING)
         turns = np.arange(self.structure.size)
         return lu if lu and np.all((lu.perm_r == turns) & (lu.perm_c == turns)) else None
 
@@ -132,13 +132,13 @@ class Factors:
 
     def solve(self, b: Array, transpose: bool) -> Array:
         """The solution for each column. It is NaN if the matrix is singular."""
-        b, side = b.astype(self._values.dtype), "NT"[transpose]
-        if not self._is_hopeless and self._needs_no_pivoting and self.unpivoted:
+        b, trans = b.astype(self._values.dtype), "T" if transpose else "N"
+        if not self._is_unsolvable and self._needs_no_pivoting and self.unpivoted:
             ordered = np.empty_like(b)
             ordered[self.structure.ranks] = b
-            solution: Array = self.unpivoted.solve(ordered, side)[self.structure.ranks]
+            solution: Array = self.unpivoted.solve(ordered, trans)[self.structure.ranks]
             return solution
-        return self._pivoted.solve(b, side) if self._pivoted else np.full_like(b, np.nan)
+        return self._pivoted.solve(b, trans) if self._pivoted else np.full_like(b, np.nan)
 
     @property
     def nbytes(self) -> int:
@@ -149,7 +149,7 @@ class Factors:
         )
 
 
-class _Known(NamedTuple):
+class _ContentKey(NamedTuple):
     """A key that is compared and never hashed, as a difference shows in the first few bytes."""
 
     contents: tuple[object, ...]
@@ -164,11 +164,10 @@ _factors: Cache[Factors] = Cache(_MOST_FACTORS)
 
 def factors_of(values: Array, rows: Array, columns: Array, size: int) -> Factors:
     """The factors of the square matrix that has these triplets."""
-    key = _Known((size, rows.tobytes(), columns.tobytes()))
-    structure = _structures.get(key) or _structures.put(
-        key, Structure(checked_pattern(rows, columns, (size, size)))
-    )
-    key = _Known((structure, values.dtype, values.tobytes()))
+    key = _ContentKey((size, rows.tobytes(), columns.tobytes()))
+    if (structure := _structures.get(key)) is None:
+        structure = _structures.put(key, Structure(checked_pattern(rows, columns, (size, size))))
+    key = _ContentKey((structure, values.dtype, values.tobytes()))
     if (factors := _factors.get(key)) is None:
         _factors.trim(lambda held: sum(x.nbytes for x in held) > _MOST_BYTES)
         factors = _factors.put(key, Factors(structure, values))

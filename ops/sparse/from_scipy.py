@@ -86,7 +86,9 @@ def _diagonals(is_matrix: bool) -> _Function:
 
 
 def _spdiags(data: TensorLike, diags: TensorLike, m: Any, n: Any, format: str | None) -> object:
-    shape = [atleast_2d(data).shape[1]] * 2 if m is None else m if n is None else (m, n)
+    if m is None:
+        m = n = atleast_2d(data).shape[1]
+    shape = m if n is None else (m, n)
     result = OtherFormat._of(_from_columns(data, diags, as_matrix_shape(shape)))
     return _as_in_scipy(result, format, is_matrix=True)
 
@@ -204,7 +206,13 @@ def from_scipy(theirs: Any) -> object | None:
 
 
 def _is_format(format: str | None) -> _Function:
-    return lambda x: is_sparse(x) and (x := as_sparse(x))._is_matrix and format in (None, x.format)
+    def is_format(x: Operand) -> bool:
+        if not is_sparse(x):
+            return False
+        matrix = as_sparse(x)
+        return matrix._is_matrix and format in (None, matrix.format)
+
+    return is_format
 
 
 #: By the name within `scipy.sparse`: the name of our function, or a function that adapts it.

@@ -8,6 +8,7 @@ factorising does. SciPy has no routine for it, so its loops go through our own c
 
 import contextvars
 import functools
+import math
 import weakref
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from unified.ops.math.logic import where
 from unified.ops.sparse.factors import Factors, Structure
 from unified.ops.sparse.pattern import Pattern
 
-_LEAST_ROOM = 2**12
+_LEAST_CAPACITY = 2**12
 
 
 def filled_in(pattern: Pattern) -> Pattern:
@@ -64,9 +65,10 @@ def _search(columns: Tensor, wanted: Tensor, first: Tensor, last: Tensor) -> Ten
     return found
 
 
-def _recurrence(size: Tensor, starts: Tensor, columns: Tensor, *factors: Tensor) -> _Triangles:
+def _recurrence(
+    size: Tensor, starts: Tensor, columns: Tensor, u: Tensor, lower: Tensor
+) -> _Triangles:
     """The inverse, from unit triangles whose diagonals hold the pivots."""
-    u, lower = factors
     z = _Triangles(zeros_like(u), zeros_like(u))
 
     def invert_row(i: Tensor) -> Tensor:
@@ -100,9 +102,10 @@ def _recurrence(size: Tensor, starts: Tensor, columns: Tensor, *factors: Tensor)
 
 
 @functools.lru_cache(maxsize=8)
-def _compiled(room: int) -> Executable:
+def _compiled(capacity: int) -> Executable:
     """The recurrence, for arrays of this length. Sizes are rounded up, so that few are compiled."""
-    specs = [TensorSpec((), int64), *(TensorSpec((room,), x) for x in [int64] * 2 + [float64] * 2)]
+    indices, values = TensorSpec((capacity,), int64), TensorSpec((capacity,), float64)
+    specs = [TensorSpec((), int64), indices, indices, values, values]
 
     def compile_it() -> Executable:
         context = create_tracing_context("selected inverse", "native")
@@ -121,15 +124,15 @@ def transposed_inverse(factors: Factors) -> Array:
     if structure not in _filled:
         _filled[structure] = filled_in(structure.ordered)
     filled, size = _filled[structure], structure.size
-    room = max(_LEAST_ROOM, 4 ** -(-len(filled).bit_length() // 2))
-    arrays = starts, columns, u, lower = [np.zeros(room, x) for x in [int64] * 2 + [float64] * 2]
+    capacity = max(_LEAST_CAPACITY, 4 ** math.ceil(len(filled).bit_length() / 2))
+    starts, columns, u, lower = (np.zeros(capacity, x) for x in (int64, int64, float64, float64))
     starts[: size + 1], columns[: len(filled)] = filled.row_starts, filled.columns
     # SuperLU leaves out the entries that happen to be zero.
     for target, triangle in ((u, lu.U.tocsr().tocoo()), (lower, lu.L.T.tocoo())):
         target[filled.find(triangle.row.astype(int64) * size + triangle.col)] = triangle.data
     pivots = u[filled.row_starts[:-1]]
     u[: len(filled)] /= np.where(filled.rows == filled.columns, 1, pivots[filled.rows])
-    z_upper, z_lower = _compiled(room).run(np.array(size), *arrays)
+    z_upper, z_lower = _compiled(capacity).run(np.array(size), starts, columns, u, lower)
     i, j = structure.ordered.rows, structure.ordered.columns
     found = filled.find(np.minimum(i, j) * size + np.maximum(i, j))
     entries: Array = np.where(j <= i, z_upper[found], z_lower[found])

@@ -16,13 +16,18 @@ from unified.core.handles import Array
 from unified.core.shapes import normalize_axis
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_result, as_tensor
-from unified.ops.basic.creation import ones, to_tensor, zeros
+from unified.ops.basic.creation import to_tensor, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import broadcast_to
 from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.ops.reductions import reduce
 from unified.ops.sparse import entries, indexing, reading
-from unified.ops.sparse.dense_results import DenseMatrix, SparseVector, is_dense_matrix
+from unified.ops.sparse.dense_results import (
+    DenseMatrix,
+    SparseVector,
+    is_dense_matrix,
+    unwrap_matrix,
+)
 from unified.ops.sparse.entries import Entries
 from unified.ops.sparse.pattern import MatrixShape, Pattern
 
@@ -82,7 +87,7 @@ class SparseArray:
             case tuple():
                 raise ArgumentError("give a sparse matrix its entries as (values, (rows, columns))")
         matrix = as_sparse(given)
-        is_shared = matrix.format == self.format != "other"
+        is_shared = matrix.format == self.format and self.format in FORMATS
         return (matrix if is_shared else self._of(matrix._entries))._entries
 
     @staticmethod
@@ -118,6 +123,7 @@ class SparseArray:
         return self._entries.canonical() if self.format == "coo" else self._arranged(self._entries)
 
     def _dense(self, x: Tensor) -> Any:
+        """A dense result, which SciPy's old classes give as an `np.matrix`."""
         return DenseMatrix(Tensor(x[(None,) * (2 - x.ndim)].handle)) if self._is_matrix else x
 
     @property
@@ -308,9 +314,8 @@ class SparseArray:
             return self.power(n)
         if self.shape[0] != self.shape[1] or operator.index(n) < 0:
             raise ArgumentError(f"a matrix of shape {self.shape} has no sparse power {n!r}")
-        places = entries.diagonal_places(self.shape, 0)
-        unit = Entries(ones(self.shape[0], dtype=self.dtype), Pattern(self.shape, *places))
-        return functools.reduce(operator.matmul, [self] * n, self._like(unit))
+        identity = self._like(entries.eye(self.shape, self.dtype))
+        return functools.reduce(operator.matmul, [self] * n, identity)
 
     def _with_dense(self, combine: Callable[[Tensor, Tensor], Tensor], other: Operand) -> Any:
         """A sum or a difference with a dense matrix, which is dense."""
@@ -425,7 +430,7 @@ class SparseArray:
 
     def __setitem__(self, key: object, value: Operand) -> None:
         selection = indexing.select(key, self.shape)
-        new = entries_of(value) if is_sparse(value) else _plain(value)
+        new = entries_of(value) if is_sparse(value) else unwrap_matrix(value)
         # Of SciPy's formats, those that have no `data` drop an entry that is set to zero.
         kept = indexing.replaced(self._entries, selection, new, keeps_zeros=self.format != "other")
         values, pattern = self._arranged(kept)
@@ -550,12 +555,8 @@ def is_sparse(value: object) -> bool:
     return isinstance(value, SparseArray) or is_scipy_matrix(value)
 
 
-def _plain(value: Operand) -> Operand:
-    return value.A if is_dense_matrix(value) else value
-
-
 def _dense_operand(value: Operand) -> Tensor:
-    return as_tensor(_plain(value))
+    return as_tensor(unwrap_matrix(value))
 
 
 def _is_scalar(value: Operand) -> bool:
@@ -567,7 +568,7 @@ def as_sparse(matrix: Operand, data: Tensor | None = None) -> SparseArray:
     if isinstance(matrix, SparseArray):
         return matrix
     if not is_scipy_matrix(matrix):
-        return csr_array._of(reading.from_dense(_plain(matrix)))
+        return csr_array._of(reading.from_dense(unwrap_matrix(matrix)))
     is_matrix = type(matrix).__name__.endswith("_matrix")
     values, pattern = read = reading.from_scipy(matrix, data)
     if matrix.format in FORMATS:

@@ -125,6 +125,10 @@ def is_operator(value: object) -> bool:
     return isinstance(value, LinearOperator) or _is_scipys(value)
 
 
+def _as_matrix(given: Operand) -> Any:
+    return as_sparse(given) if is_sparse(given) else as_tensor(given)
+
+
 def as_operator(given: Operand) -> LinearOperator:
     """Ours for an operator, or for a sparse or dense matrix."""
     if isinstance(given, LinearOperator):
@@ -133,9 +137,8 @@ def as_operator(given: Operand) -> LinearOperator:
         return convert(given)
     if callable(given):  # Any other class gets a tensor, and raises if it cannot take one.
         return LinearOperator(given.shape, given.matvec, given.rmatvec)
-    read = as_sparse if is_sparse(given) else as_tensor
     return LinearOperator(
-        given.shape, lambda x: read(given) @ x, lambda x: read(given).conj().T @ x
+        given.shape, lambda x: _as_matrix(given) @ x, lambda x: _as_matrix(given).conj().T @ x
     )
 
 
@@ -145,4 +148,4 @@ def as_function(given: Operand) -> Product:
         return as_operator(given).matvec
     if callable(given):
         return given  # type: ignore[no-any-return]
-    return lambda x: (as_sparse(given) if is_sparse(given) else as_tensor(given)) @ x
+    return lambda x: _as_matrix(given) @ x

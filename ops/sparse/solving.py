@@ -24,7 +24,7 @@ from unified.ops.effects.checks import fail_unless
 from unified.ops.linalg.matrices import as_inexact, spec_like
 from unified.ops.math.logic import isfinite, isnan
 from unified.ops.reductions import reduce
-from unified.ops.sparse.dense_results import is_dense_matrix
+from unified.ops.sparse.dense_results import unwrap_matrix
 from unified.ops.sparse.entries import Entries, constant
 from unified.ops.sparse.matrix import Operand, as_sparse, entries_of, is_sparse
 from unified.ops.sparse.reading import from_dense
@@ -151,8 +151,7 @@ def _checked(result: Tensor, operands: list[Tensor], message: str) -> Tensor:
 
 def solve(name: str, matrix: Operand, right: Operand, *, transpose: bool = False) -> Tensor:
     """The solution, in the shape of the dense right-hand side. `name` is for errors."""
-    right = right.A if is_dense_matrix(right) else right
-    (values, pattern), b = square_entries(name, matrix), as_inexact(right)
+    (values, pattern), b = square_entries(name, matrix), as_inexact(unwrap_matrix(right))
     if b.ndim not in (1, 2) or b.shape[0] != pattern.shape[0]:
         raise ShapeError(f"{name}: a matrix of shape {pattern.shape} does not fit b of {b.shape}")
     dtype = promote(values._handle, b._handle)
