@@ -8,7 +8,7 @@ from unified.core.tensor.tensor import Tensor, library
 from unified.ops.array.indexing import region_of, with_item
 from unified.ops.basic.identity import weaken
 from unified.ops.interop.dlpack import to_dlpack
-from unified.ops.interop.numpy_dispatch import call_function, call_method, call_ufunc
+from unified.ops.interop.numpy_dispatch import call_function, call_method
 from unified.ops.interop.other_arrays import (
     answer_function,
     answer_ufunc,
@@ -21,6 +21,7 @@ from unified.ops.interop.pandas_objects import (
     take_over_products,
 )
 from unified.ops.interop.scipy_matrices import take_over_operators
+from unified.ops.interop.ufunc_dispatch import call_ufunc
 
 
 def _flat_of(x: Tensor) -> object:

@@ -11,7 +11,8 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.tensor.tensor import PLAIN_OPERANDS, Tensor
-from unified.ops.interop.numpy_dispatch import call_function, call_ufunc
+from unified.ops.interop.numpy_dispatch import call_function
+from unified.ops.interop.ufunc_dispatch import call_ufunc
 
 #: For the function behind each operator, the method that Python tries on the right operand. That of
 #: a comparison is left out: were it to decline too, `==` would compare identities.

@@ -1,4 +1,4 @@
-"""Writes by a mask or by flat positions, in which NumPy repeats the values if they are too few."""
+"""NumPy's writes: to `out=`, by a mask, and by flat positions, which repeat too few values."""
 
 from typing import Any
 
@@ -7,7 +7,14 @@ import numpy as np
 from unified.core import dims
 from unified.core.dims import is_unknown, same
 from unified.core.dtypes import bool_, int64
-from unified.core.errors import DTypeError, ShapeError
+from unified.core.errors import (
+    ArgumentError,
+    DroppedGradientError,
+    DTypeError,
+    ShapeError,
+    TracingError,
+)
+from unified.core.handles import Array
 from unified.core.shapes import broadcasts_to
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
@@ -33,6 +40,44 @@ def write_where(target: Tensor, mask: Tensor | None, values: TensorLike) -> None
             raise ShapeError(f"a mask of shape {mask.shape} does not fit the shape {target.shape}")
         values = where(mask, to_tensor(values, target.dtype), target._taken_again())
     target[...] = values
+
+
+def store_in_out(
+    result: Tensor,
+    out: Tensor | Array | None,
+    name: str,
+    mask: Tensor | None = None,
+    casting: Any = "same_kind",
+    *,
+    broadcasts: bool = True,
+) -> Tensor | Array:
+    """What NumPy's function `name` gives: `out`, with the result written to it, or the result."""
+    if out is None or out is Ellipsis:  # type: ignore[comparison-overlap]
+        # What the mask leaves out, NumPy leaves unset.
+        return result if mask is None else where(mask, result, False)
+    if not isinstance(out, Tensor | np.ndarray):
+        raise ArgumentError(f"{name} takes an array for out=, not a {type(out).__name__}")
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise ArgumentError(f"{name} cannot store {result.dtype} in an output of {out.dtype}")
+    if not broadcasts:
+        message = f"{name} gives the shape {result.shape}, but out= has the shape {out.shape}"
+        if not require_equal(result.shape, out.shape, message):
+            raise ShapeError(message)
+    if isinstance(out, Tensor):
+        write_where(out, mask, result)
+        return out
+    try:
+        if mask is None:
+            out[...] = result
+        else:
+            np.copyto(out, np.asarray(result), casting, np.asarray(mask))
+    except (DroppedGradientError, TracingError) as error:
+        raise type(error)(
+            f"{name} cannot write a traced or differentiated tensor into a NumPy array. Decorate "
+            "the function with un.convert, write a = a + t in place of a += t, or make the array "
+            "a tensor, as with un.zeros"
+        ) from None
+    return out
 
 
 def repeated_to(values: Tensor, shape: Shape) -> Tensor:

@@ -6,7 +6,8 @@ from helpers import assert_like_original, run
 
 import unified as un
 from unified.ops.interop.counterparts import NUMPY_ONLY
-from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function, call_ufunc
+from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function
+from unified.ops.interop.ufunc_dispatch import call_ufunc
 
 X = np.array([[0.31, 1.24, 0.73, -0.62], [1.93, 0.45, 1.16, 2.87], [0.27, -0.94, 2.58, 1.69]])
 MASK = np.array([[1, 0, 1, 1], [0, 1, 1, 0], [1, 1, 0, 1]], bool)

@@ -30,8 +30,9 @@ from unified.frontend.values.shadows import as_view_of_shadow, shadow_of
 from unified.frontend.values.slots import Value
 from unified.ops.interop import scipy_calls
 from unified.ops.interop.counterparts import no_function_error
-from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function, call_ufunc
+from unified.ops.interop.numpy_dispatch import NoCounterpartError, call_function
 from unified.ops.interop.scipy_matrices import take_over_operators
+from unified.ops.interop.ufunc_dispatch import call_ufunc
 from unified.ops.sparse.dense_results import as_for_matrices
 
 Arguments = Sequence[Value]
