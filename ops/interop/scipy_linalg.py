@@ -14,11 +14,7 @@ from unified.ops.array.diagonals import tril, triu
 from unified.ops.basic.creation import as_floating, in_double_precision, to_tensor
 from unified.ops.basic.identity import stop_gradient
 from unified.ops.interop.counterparts import no_option_error
-from unified.ops.linalg.matrices import check_matrices, hermitian_from_lower
-
-
-def _adjoint(x: Tensor) -> Tensor:
-    return x.conj().mT
+from unified.ops.linalg.matrices import adjoint, check_matrices, hermitian_from_lower
 
 
 def cholesky(a: TensorLike, lower: bool) -> Any:
@@ -41,7 +37,7 @@ def solve(a: TensorLike, b: TensorLike, lower: bool, assume_a: str | None, trans
         case "sym" | "symmetric":
             x = half + rest.mT
         case "her" | "hermitian":
-            x = half + _adjoint(rest)
+            x = half + adjoint(rest)
         case "pos" | "positive definite":
             linalg = library.namespace.linalg
             factor = linalg.cho_factor(x.conj() if transposed else x, lower)
@@ -78,8 +74,8 @@ def eigh(
         raise ArgumentError(f"the type of eigh should be 1, 2 or 3, not {type!r}")
     factor = None
     if b is not None and type != 1:
-        factor = linalg.cholesky(b if lower else _adjoint(to_tensor(b)))
-        x, b = _adjoint(factor) @ hermitian_from_lower(x if lower else _adjoint(x)) @ factor, None
+        factor = linalg.cholesky(b if lower else adjoint(to_tensor(b)))
+        x, b = adjoint(factor) @ hermitian_from_lower(x if lower else adjoint(x)) @ factor, None
     if eigvals_only:
         return linalg.eigvalsh(x, which, b=b)[..., first : last + 1]
     values, vectors = (part[..., first : last + 1] for part in linalg.eigh(x, which, b=b))

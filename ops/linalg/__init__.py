@@ -2,7 +2,9 @@
 
 Read `matmul` first, then `matrices`, which has what the rest share.
 
-`solving`, `determinants` and `factorisations` define the ops that call LAPACK. As in NumPy, these
-work in double precision and round the result. They call SciPy's LAPACK, as native code does, so
-every mode finds the same pivots, signs and bases.
+`solving`, `determinants`, `factorisations`, `lu`, `banded`, `equations` and `roots` define the ops
+that call LAPACK, and `tiny_stacks` has kernels for where that would be slow. As in NumPy, they work
+in double precision and round the result; only a triangular solve keeps float32, as in SciPy. All
+but `Eig` call SciPy's LAPACK, as native code does, so every mode finds the same pivots, signs and
+bases.
 """

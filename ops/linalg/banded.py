@@ -65,15 +65,13 @@ def _solve_banded(
         # The tridiagonal routines are several times quicker, but SciPy's need three rows.
         if lower == upper == 1 and ab.shape[1] > 2:
             *factors, zero_pivot = routine("gttrf", ab.dtype)(ab[2, :-1], ab[1], ab[0, 1:])
-            x = routine("gttrs", ab.dtype)(*factors, b, "NT"[transpose])[0] if b.size else b
+            trans = "T" if transpose else "N"
+            x = routine("gttrs", ab.dtype)(*factors, b, trans)[0] if b.size else b
         else:
             with_room = np.concatenate([np.zeros_like(ab[:lower]), ab])
             lu, swaps, zero_pivot = routine("gbtrf", ab.dtype)(with_room, lower, upper)
-            x = (
-                routine("gbtrs", ab.dtype)(lu, lower, upper, b, swaps, transpose)[0]
-                if b.size
-                else b
-            )
+            gbtrs = routine("gbtrs", ab.dtype)
+            x = gbtrs(lu, lower, upper, b, swaps, transpose)[0] if b.size else b
         if zero_pivot and check and failure != "nan":
             raise singular_error()
         return [np.nan if zero_pivot else x]

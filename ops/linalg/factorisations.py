@@ -4,7 +4,6 @@ A matrix that holds NaN or infinity never reaches an iteration, which might not 
 are all NaN, as are those of one for which LAPACK does not converge.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, overload
 
@@ -80,8 +79,12 @@ def _define_factorisation(
                 else np.empty(y.shape, y.dtype)
                 for y in specs
             ]
-        finite, unknown = functools.partial(one, **attrs), [np.nan] * len(specs)
-        return each_matrix(lambda x: (np.isfinite(x).all() and finite(x)) or unknown, specs, a)
+
+        def factors_or_nan(x: Array) -> Sequence[Array | float]:
+            factors = one(x, **attrs) if np.isfinite(x).all() else None
+            return [np.nan] * len(specs) if factors is None else factors
+
+        return each_matrix(factors_or_nan, specs, a)
 
     flags = {flag: Attribute(check_flag, default) for flag, default in defaults.items()}
     define(name, kernel, infer, attributes=flags, accepts=is_floating, several_outputs=True)
@@ -96,7 +99,8 @@ def _phases(vectors: Array) -> Array:
 
 def _infer_eigh(a: TensorSpec, vectors: bool) -> list[TensorSpec]:
     check_matrices("eigh", a.shape, square=True)
-    return [TensorSpec(a.shape[:-1], real_dtype(a.dtype)), a][: 1 + vectors]
+    values = TensorSpec(a.shape[:-1], real_dtype(a.dtype))
+    return [values, a] if vectors else [values]
 
 
 def _eigh(a: Array, vectors: bool) -> list[Array] | None:

@@ -125,8 +125,7 @@ def expm_frechet(
     return (top[..., :size], derivative) if compute_expm else derivative
 
 
-def _even_and_odd(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The hyperbolic cosine and sine."""
+def _cosh_and_sinh(x: Tensor) -> tuple[Tensor, Tensor]:
     growing, decaying = expm(x), expm(-x)
     return (growing + decaying) / 2, (growing - decaying) / 2
 
@@ -134,7 +133,7 @@ def _even_and_odd(x: Tensor) -> tuple[Tensor, Tensor]:
 def _cosine_and_sine(name: str, matrices: TensorLike) -> tuple[Tensor, Tensor]:
     x = as_matrices(name, matrices, square=True)
     if is_complex(x):
-        even, odd = _even_and_odd(1j * x)
+        even, odd = _cosh_and_sinh(1j * x)
         return even, -1j * odd
     turn = expm(1j * x)
     return real(turn), imag(turn)
@@ -157,14 +156,14 @@ def tanm(A: TensorLike) -> Tensor:  # noqa: N803
 
 def coshm(A: TensorLike) -> Tensor:  # noqa: N803
     """The matrix hyperbolic cosine of each square matrix."""
-    return _even_and_odd(as_matrices("coshm", A, square=True))[0]
+    return _cosh_and_sinh(as_matrices("coshm", A, square=True))[0]
 
 
 def sinhm(A: TensorLike) -> Tensor:  # noqa: N803
     """The matrix hyperbolic sine of each square matrix."""
-    return _even_and_odd(as_matrices("sinhm", A, square=True))[1]
+    return _cosh_and_sinh(as_matrices("sinhm", A, square=True))[1]
 
 
 def tanhm(A: TensorLike) -> Tensor:  # noqa: N803
     """The matrix hyperbolic tangent of each square matrix."""
-    return solve(*_even_and_odd(as_matrices("tanhm", A, square=True)))
+    return solve(*_cosh_and_sinh(as_matrices("tanhm", A, square=True)))

@@ -112,7 +112,8 @@ def pinv(
     if rcond is not None and rtol is not None:
         raise ArgumentError("rcond and rtol are two names for one tolerance; give only one")
     x = as_matrices("pinv", x, square=hermitian)
-    x, given = hermitian_from_lower(x) if hermitian else x, rtol if rcond is None else rcond
+    x = hermitian_from_lower(x) if hermitian else x
+    given = rtol if rcond is None else rcond
     tolerances = _tolerances(x, given)
     return apply("Pinv", x if given is None else _truncate_rank(x, tolerances), tolerances)
 

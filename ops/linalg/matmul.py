@@ -29,10 +29,11 @@ def _infer_matmul(a: TensorSpec, b: TensorSpec, transpose_a: bool, transpose_b: 
     rows, inner = a.shape[-2:][:: -1 if transpose_a else 1]
     other_inner, columns = b.shape[-2:][:: -1 if transpose_b else 1]
     if differ(inner, other_inner):
+        left = f"{a.shape} transposed" if transpose_a else a.shape
+        right = f"{b.shape} transposed" if transpose_b else b.shape
         raise ShapeError(
-            f"cannot multiply matrices of shapes {a.shape}{' transposed' * transpose_a} and "
-            f"{b.shape}{' transposed' * transpose_b}: the first has {inner} columns and the second "
-            f"has {other_inner} rows, which should be equal"
+            f"cannot multiply matrices of shapes {left} and {right}: the first has {inner} columns "
+            f"and the second has {other_inner} rows, which should be equal"
         )
     batch = broadcast_shapes("the leading axes of MatMul", a.shape[:-2], b.shape[:-2])
     return TensorSpec((*batch, rows, columns), promote(a, b))
@@ -66,6 +67,5 @@ def matmul(
         left, right, transpose_a=transpose_a and a.ndim > 1, transpose_b=transpose_b and b.ndim > 1
     )
     *batch, rows, columns = product.shape
-    return apply(
-        "Reshape", product, shape=(*batch, *[rows][: a.ndim - 1], *[columns][: b.ndim - 1])
-    )
+    kept = [size for size, x in ((rows, a), (columns, b)) if x.ndim > 1]
+    return apply("Reshape", product, shape=(*batch, *kept))

@@ -30,8 +30,9 @@ def is_floating(a: TensorSpec, **_: object) -> bool:
 def check_matrices(name: str, shape: Shape, *, square: bool = False) -> None:
     """Raise unless this is the shape of a matrix, or of a stack of them."""
     if len(shape) < 2 or (square and differ(shape[-1], shape[-2])):
+        kind = "square matrix" if square else "matrix"
         raise MatrixShapeError(
-            f"{name} needs a {'square ' * square}matrix, or a stack of them in the last two axes, "
+            f"{name} needs a {kind}, or a stack of them in the last two axes, "
             f"but got the shape {shape}"
         )
 

@@ -27,7 +27,7 @@ def _at_least(ndim: int, x: TensorLike) -> Tensor:
 
 
 def _joined(name: str, parts: list[Tensor], axis: int) -> Tensor:
-    """`concat` along the first axis of some vectors or matrices, whose stacks are broadcast."""
+    """`concat` of vectors (`axis` -1) or of matrices' rows (-2), whose stacks are broadcast."""
     batch = broadcast_shapes(f"the leading axes of {name}", *[x.shape[:axis] for x in parts])
     return concat([broadcast_to(x, (*batch, *x.shape[axis:])) for x in parts], axis=axis)
 
@@ -36,11 +36,6 @@ def _padded(x: Tensor, before: Size, after: Size) -> Tensor:
     """With zeros at both ends of the last axis."""
     ends = [zeros((*x.shape[:-1], count), dtype=x.dtype) for count in (before, after)]
     return concat([ends[0], x, ends[1]], axis=-1)
-
-
-def _windows(values: Tensor, rows: Size, columns: Size) -> Tensor:
-    """The matrices whose element `[i, j]` is `values[i + j]`."""
-    return values[..., arange(rows)[:, None] + arange(columns)]
 
 
 def block_diag(*arrs: TensorLike) -> Tensor:
