@@ -82,14 +82,11 @@ def _plan(
                 raise
         else:
             if is_symmetric:
-                return (pattern := _with_transpose(pattern)), colouring.symmetric(pattern)
-            is_auto = mode == "auto"
-            passes = (
-                colouring.both_ways(pattern)
-                if is_auto
-                else colouring.one_way(pattern, reverse=False)
-            )
-            return pattern, passes
+                pattern = _with_transpose(pattern)
+                return pattern, colouring.symmetric(pattern)
+            if mode == "auto":
+                return pattern, colouring.both_ways(pattern)
+            return pattern, colouring.one_way(pattern, reverse=False)
     pattern = _pattern_of_pass(_reverse, function, x, y).transposed.merging.pattern
     return pattern, colouring.one_way(pattern, reverse=True)
 

@@ -90,9 +90,9 @@ class _Analysis:
             return [_UNKNOWN] * len(node.outputs)
         if node.op.update and node.inputs[0] not in dying:
             _shared(operands[0])
-        rule = RULES.get(node.op_type) or RULES.get(node.op.kind)
         if node.op_type == "Barrier":
             return [*map(_shared, operands)]
+        rule = RULES.get(node.op_type) or RULES.get(node.op.kind)
         found = rule(self._links, node, *operands) if rule else everything(self._links, operands)
         if not node.op.update:
             found = self._apart_from(np.asarray(found), operands)
@@ -114,9 +114,9 @@ class _Analysis:
         if not is_inexact(value.spec.dtype):  # Nothing linear gets through integers or booleans.
             return _UNKNOWN
         shape = fixed_shape(value.spec.shape)
-        return Fact(
-            None, found if found.shape == shape and count == 1 else np.broadcast_to(found, shape)
-        )
+        if found.shape == shape and count == 1:
+            return Fact(vertices=found)
+        return Fact(vertices=np.broadcast_to(found, shape))
 
     def _either(self, one: Fact, other: Fact) -> Fact:
         if one.vertices is not None and other.vertices is not None:
@@ -176,7 +176,8 @@ class _Analysis:
         fixed, visited = [*map(_shared, fixed)], []
         while carry[0].constant:
             check_cancelled()
-            visited += [[*map(_shared, carry)]] if keeps_all else []
+            if keeps_all:
+                visited.append([*map(_shared, carry)])
             carry = self.run(body, [*carry, *fixed])
         if carry[0].constant is None:
             is_seeded = any(x.vertices is not None for x in (*carry, *fixed))

@@ -33,18 +33,18 @@ def _check_count(entries: int) -> None:
 
 
 def _gathered(
-    output: int, all_causes: list[list[int]], found: dict[int, set[int]], put_off: set[int]
+    output: int, all_causes: list[list[int]], found: dict[int, set[int]], deferred: set[int]
 ) -> set[int]:
-    """The inputs of a vertex, from the sets of its nearest causes that were not put off."""
-    if output not in put_off:
+    """The inputs of a vertex, from the sets of its nearest causes that were not deferred."""
+    if output not in deferred:
         return found[output]
     seen, waiting = {output}, [output]
     while waiting:
         new = {*all_causes[waiting.pop()]} - seen
         seen |= new
-        waiting += new & put_off
+        waiting += new & deferred
     found[output] = set().union(*(found[x] for x in seen))
-    put_off.remove(output)
+    deferred.remove(output)
     return found[output]
 
 
@@ -72,7 +72,8 @@ class Links:
     def union(self, one: Array, other: Array) -> Array:
         """For each pair of elements, a vertex that depends on both."""
         high, low = np.asarray(np.maximum(one, other)), np.minimum(one, other)
-        if count := int(np.count_nonzero(differ := (low != 0) & (low != high))):
+        differ = (low != 0) & (low != high)
+        if count := int(np.count_nonzero(differ)):
             vertices = np.arange(self._count, self._count + count)
             self._count += count
             self._sources += [vertices, vertices]
@@ -100,7 +101,8 @@ class Links:
         is_needed = np.arange(self._count) <= self.inputs
         is_needed[breadth_first_order(graph, int(root), return_predecessors=False)[1:]] = True
         needed = np.flatnonzero(is_needed)
-        count, labels = connected_components(graph := graph[needed][:, needed], connection="strong")
+        graph = graph[needed][:, needed]
+        count, labels = connected_components(graph, connection="strong")
         vertices, causes = labels[np.array(graph.nonzero())]
         # SciPy numbers the components as its search leaves them.
         assert np.all(vertices >= causes)
@@ -118,13 +120,13 @@ class Links:
         wanted = component[outputs].tolist()
         uses = collections.Counter(itertools.chain(wanted, *all_causes))
         found = {x: {i} for i, x in enumerate(component[1 : self.inputs + 1].tolist())}
-        held, put_off = 0, set()
+        held, deferred = 0, set()
         for vertex, causes in enumerate(all_causes):
             union = found.setdefault(vertex, set())
             if any(
-                x in put_off or (uses[x] > 1 and len(found[x]) > _LARGEST_COPIED) for x in causes
+                x in deferred or (uses[x] > 1 and len(found[x]) > _LARGEST_COPIED) for x in causes
             ):
-                put_off.add(vertex)
+                deferred.add(vertex)
                 continue
             for cause in causes:
                 uses[cause] -= 1
@@ -139,7 +141,7 @@ class Links:
             _check_count(held)
         rows, total = [], 0
         for vertex in wanted:
-            rows.append(_gathered(vertex, all_causes, found, put_off))
+            rows.append(_gathered(vertex, all_causes, found, deferred))
             _check_count(total := total + len(rows[-1]))
         counts = [*map(len, rows)]
         columns = np.fromiter(itertools.chain.from_iterable(rows), np.int64, total)

@@ -4,6 +4,7 @@ A rule is `rule(links, node, *operands)`, and gives the vertices of the result. 
 a derivative, so only the ops that are linear in some operand matter. Any without a rule is dense.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,7 +20,9 @@ from unified.graph.ir import Node, Value
 from unified.ops.array.slice_gather import numpy_key
 from unified.ops.array.unfolding import windows_of
 
-_MOST_CHOICES_UNNOTED = 10**6
+# Traced indices get a warning if each may pick among more elements than this, and together they
+# make more links than this.
+_WIDEST_CHOICE, _MOST_LINKS = 64, 10**6
 
 
 class Fact(NamedTuple):
@@ -55,17 +58,10 @@ def _all_vertices(node: Node, operands: tuple[Fact, ...]) -> list[Array]:
     return [*map(vertices_of, operands, node.inputs)]
 
 
-def _union(links: Links, parts: list[Array]) -> Array:
-    total = parts[0]
-    for part in parts[1:]:
-        total = links.union(total, part)
-    return total
-
-
 def everything(links: Links, operands: tuple[Fact, ...] | list[Fact]) -> Array:
     """One vertex, which depends on all the elements of all the operands."""
     given = [x.vertices for x in operands if x.vertices is not None]
-    return _union(links, [links.merged(x).reshape(()) for x in given])
+    return functools.reduce(links.union, [links.merged(x).reshape(()) for x in given])
 
 
 @_rule(Kind.ELEMENTWISE)
@@ -73,7 +69,7 @@ def _elementwise(links: Links, node: Node, *operands: Fact) -> Array:
     if node.op_type in ("Where", "Guard") and operands[0].constant is not None:
         _, if_true, if_false = [*_all_vertices(node, operands), np.array(0)][:3]
         return np.where(operands[0].constant, if_true, if_false)
-    return _union(links, [x.vertices for x in operands if x.vertices is not None])
+    return functools.reduce(links.union, [x.vertices for x in operands if x.vertices is not None])
 
 
 @_rule("Reshape", "Transpose", "BroadcastTo", "Concat", "Slice", "Unslice", "Unfold")
@@ -88,7 +84,8 @@ def _writable(x: Array) -> Array:
 @_rule("SetSlice")
 def _set_slice(links: Links, node: Node, *operands: Fact) -> Array:
     x, values = _all_vertices(node, operands)
-    (x := _writable(x))[numpy_key(node.attrs["key"])] = values
+    x = _writable(x)
+    x[numpy_key(node.attrs["key"])] = values
     return x
 
 
@@ -149,8 +146,9 @@ def _convolved(links: Links, node: Node, *operands: Fact) -> Array:
     (x, w), count = _all_vertices(node, operands), len(node.attrs["stride"])
     pixels = links.merged(x, (-1,))
     windows = windows_of(pixels, 1, w.shape[:count], node.attrs["stride"], node.attrs["dilation"])
-    under = links.merged(windows, axes := tuple(range(count + 1, 2 * count + 1))).squeeze(axes)
-    return links.union(under, links.merged(w, axes := tuple(range(count + 1))).squeeze(axes))
+    window_axes, filter_axes = tuple(range(count + 1, 2 * count + 1)), tuple(range(count + 1))
+    under = links.merged(windows, window_axes).squeeze(window_axes)
+    return links.union(under, links.merged(w, filter_axes).squeeze(filter_axes))
 
 
 class _Place(NamedTuple):
@@ -175,10 +173,8 @@ class _Place(NamedTuple):
 
     def warn_if_wide(self, node: Node, part: Array) -> None:
         choices = np.prod([part.shape[axis] for axis in self.anywhere], dtype=int)
-        if (
-            choices * (picks := np.broadcast(*self.indices).size) > _MOST_CHOICES_UNNOTED
-            and choices > 64
-        ):
+        picks = np.broadcast(*self.indices).size
+        if choices > _WIDEST_CHOICE and choices * picks > _MOST_LINKS:
             warn(
                 f"at {node.origin or 'an unknown line'}, each of {picks} traced indices may pick "
                 f"any of {choices} elements, so this derivative is nearly dense. If they are "
@@ -209,7 +205,8 @@ def _gathered(links: Links, node: Node, x: Fact, *indices: Fact) -> Array:
 @_rule("Scatter")
 def _scattered(links: Links, node: Node, *operands: Fact) -> Array:
     (x, values), place = _all_vertices(node, operands[:2]), _Place.of(node, operands[2:])
-    part = (x := _writable(x))[place.key]
+    x = _writable(x)
+    part = x[place.key]
     if place.anywhere:
         place.warn_if_wide(node, part)
         added = links.new(tuple(1 if i in place.anywhere else n for i, n in enumerate(part.shape)))
