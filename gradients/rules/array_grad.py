@@ -41,11 +41,12 @@ for op_type in (
     "Size",
     "Range",
     "CheckSizes",
+    "Enqueue",
+    "Dequeue",
+    "CloseQueue",
 ):
     register_not_differentiable(op_type)
 
-for op_type in ("Enqueue", "Dequeue", "CloseQueue"):
-    register_not_differentiable(op_type)
 
 partials("Identity", lambda g: g)
 partials("Named", lambda g: g)

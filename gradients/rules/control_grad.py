@@ -154,10 +154,8 @@ def _scan_forward(op: Op, *tangents: Masked | None) -> Duals:
 
 @rule("While", kind=AccumulatingRule)
 def _while(op: Op, *cotangents: Masked | None) -> Derivatives:
-    (init, fixed), step_back = (
-        split(op.inputs, len(cotangents)),
-        _backward_step(op, len(cotangents)),
-    )
+    init, fixed = split(op.inputs, len(cotangents))
+    step_back = _backward_step(op, len(init))
     last: _BackwardCarry = list(cotangents), _totals_of(op)[len(init) :]
     by_init, by_fixed = run_unwind(
         lambda carry: run_again(op.attrs["body"], *carry, *fixed),

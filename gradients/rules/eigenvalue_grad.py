@@ -221,16 +221,15 @@ def _gradient_forward(
     if of_a is None:
         return [zero_dead(u @ direct @ adjoint(v), live)]
     curvature = _Curvature(op)
-    ties, fixed, change = curvature.ties, curvature.spectrum.constant(), of_a.value
-    change = fixed.as_read(change)
+    ties, fixed = curvature.ties, curvature.spectrum.constant()
+    change = fixed.as_read(of_a.value)
     held, held_direct = stop_gradient(change), stop_gradient(direct)
 
     def correct() -> Tensor:
         turn = fixed.turn(ties, held)[0]
         # At a minimum the slopes are all rounding, so their rates have to give the scale.
-        steepness = divide_where(
-            abs(stop_gradient(rates)), size := _largest(held, 2)[..., 0], size != 0
-        )
+        size = _largest(held, 2)[..., 0]
+        steepness = divide_where(abs(stop_gradient(rates)), size, size != 0)
         is_kink = curvature.is_kink(steepness * ties.noise / curvature.tolerance)
         is_kink = is_kink & (size != 0)[..., None]
         return turn @ held_direct @ adjoint(turn) - held_direct + _nan_where(is_kink, held_direct)

@@ -144,7 +144,11 @@ def _svd(
             overlaps = _overlaps(u, g)
             left.append(u * from_parts(0, divide_where(imag(overlaps), row, used)))
             extra = _Columns(_phase_correction(v, overlaps), used)
-            by_v = extra if by_v is None else _Columns(by_v[0] + extra[0], by_v.used | used)
+            by_v = (
+                extra
+                if by_v is None
+                else _Columns(by_v.gradient + extra.gradient, by_v.used | used)
+            )
     terms = [add_n(left) @ adjoint(v)] if left else []
     if by_v is not None:
         terms.append(u @ adjoint(_left_vectors_gradient(whole_v, values, by_v, of_v)))

@@ -194,8 +194,8 @@ def _nan_unless(is_regular: Tensor, gradient: Tensor) -> Tensor:
 @matrix_rule("Sqrtm", outputs=True)
 def _sqrtm(op: Op, g: Masked, _: None) -> Tensor:
     root, is_regular = op.outputs
-    turned = root.mT
-    return _nan_unless(is_regular, apply("SolveSylvester", turned, turned, g.value))
+    transposed = root.mT
+    return _nan_unless(is_regular, apply("SolveSylvester", transposed, transposed, g.value))
 
 
 @matrix_rule("Polar", outputs=True)

@@ -13,9 +13,7 @@ from unified.gradients.masks import Masked, any_along, guard, guarded, is_finite
 from unified.gradients.registry import rule
 from unified.gradients.reverse_rules import Derivatives, MaskedRule, Op
 from unified.ops.basic.identity import astype
-from unified.ops.basic.shaping import (
-    matrix_transpose,
-)
+from unified.ops.basic.shaping import matrix_transpose
 from unified.ops.batching.context import BatchedHandle
 from unified.ops.linalg.matmul import matmul
 from unified.ops.math.logic import isfinite, where

@@ -9,13 +9,7 @@ from unified.gradients.masks import Masked, guarded, with_reduced_axes
 from unified.gradients.registry import register_not_differentiable, rule
 from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, Op
 from unified.ops.basic.creation import ones_like, to_tensor
-from unified.ops.basic.shaping import (
-    concat,
-    inverse_order,
-    permute_dims,
-    reshape,
-    stack,
-)
+from unified.ops.basic.shaping import concat, inverse_order, permute_dims, reshape, stack
 from unified.ops.math.logic import isnan, where
 from unified.ops.reductions import reduce
 
@@ -57,9 +51,8 @@ def _products_of_the_others(x: Tensor) -> Tensor:
     padded = concat([x, ones_like(x[..., :1])], axis=-1) if count % 2 else x
     left, right = padded[..., ::2], padded[..., 1::2]
     beyond_pair = _products_of_the_others(left * right)
-    return reshape(stack([right * beyond_pair, left * beyond_pair], axis=-1), padded.shape)[
-        ..., :count
-    ]
+    pairs = stack([right * beyond_pair, left * beyond_pair], axis=-1)
+    return reshape(pairs, padded.shape)[..., :count]
 
 
 @rule("Prod")

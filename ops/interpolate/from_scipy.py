@@ -42,9 +42,8 @@ def _line(theirs: Any) -> interp1d:
     if spline is not None:
         shape = np.moveaxis(theirs.y, theirs.axis, 0).shape
         has_nan = spline.k > 1 and (np.isnan(theirs.y).any() or np.isnan(theirs.x).any())
-        ours._coefficients = (
-            spline.c.reshape(shape) * np.nan if has_nan else spline.c.reshape(shape)
-        )
+        coefficients = spline.c.reshape(shape)
+        ours._coefficients = coefficients * np.nan if has_nan else coefficients
     ours._set_bounds(theirs.bounds_error, theirs.fill_value)
     return ours
 

@@ -80,7 +80,7 @@ def simpson(
     count = len(y.T)
     if count == 2:
         return 0.5 * (dx if steps is None else steps[..., 0]) * (y[..., 0] + y[..., 1])
-    end = count - 1 - (count + 1) % 2
+    end = count - 1 if count % 2 else count - 2
     left, middle, right = (y[..., i : end + i : 2] for i in range(3))
     if steps is None:
         total = reduce.sum(left + 4.0 * middle + right, -1) * (dx / 3.0)

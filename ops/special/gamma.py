@@ -46,9 +46,8 @@ def _polygamma(x: Array, order: int) -> Array:
     return result
 
 
-define_special(
-    "Polygamma", _polygamma, attributes={"order": Attribute(check_order)}
-)  # Of order 1 or more.
+# Of order 1 or more.
+define_special("Polygamma", _polygamma, attributes={"order": Attribute(check_order)})
 
 
 def _stirling_tail(x: Tensor) -> Tensor:

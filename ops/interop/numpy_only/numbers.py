@@ -171,9 +171,8 @@ def _unwrap(
     steps = x[1:] - x[:-1]
     half = period / 2 if is_inexact(x.dtype) else period // 2
     wrapped = (steps + half) % period - half
-    if (
-        is_inexact(x.dtype) or period % 2 == 0
-    ):  # Half a period may go either way, and keeps its own.
+    # A step of half a period could wrap either way, and keeps its sign.
+    if is_inexact(x.dtype) or period % 2 == 0:
         wrapped = where((wrapped == -half) & (steps > 0), half, wrapped)
     jumps = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
     return copy(moveaxis(concat([x[:1], x[1:] + cumsum(jumps, 0, x.dtype)]), 0, axis))

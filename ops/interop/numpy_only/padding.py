@@ -51,7 +51,8 @@ def _margin(x: Tensor, width: int, mode: str, setting: Any) -> Tensor:
         return to_tensor(ramp if is_inexact(x.dtype) else floor(ramp), x.dtype)
     if mode in _STATISTICS:
         value = _STATISTICS[mode](x[:setting], 0)
-        value = rint(value) if value.dtype.kind == "f" != x.dtype.kind else value
+        if value.dtype.kind == "f" and x.dtype.kind != "f":
+            value = rint(value)
         return broadcast_to(to_tensor(value, x.dtype), (width, *x.shape[1:]))
     return _odd_reflection(x, width, repeats_edge=mode == "symmetric")
 

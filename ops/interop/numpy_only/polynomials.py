@@ -65,9 +65,10 @@ def _polyder(p: TensorLike, m: int = 1) -> Tensor:
 @answers(np.polyint)
 def _polyint(p: TensorLike, m: int = 1, k: TensorLike | None = None) -> Tensor:
     x, constants = _coefficients(p), _coefficients(0.0 if k is None else k)
-    if 1 != len(constants) < _check_order(m):
+    order = _check_order(m)
+    if len(constants) != 1 and len(constants) < order:
         raise ArgumentError(f"k should be a scalar, or hold {m} constants")
-    for i in range(_check_order(m)):
+    for i in range(order):
         x = concat([x / np.arange(len(x), 0, -1), constants[i % len(constants)][None]])
     return x
 
