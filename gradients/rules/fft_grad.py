@@ -11,7 +11,7 @@ from unified.gradients.reverse_rules import NO_INPUTS, Derivatives, MaskedRule, 
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import broadcast_to
 from unified.ops.math.complex_parts import conj
-from unified.ops.signal.fourier import OPPOSITE
+from unified.ops.signal.fourier import OPPOSITE_NORM
 
 
 def _with_row_mask(op: Op, value: Tensor, given: Masked) -> Derivatives:
@@ -38,13 +38,13 @@ def _apply_same_op(op: Op, vector: Masked) -> Derivatives:
 
 @rule("Rfft", NO_INPUTS, kind=MaskedRule)
 def _rfft(op: Op, g: Masked) -> Derivatives:
-    (x,), axis, norm = op.inputs, op.attrs["axis"], OPPOSITE[op.attrs["norm"]]
+    (x,), axis, norm = op.inputs, op.attrs["axis"], OPPOSITE_NORM[op.attrs["norm"]]
     terms = conj(g.value) * (1 / _occurrences(x, axis))
     return _with_row_mask(op, apply("Irfft", terms, axis=axis, norm=norm, n=x.shape[axis]), g)
 
 
 @rule("Irfft", NO_INPUTS, kind=MaskedRule)
 def _irfft(op: Op, g: Masked) -> Derivatives:
-    axis, norm = op.attrs["axis"], OPPOSITE[op.attrs["norm"]]
+    axis, norm = op.attrs["axis"], OPPOSITE_NORM[op.attrs["norm"]]
     terms = apply("Rfft", g.value, axis=axis, norm=norm)
     return _with_row_mask(op, conj(terms) * _occurrences(g.value, axis), g)

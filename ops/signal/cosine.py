@@ -13,7 +13,7 @@ from unified.ops.basic.creation import as_floating, to_tensor, zeros_like
 from unified.ops.basic.shaping import concat, moveaxis
 from unified.ops.math.complex_parts import from_parts, imag, is_complex, real
 from unified.ops.signal.fourier import (
-    OPPOSITE,
+    OPPOSITE_NORM,
     Integers,
     Norm,
     check_norm,
@@ -29,11 +29,11 @@ from unified.ops.signal.fourier import (
 _INVERSE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 
 
-def _turned(x: Tensor, offset: float, sign: int) -> Tensor:
-    """Each element `k` of `n`, turned by `(k + offset) / n` of a right angle."""
+def _twiddled(x: Tensor, offset: float, sign: int) -> Tensor:
+    """Each element `k` of `n`, rotated by `(k + offset) / n` of a right angle."""
     n = int(x.shape[-1])
-    turns = np.exp(sign * 0.5j * np.pi / n * (np.arange(n) + offset))
-    return x * turns.astype(np.result_type(x.dtype, 1j))
+    twiddles = np.exp(sign * 0.5j * np.pi / n * (np.arange(n) + offset))
+    return x * twiddles.astype(np.result_type(x.dtype, 1j))
 
 
 def _with_scaled(x: Tensor, places: list[int], factor: float) -> Tensor:
@@ -50,11 +50,11 @@ def _cosines(x: Tensor, kind: int, orthogonalize: bool) -> Tensor:
     if kind == 1:
         y = real(rfft(concat([x, x[..., -2:0:-1]], axis=-1)))
     elif kind == 2:
-        y = 2 * real(_turned(rfft(x, 2 * n)[..., :n], 0, -1))
+        y = 2 * real(_twiddled(rfft(x, 2 * n)[..., :n], 0, -1))
     elif kind == 3:
-        y = irfft(_turned(x, 0, 1), 2 * n, norm="forward")[..., :n]
+        y = irfft(_twiddled(x, 0, 1), 2 * n, norm="forward")[..., :n]
     else:
-        y = 2 * real(_turned(fft(_turned(x, 0, -1), 2 * n)[..., :n], 0.5, -1))
+        y = 2 * real(_twiddled(fft(_twiddled(x, 0, -1), 2 * n)[..., :n], 0.5, -1))
     return _with_scaled(y, ends, math.sqrt(0.5)) if orthogonalize and kind in (1, 2) else y
 
 
@@ -83,7 +83,7 @@ def _transform(
         raise ArgumentError(f"the type of a cosine or sine transform is 1, 2, 3 or 4, not {kind!r}")
     x, norm = as_floating(x), check_norm(norm)
     if inverse:
-        kind, norm = _INVERSE_TYPE[kind], OPPOSITE[norm]
+        kind, norm = _INVERSE_TYPE[kind], OPPOSITE_NORM[norm]
     orthogonalize = norm == "ortho" if orthogonalize is None else orthogonalize
     plan = plan_axes(x, s, axes)
     normalize_axes([axis for _, axis in plan], x.ndim)  # None may be named twice.

@@ -29,7 +29,7 @@ Norm: TypeAlias = str | None
 Integers: TypeAlias = Sequence[int] | None
 
 #: The `norm` under which a transform in the other direction is scaled alike.
-OPPOSITE = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
 def _fft(
@@ -90,8 +90,8 @@ def _batch_transform(op: OpDef, size: Size, x: Lanes, axis: int, **attrs: object
 
 def check_norm(norm: Norm) -> str:
     """The name of a normalisation, of which None stands for "backward"."""
-    if norm not in (None, *OPPOSITE):
-        raise ArgumentError(f"norm is one of {', '.join(map(repr, OPPOSITE))}, not {norm!r}")
+    if norm not in (None, *OPPOSITE_NORM):
+        raise ArgumentError(f"norm is one of {', '.join(map(repr, OPPOSITE_NORM))}, not {norm!r}")
     return norm or "backward"
 
 
@@ -166,14 +166,14 @@ def irfft(
 
 def hfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """The `fft` of `n` values with Hermitian symmetry, from their first half. It is real."""
-    return irfft(conjugated(as_tensor(x)), n, axis, OPPOSITE[check_norm(norm)])
+    return irfft(conjugated(as_tensor(x)), n, axis, OPPOSITE_NORM[check_norm(norm)])
 
 
 def ihfft(
     x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Tensor:
     """The inverse of `hfft`."""
-    return conjugated(rfft(x, n, axis, OPPOSITE[check_norm(norm)]))
+    return conjugated(rfft(x, n, axis, OPPOSITE_NORM[check_norm(norm)]))
 
 
 def _as_list(value: Any) -> list[Any]:

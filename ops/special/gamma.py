@@ -63,7 +63,7 @@ def digamma_rise(x: Tensor, step: Tensor | float) -> Tensor:
     return where(is_close, series, digamma(total) - digamma(x))
 
 
-def cos_and_sin_of_half_turns(x: Tensor) -> tuple[Tensor, Tensor]:
+def cospi_and_sinpi(x: Tensor) -> tuple[Tensor, Tensor]:
     """`cos(pi * x)` and `sin(pi * x)`. The second is accurate beside the integers."""
     whole = rint(x)
     sign, angle = where(whole % 2 == 0, 1.0, -1.0), math.pi * (x - whole)
@@ -72,7 +72,7 @@ def cos_and_sin_of_half_turns(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def rgamma_slope(z: Tensor, out: Tensor) -> Tensor:
     """The derivative of `rgamma`. Reflected, it has no product of a zero and a pole."""
-    (cosine, sine), mirror = cos_and_sin_of_half_turns(z), where(z < 0.5, 1 - z, 1)
+    (cosine, sine), mirror = cospi_and_sinpi(z), where(z < 0.5, 1 - z, 1)
     left = gamma(mirror) * (cosine - sine * digamma(mirror) / math.pi)
     return where(z < 0.5, left, -out * digamma(z))
 

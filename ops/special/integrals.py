@@ -48,8 +48,12 @@ _si: Unary = row("Si", name="sici", part=0, x=lambda x: spherical_jn(0, x))
 _ci: Unary = row("Ci", name="sici", part=1, x=lambda x: cos(x) / x)
 _shi: Unary = row("Shi", name="shichi", part=0, x=lambda x: hyp0f1(1.5, square(x) / 4))
 _chi: Unary = row("Chi", name="shichi", part=1, x=lambda x: cosh(x) / x)
-_s: Unary = row("FresnelS", name="fresnel", part=0, z=lambda z: sin(math.pi / 2 * square(z)))
-_c: Unary = row("FresnelC", name="fresnel", part=1, z=lambda z: cos(math.pi / 2 * square(z)))
+_fresnel_s: Unary = row(
+    "FresnelS", name="fresnel", part=0, z=lambda z: sin(math.pi / 2 * square(z))
+)
+_fresnel_c: Unary = row(
+    "FresnelC", name="fresnel", part=1, z=lambda z: cos(math.pi / 2 * square(z))
+)
 _ai: Unary = row("AiryAi", name="airy", part=0, z=lambda z: _ai_slope(z))
 _ai_slope: Unary = row("AiryAiSlope", name="airy", part=1, z=lambda z: z * _ai(z))
 _bi: Unary = row("AiryBi", name="airy", part=2, z=lambda z: _bi_slope(z))
@@ -74,7 +78,7 @@ def shichi(x: TensorLike, /) -> tuple[Tensor, Tensor]:
 
 def fresnel(z: TensorLike, /) -> tuple[Tensor, Tensor]:
     """The integrals of `sin(pi * t**2 / 2)` and of `cos(pi * t**2 / 2)`, from 0 to `z`."""
-    return _s(z), _c(z)
+    return _fresnel_s(z), _fresnel_c(z)
 
 
 def airy(z: TensorLike, /) -> tuple[Tensor, Tensor, Tensor, Tensor]:

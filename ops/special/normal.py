@@ -45,7 +45,7 @@ def _erfcx_slope(x: Tensor, out: Tensor) -> Tensor:
     return where(far, -math.sqrt(2) * gap * out, 2 * x * out - 2 / _ROOT_PI)
 
 
-def _bell(x: Tensor) -> Tensor:
+def _erf_slope(x: Tensor) -> Tensor:
     return 2 / _ROOT_PI * exp(-square(x))
 
 
@@ -53,15 +53,15 @@ erf: Unary = row(
     "Erf",
     "The error function, of real or complex numbers.",
     widens=False,
-    of_complex=row("ComplexErf", name="erf", is_complex=True, x=_bell),
-    x=_bell,
+    of_complex=row("ComplexErf", name="erf", is_complex=True, x=_erf_slope),
+    x=_erf_slope,
 )
 erfc: Unary = row(
     "Erfc",
     "`1 - erf(x)`, accurate for large `x`, which may be complex.",
     widens=False,
-    of_complex=row("ComplexErfc", name="erfc", is_complex=True, x=lambda x: -_bell(x)),
-    x=lambda x: -_bell(x),
+    of_complex=row("ComplexErfc", name="erfc", is_complex=True, x=lambda x: -_erf_slope(x)),
+    x=lambda x: -_erf_slope(x),
 )
 erfcx: Unary = row("Erfcx", "`exp(x**2) * erfc(x)`, without overflow.", x=_erfcx_slope)
 erfinv: Unary = row(

@@ -10,7 +10,7 @@ from unified.formulas.taylor import Series
 from unified.ops.math.arithmetic import exp, log
 from unified.ops.math.logic import where
 from unified.ops.special.definitions import scipy_function
-from unified.ops.special.gamma import cos_and_sin_of_half_turns, digamma, gammaln
+from unified.ops.special.gamma import cospi_and_sinpi, digamma, gammaln
 from unified.ops.special.table import Binary, Unary, row
 
 # The Bernoulli numbers B2, B4, ..., and how many terms are added before they are used.
@@ -36,7 +36,7 @@ def _riemann_slope(x: Tensor) -> Tensor:
     is_left = x < -0.5
     direct = _by_exponent(where(is_left, 1 - x, x), as_tensor(1.0))
     mirror = where(is_left, 1 - x, 2)
-    (cosine, sine), value = cos_and_sin_of_half_turns(x / 2), _riemann(mirror)
+    (cosine, sine), value = cospi_and_sinpi(x / 2), _riemann(mirror)
     bracket = sine * ((math.log(2 * math.pi) - digamma(mirror)) * value - direct)
     scale = 2 * exp(gammaln(mirror) - mirror * math.log(2 * math.pi))
     return where(is_left, scale * (bracket + math.pi / 2 * cosine * value), direct)

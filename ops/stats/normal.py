@@ -16,14 +16,14 @@ _ROOT_HALF = math.sqrt(0.5)
 _FAR = 1e50
 
 
-def _log_bell(x: Tensor) -> Tensor:
+def _normal_logpdf(x: Tensor) -> Tensor:
     return -0.5 * square(x) - LOG_2PI / 2
 
 
 @frozen(eq=False)
 class _Normal(Symmetric):
     def logpdf(self, x: Tensor) -> Tensor:
-        return _log_bell(x)
+        return _normal_logpdf(x)
 
     def cdf(self, x: Tensor) -> Tensor:
         return ndtr(x)
@@ -44,7 +44,9 @@ class _LogNormal(Standard):
 
     def logpdf(self, x: Tensor) -> Tensor:
         logarithm = log(x)
-        return where(x == 0, -math.inf, _log_bell(logarithm / self.s) - logarithm - log(self.s))
+        return where(
+            x == 0, -math.inf, _normal_logpdf(logarithm / self.s) - logarithm - log(self.s)
+        )
 
     def cdf(self, x: Tensor) -> Tensor:
         return ndtr(log(x) / self.s)
@@ -74,7 +76,7 @@ class _LogNormal(Standard):
 @frozen(eq=False)
 class _HalfNormal(Standard):
     def logpdf(self, x: Tensor) -> Tensor:
-        return LOG_2 + _log_bell(x)
+        return LOG_2 + _normal_logpdf(x)
 
     def cdf(self, x: Tensor) -> Tensor:
         return erf(x * _ROOT_HALF)
@@ -136,7 +138,7 @@ class _TruncatedNormal(Standard):
         return self.a, self.b
 
     def logpdf(self, x: Tensor) -> Tensor:
-        return _log_bell(x) - _log_mass(*self._bounds())
+        return _normal_logpdf(x) - _log_mass(*self._bounds())
 
     def cdf(self, x: Tensor) -> Tensor:
         return exp(self.logcdf(x))
