@@ -15,7 +15,6 @@ from unified.core.context import before_entering
 from unified.core.errors import DroppedGradientError, TracingError
 from unified.core.process import lazy
 from unified.core.tensor import Tensor
-from unified.ops.sparse.dense_results import DenseMatrix
 
 _OPERATORS = ["add", "radd", "sub", "rsub", "mul", "rmul", "matmul", "rmatmul", "truediv"]
 _METHODS = ["dot", "multiply", *(f"__{name}__" for name in _OPERATORS)]
@@ -28,10 +27,14 @@ def is_scipy_matrix(value: object) -> bool:
     return is_sparse is not None and is_sparse(value)
 
 
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Of a class in `ops.sparse`, which imports this package. Until it is loaded, nothing is."""
+    return isinstance(value, getattr(sys.modules.get(f"unified.ops.sparse.{module}"), name, ()))
+
+
 def is_our_matrix(value: object) -> bool:
     """Whether it is a sparse matrix of ours."""
-    kind = getattr(sys.modules.get("unified.ops.sparse.matrix"), "SparseArray", ())
-    return isinstance(value, kind)
+    return _is_instance(value, "matrix", "SparseArray")
 
 
 def our_matrix(theirs: object, data: Tensor | None = None) -> Any:
@@ -47,7 +50,8 @@ def _deferring(name: str, theirs: Callable[..., object]) -> Callable[..., object
             with contextlib.suppress(DroppedGradientError, TracingError):
                 array = np.asarray(other)
                 other = array.item() if other._handle.weak else array
-        if isinstance(other, Tensor | DenseMatrix) or is_our_matrix(other):
+        is_dense = isinstance(other, Tensor) or _is_instance(other, "dense_results", "DenseMatrix")
+        if is_dense or is_our_matrix(other):
             return getattr(our_matrix(self), name)(other)
         return theirs(self, other)
 
