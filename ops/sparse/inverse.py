@@ -20,7 +20,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.graph.capture import trace
 from unified.graph.context import create_tracing_context
-from unified.graph.executor import Executable
+from unified.graph.executable import Executable
 from unified.ops.basic.creation import to_tensor, zeros_like
 from unified.ops.control.loops import while_loop
 from unified.ops.math.logic import where

@@ -18,7 +18,7 @@ from unified.core.opdef import Attrs, OpDef
 from unified.core.origin import Origin, user_line
 from unified.core.wrapping import WrappingContext
 from unified.debug.sampling import Sampler, Samples
-from unified.graph.executor import Clock, Progress
+from unified.graph.executable import Clock, Progress
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node
 

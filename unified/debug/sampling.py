@@ -5,7 +5,7 @@ import time
 
 from attrs import field, mutable
 
-from unified.graph.executor import Progress
+from unified.graph.executable import Progress
 
 _SECONDS_BETWEEN_LOOKS = 2e-4
 

@@ -14,7 +14,7 @@ from unified.core.opdef import Attrs, OpDef, adopt, find_op
 from unified.core.origin import Origin, attributed_to
 from unified.core.process.caches import cached_property
 from unified.graph.derived import retraced
-from unified.graph.executor import Executable
+from unified.graph.executable import Executable
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
 from unified.graph.passes.simplify import remove_transparent_ops

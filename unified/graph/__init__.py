@@ -6,8 +6,8 @@ Read in this order:
 - `context` records a graph, and `capture` does so for a Python function and the tensors that it
   closes over.
 - `replay` runs a graph under any context, which is all that inlining and differentiating one take.
-- `function` makes a graph callable, through an `Executable`. `executor` has that interface, and the
-  one that runs NumPy kernels.
+- `function` makes a graph callable, through the interface in `executable`. `executor` implements
+  that with the NumPy kernels.
 
 The rest is for looking up:
 

@@ -29,7 +29,8 @@ from unified.core.process.progress import report
 from unified.core.scope import OUTERMOST, Scope
 from unified.core.spec import DeclaredShape, TensorSpec
 from unified.core.tensor import Tensor
-from unified.graph.executor import Executable, NumpyProgram
+from unified.graph.executable import Executable
+from unified.graph.executor import NumpyProgram
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.optimistic import optimistically

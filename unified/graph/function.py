@@ -25,7 +25,7 @@ from unified.core.spec import HasSpec, Shape, TensorSpec, promote
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes, execute
 from unified.core.tensor.tensor import Tensor, library
 from unified.core.wrapping import inspector, note_results
-from unified.graph.executor import Executable
+from unified.graph.executable import Executable
 from unified.graph.fetching import cut, value_named
 from unified.graph.ir import Graph
 from unified.graph.passes.specialise import specialise

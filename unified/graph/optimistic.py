@@ -5,7 +5,7 @@ from typing import Any
 
 from unified.core.process import lazy
 from unified.core.process.caches import cached_property
-from unified.graph.executor import Clock, Executable
+from unified.graph.executable import Clock, Executable
 from unified.graph.ir import Graph, Node
 from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.unguard import GuardsNeededError, unguard

@@ -13,7 +13,7 @@ from unified.core import dims
 from unified.core.process import lazy
 from unified.core.process.caches import Cache
 from unified.core.spec import Shape
-from unified.graph.executor import Executable
+from unified.graph.executable import Executable
 from unified.graph.ir import Graph
 
 #: The shape of each argument that has an unknown size.

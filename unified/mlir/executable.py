@@ -11,7 +11,8 @@ from unified.core.opdef import OpDef
 from unified.core.process.caches import cached_property
 from unified.core.process.config import config
 from unified.graph.complex_pairs.splitting import split_complex_values
-from unified.graph.executor import Executable, NumpyExecutable
+from unified.graph.executable import Executable
+from unified.graph.executor import NumpyExecutable
 from unified.graph.ir import Graph, Node, Value
 from unified.mlir import array_rules, control, functions, math_rules  # noqa: F401 (they register rules)
 from unified.mlir.emitter import RULES, can_emit, emit, in_primitives, with_subgraphs

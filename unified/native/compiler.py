@@ -4,7 +4,7 @@ import sys
 from functools import partial
 
 from unified.core.process.progress import report
-from unified.graph.executor import Clock
+from unified.graph.executable import Clock
 from unified.graph.ir import Graph
 from unified.native.emit import program as emitted
 from unified.native.ir.steps import HostCall

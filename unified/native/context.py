@@ -3,7 +3,7 @@
 from unified.core.implementations import register_tracing_implementation
 from unified.core.process import lazy
 from unified.graph.context import GraphContext
-from unified.graph.executor import Executable
+from unified.graph.executable import Executable
 from unified.graph.ir import Graph
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from unified.core.dtypes import int64
 from unified.core.process import lazy
 from unified.core.spec import TensorSpec
-from unified.graph.executor import Clock, Executable
+from unified.graph.executable import Clock, Executable
 from unified.graph.fingerprint import Fingerprint, NoFingerprintError
 from unified.graph.ir import Graph
 from unified.graph.optimistic import Optimistic, Variants

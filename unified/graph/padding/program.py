@@ -9,7 +9,7 @@ import numpy as np
 from unified.core import dims
 from unified.core.errors import ShapeError
 from unified.core.handles import Array
-from unified.graph.executor import Executable
+from unified.graph.executable import Executable
 from unified.graph.ir import Graph
 from unified.graph.padding.extents import LEAST_PADDED_SIZE, Extents
 from unified.graph.padding.padder import pad

@@ -17,7 +17,7 @@ from attrs import frozen
 from unified.core.handles import Array
 from unified.core.process import lazy
 from unified.core.tensor.inputs import ALIGNMENT
-from unified.graph.executor import Progress
+from unified.graph.executable import Progress
 from unified.graph.ir import split
 from unified.native.emit.code import UNLIKELY, Code, Module, memory_type
 from unified.native.emit.nests import write_nest, write_scalar

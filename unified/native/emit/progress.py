@@ -3,7 +3,7 @@
 import numpy as np
 
 from unified.core.handles import Array
-from unified.graph.executor import Progress, SampledStep
+from unified.graph.executable import Progress, SampledStep
 from unified.graph.ir import Node
 from unified.native.emit.code import Code, memory_type
 from unified.native.ir.expr import Buffer

@@ -7,7 +7,7 @@ import numpy as np
 
 from unified.core.dtypes import bool_
 from unified.core.errors import ShapeError
-from unified.graph.executor import raise_blamed
+from unified.graph.executable import raise_blamed
 from unified.graph.ir import Node, Value
 from unified.graph.passes.taping.stacks import POP, POP_PART, PUSH, PUSH_PART
 from unified.native.ir.control import Cond, Scan, While

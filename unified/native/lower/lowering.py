@@ -17,7 +17,7 @@ from unified.core.process import lazy
 from unified.core.shapes import indexed_axes, sliced_shape
 from unified.formulas.sizes import FixedShape, fixed_shape
 from unified.graph.decompose import decompose
-from unified.graph.executor import raise_blamed
+from unified.graph.executable import raise_blamed
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.passes.hoist import hoist_invariants
 from unified.graph.passes.simplify import simplify

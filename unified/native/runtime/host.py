@@ -13,7 +13,7 @@ from unified.core.kernels import bound_kernel, quiet
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec
 from unified.formulas.sizes import fixed_shape
-from unified.graph.executor import raise_blamed
+from unified.graph.executable import raise_blamed
 from unified.graph.ir import Node
 from unified.native.runtime.binary import Callback
 

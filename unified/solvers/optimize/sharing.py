@@ -10,7 +10,7 @@ from unified.core.process.caches import Cache
 from unified.function.api import Function
 from unified.function.call import Call
 from unified.function.entries import Entry, StatefulEntry
-from unified.graph.executor import Clock, Executable
+from unified.graph.executable import Clock, Executable
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Value
 from unified.graph.passes.simplify import simplify, splice
