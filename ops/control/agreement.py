@@ -12,7 +12,7 @@ from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.spec import promote, spec_of
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply, as_result
-from unified.graph.function import are_worked_alike
+from unified.graph.conforming import are_worked_alike
 
 #: `reconcile(mine, other)` gives `mine` in a form that `other` can take too. It looks only at the
 #: containers and specs of `other`.

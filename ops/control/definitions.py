@@ -22,8 +22,8 @@ from unified.core.opdef import define
 from unified.core.process.cancellation import check_cancelled
 from unified.core.spec import TensorSpec, as_shape
 from unified.core.tensor import Tensor
+from unified.graph.conforming import check_fit
 from unified.graph.executor import consuming_function, numpy_function
-from unified.graph.function import check_fit
 from unified.graph.ir import Graph, Value, split
 from unified.graph.replay import call_graph
 from unified.ops.control import pruning

@@ -19,7 +19,7 @@ from unified.core.process.cancellation import check_cancelled
 from unified.core.process.locks import new_lock
 from unified.core.spec import TensorSpec
 from unified.core.tensor.dispatch import apply_many
-from unified.graph.function import conform
+from unified.graph.conforming import conform
 
 _POLL_SECONDS = 0.05
 

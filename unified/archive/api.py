@@ -18,7 +18,7 @@ from unified.core.process.config import config
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.version import VERSION
-from unified.graph.function import check_fit
+from unified.graph.conforming import check_fit
 
 
 def save(path: Place, value: tree.Tree) -> None:

@@ -16,7 +16,7 @@ from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
 from unified.core.tensor.tables import is_table
 from unified.function.call import Call, Static
-from unified.graph.function import check_fit, conform
+from unified.graph.conforming import check_fit, conform
 from unified.graph.sizes import match_sizes
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)

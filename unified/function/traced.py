@@ -12,8 +12,9 @@ from unified.core.wrapping import note_results
 from unified.function.call import Alias, Call, Captured, Parameter, Static
 from unified.function.signature import Parameters
 from unified.graph.capture import Trace
+from unified.graph.conforming import conform
 from unified.graph.executable import Executable
-from unified.graph.function import GraphFunction, conform
+from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
 from unified.graph.sizes import match_sizes
 

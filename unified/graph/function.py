@@ -5,84 +5,33 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from unified.core import opdef, tree
 from unified.core.attributes import Attribute
 from unified.core.context import Failure, Frame, current_frame
 from unified.core.devices import Device, ImmediateContext
-from unified.core.dims import Bindings, differ, same, symbols_in
-from unified.core.dtypes import DType
-from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from unified.core.dims import Bindings, symbols_in
+from unified.core.errors import ArgumentError, TracingError
 from unified.core.failures import failing
-from unified.core.handles import AbstractTensorHandle, Handle
+from unified.core.handles import Handle
 from unified.core.implementations import FACTORIES
 from unified.core.process.caches import Cache, cached_property
 from unified.core.process.collector import collector_paused
 from unified.core.process.metrics import compile_seconds, counters
 from unified.core.process.progress import showing_progress
-from unified.core.spec import HasSpec, Shape, TensorSpec, promote
-from unified.core.tensor.dispatch import TensorLike, apply, as_tensor, boxes, execute
+from unified.core.spec import Shape, TensorSpec
+from unified.core.tensor.dispatch import TensorLike, boxes, execute
 from unified.core.tensor.tensor import Tensor, library
 from unified.core.wrapping import inspector, note_results
+from unified.graph.conforming import conform
 from unified.graph.executable import Executable
 from unified.graph.fetching import cut, value_named
 from unified.graph.ir import Graph
 from unified.graph.passes.specialise import specialise
 from unified.graph.replay import inline, replay
 from unified.graph.sized import MOST_SPECIALISATIONS, SizedPrograms
-from unified.graph.sizes import match_sizes, require_equal
+from unified.graph.sizes import match_sizes
 
 _MOST_DERIVED_FUNCTIONS = 16
-
-
-def _known_sizes(shape: Shape, declared: Shape) -> Shape:
-    """The declared shape, with its unknown sizes as they are in `shape`."""
-    if len(shape) != len(declared):
-        return declared
-    return tuple([d if type(d) is int else size for size, d in zip(shape, declared, strict=True)])
-
-
-def are_worked_alike(one: DType, other: DType) -> bool:
-    """Whether two dtypes are equal, or the current context computes both in the same one."""
-    frame = current_frame()
-    return one == other or frame.working_dtype(one) == frame.working_dtype(other)
-
-
-def check_fit(given: HasSpec, spec: TensorSpec, name: str) -> None:
-    """Raise unless `given` has the spec's dtype, and can have its shape."""
-    if differ(given.shape, spec.shape) and differ(
-        given.shape, _known_sizes(given.shape, spec.shape)
-    ):
-        raise ShapeError(f"{name} should have shape {spec.shape}, but has shape {given.shape}")
-    if not are_worked_alike(given.dtype, spec.dtype):
-        raise DTypeError(
-            f"{name} should have dtype {spec.dtype}, but has dtype {given.dtype}; "
-            f"convert it with un.asarray(x, dtype=un.{spec.dtype})"
-        )
-
-
-def conform(value: TensorLike, spec: TensorSpec, name: str) -> Tensor:
-    """`value` as a tensor of this spec. Python scalars and lists are converted to its dtype.
-
-    The spec's unknown sizes are left to `match_sizes`, which sees all the arguments.
-    """
-    tensor = Tensor(value) if isinstance(value, AbstractTensorHandle) else as_tensor(value)
-    given = tensor._handle
-    if given.weak:
-        adaptable = promote(given, TensorSpec((), spec.dtype)) == spec.dtype
-    else:
-        python_list = isinstance(value, list | tuple)
-        adaptable = python_list and np.can_cast(given.dtype, spec.dtype, "same_kind")
-    dtype = spec.dtype if adaptable else given.dtype
-    check_fit(TensorSpec(given.shape, dtype), spec, name)
-    if not same(given.shape, expected := _known_sizes(given.shape, spec.shape)):
-        require_equal(
-            given.shape, expected, f"{name} should have shape {spec.shape}, not {given.shape}"
-        )
-    if (given.dtype, given.weak) == (dtype, spec.weak):
-        return tensor
-    return apply("Cast", tensor, dtype=dtype, weak=spec.weak)
 
 
 class GraphFunction:

@@ -36,7 +36,7 @@ from unified.frontend.values.rows import Row
 from unified.frontend.values.session import current_session
 from unified.frontend.values.slots import UNBOUND, MaybeBound, Undefined, Value
 from unified.frontend.values.windows import Span, Window, path_of, start_of
-from unified.graph.function import are_worked_alike
+from unified.graph.conforming import are_worked_alike
 from unified.state.places import MISSING
 
 _DEEPEST_NESTING = 30
