@@ -166,7 +166,7 @@ class Profile:
         """The same function, compiled to time its steps."""
         if function.graph not in self._clocked:
             clocked = function._executable.clocked(clock)
-            timed = GraphFunction(function.graph, function.implementation, function._compile)
+            timed = function._with_graph(function.graph)
             vars(timed).update(_executable=clocked, _derived=function._derived)
             self._clocked[function.graph] = timed
         return self._clocked[function.graph]

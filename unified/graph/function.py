@@ -83,9 +83,13 @@ class GraphFunction:
     def _has_unknown_sizes(self) -> bool:
         return any(symbols_in(value.spec.shape) for value in self.graph.parameters)
 
+    def _with_graph(self, graph: Graph) -> "GraphFunction":
+        """The flat function of another graph, which is compiled as this one is."""
+        return GraphFunction(graph, self.implementation, self._compile)
+
     def _with_sizes(self, operands: Sequence[TensorSpec], bindings: Bindings) -> "GraphFunction":
         """See `HoldsSizes`: a function is the attribute of a `Call`."""
-        return GraphFunction(specialise(self.graph, bindings), self.implementation, self._compile)
+        return self._with_graph(specialise(self.graph, bindings))
 
     def _specialised(self, shapes: Sequence[Shape]) -> "GraphFunction":
         """The flat function for arguments of these shapes, whose fixed sizes are known to fit."""
@@ -173,7 +177,7 @@ class GraphFunction:
                     f"the unknown size {min(unbound)} of {graph.name} cannot be told from what is "
                     "fed; pass the argument that has it too"
                 )
-            cached = GraphFunction(part, self.implementation, self._compile)
+            cached = self._with_graph(part)
             self._derived.put(key, cached)
         specs = [value.spec for value in cached.graph.parameters[len(given) :]]
         rows = zip(feeds.items(), specs, strict=True)
@@ -249,7 +253,7 @@ class GraphFunction:
                     context.add_parameter(x.dtype, x.shape, weak=x.weak) for x in self._specs()
                 ]
                 graph = context.finalize(replay(self.graph, given)).graph
-            function = GraphFunction(graph, self.implementation, self._compile)
+            function = self._with_graph(graph)
             self._derived.put(("failure", failure), function)
         return function
 

@@ -182,12 +182,9 @@ def overwriting(function: GraphFunction, written: Sequence[int]) -> Overwriting 
     results = [x for x in graph.outputs if x not in made]
     results += [x for x in given if x not in parameters]
     earlier = [node for node in graph.nodes if node not in moved]
-    first, last = (
-        GraphFunction(part, function.implementation, function._compile)
-        for part in (
-            Graph(graph.name, graph.parameters, earlier, dict.fromkeys(results)),
-            Graph(graph.name, given, nodes, ()),
-        )
+    first = function._with_graph(
+        Graph(graph.name, graph.parameters, earlier, dict.fromkeys(results))
     )
+    last = function._with_graph(Graph(graph.name, given, nodes, ()))
     # Asking compiles it, which must not be left until Ctrl-C is put off.
     return None if last.host_ops else Overwriting(graph, first, last, replaced, saved_bytes)

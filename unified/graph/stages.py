@@ -141,8 +141,7 @@ def _staged(graph: Graph, writes: set[Node], like: GraphFunction) -> _Run:
             used = dict.fromkeys(value for node in part for value in node.inputs)
             inputs = [value for value in used if value not in made and value.constant is None]
             outputs = [value for value in made if value in needed]
-            stretch = Graph(like.name, inputs, part, outputs)
-            run = GraphFunction(stretch, like.implementation, like._compile)._run
+            run = like._with_graph(Graph(like.name, inputs, part, outputs))._run
         stages.append(_Stage(run, inputs, outputs, [*set(inputs) - needed]))
         needed.update(inputs)
     return partial(_run_stages, graph, stages[::-1])
