@@ -47,6 +47,11 @@ class Value:
         """A constant."""
         return cls(spec_of(ArrayHandle(constant)), constant)
 
+    @property
+    def nbytes(self) -> int:
+        """How much memory it takes. Raises if a size is unknown."""
+        return int(self.spec.size) * self.spec.dtype.itemsize
+
 
 @frozen(eq=False)
 class Node:
@@ -90,6 +95,13 @@ class Node:
             return True
         can_raise = self.op.can_raise
         return can_raise is not None and can_raise(*[x.spec for x in self.inputs], **self.attrs)
+
+
+def free_values(nodes: Sequence[Node]) -> list[Value]:
+    """What these nodes read and do not compute, other than constants, in order of first use."""
+    made = {value for node in nodes for value in node.outputs}
+    used = dict.fromkeys(value for node in nodes for value in node.inputs)
+    return [value for value in used if value not in made and value.constant is None]
 
 
 @frozen(eq=False, repr=False, slots=False)

@@ -23,9 +23,8 @@ from unified.core.scope import OUTERMOST
 from unified.core.tensor.exclusive import release, seize
 from unified.core.tensor.inputs import to_array
 from unified.graph.function import GraphFunction
-from unified.graph.ir import Graph, Node, Value
+from unified.graph.ir import Graph, Node, Value, free_values
 from unified.graph.passes.simplify import simplify
-from unified.graph.stages import byte_count
 
 T = TypeVar("T")
 
@@ -49,7 +48,7 @@ OVERWRITE = OpDef(
 
 
 def _is_large(value: Value) -> bool:
-    return byte_count(value) >= _LEAST_TENSOR_BYTES
+    return value.nbytes >= _LEAST_TENSOR_BYTES
 
 
 def _is_plain_arithmetic(node: Node) -> bool:
@@ -160,7 +159,7 @@ def overwriting(function: GraphFunction, written: Sequence[int]) -> Overwriting 
     graph = function.graph
     if function.implementation != "native" or graph.symbols:
         return None
-    if sum(byte_count(graph.parameters[position]) for position in written) < _LEAST_TOTAL_BYTES:
+    if sum(graph.parameters[position].nbytes for position in written) < _LEAST_TOTAL_BYTES:
         return None
     graph = simplify(graph)
     uses = collections.Counter(graph.outputs)
@@ -172,12 +171,11 @@ def overwriting(function: GraphFunction, written: Sequence[int]) -> Overwriting 
     nodes = _last_part(graph, {new: graph.parameters[i] for new, i in positions.items()})
     made = {node.outputs[0] for node in nodes}
     replaced = {new: position for new, position in positions.items() if new in made}
-    if (saved_bytes := sum(map(byte_count, replaced))) < _LEAST_TOTAL_BYTES:
+    if (saved_bytes := sum(new.nbytes for new in replaced)) < _LEAST_TOTAL_BYTES:
         return None
     moved = set(nodes)
     nodes = _with_writes(nodes, {new: graph.parameters[i] for new, i in replaced.items()})
-    used = dict.fromkeys(x for node in nodes for x in node.inputs)
-    given = [x for x in used if x not in made and x.constant is None]
+    given = free_values(nodes)
     parameters = set(graph.parameters)
     results = [x for x in graph.outputs if x not in made]
     results += [x for x in given if x not in parameters]

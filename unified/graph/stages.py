@@ -20,7 +20,7 @@ from unified.core.memory import is_small_part
 from unified.core.tensor.dispatch import execute
 from unified.core.wrapping import inspector
 from unified.graph.function import GraphFunction
-from unified.graph.ir import Graph, Node, Value
+from unified.graph.ir import Graph, Node, Value, free_values
 from unified.graph.passes.simplify import remove_transparent_ops, simplify
 
 # Each stage adds about as much to a call as copying this many bytes would.
@@ -53,11 +53,6 @@ class Stages:
         is_followed = frame.watchers or inspector(frame) or not frame.has_values
         is_here = not isinstance(frame.base, Device)
         return is_here and not is_followed and all(isinstance(x, ArrayHandle) for x in handles)
-
-
-def byte_count(value: Value) -> int:
-    """How much memory a value of fixed sizes takes."""
-    return int(value.spec.size) * value.spec.dtype.itemsize
 
 
 def _small_writes(graph: Graph, output: Value, parameter: Value) -> set[Node] | None:
@@ -137,10 +132,8 @@ def _staged(graph: Graph, writes: set[Node], like: GraphFunction) -> _Run:
         if isinstance(part, Node):
             run, inputs, outputs = _eagerly(part, writes, like), [*part.inputs], [*part.outputs]
         else:
-            made = dict.fromkeys(value for node in part for value in node.outputs)
-            used = dict.fromkeys(value for node in part for value in node.inputs)
-            inputs = [value for value in used if value not in made and value.constant is None]
-            outputs = [value for value in made if value in needed]
+            inputs = free_values(part)
+            outputs = [value for node in part for value in node.outputs if value in needed]
             run = like._with_graph(Graph(like.name, inputs, part, outputs))._run
         stages.append(_Stage(run, inputs, outputs, [*set(inputs) - needed]))
         needed.update(inputs)
@@ -165,7 +158,7 @@ def may_have_stages(graph: Graph, written: Sequence[int]) -> bool:
     try:
         return any(
             _small_writes(graph, output, parameter := graph.parameters[position])
-            and byte_count(parameter) >= _BYTES_PER_STAGE
+            and parameter.nbytes >= _BYTES_PER_STAGE
             for position, output in zip(written, graph.outputs[-len(written) :], strict=True)
         )
     except TracingError:  # It depends on the sizes.
@@ -175,12 +168,13 @@ def may_have_stages(graph: Graph, written: Sequence[int]) -> bool:
 def in_stages(function: GraphFunction, written: Sequence[int]) -> Stages | None:
     """How to run a function whose last outputs replace these parameters. None if as a whole."""
     graph = function.graph
-    if graph.symbols or all(byte_count(graph.parameters[i]) < _BYTES_PER_STAGE for i in written):
+    if graph.symbols or all(graph.parameters[i].nbytes < _BYTES_PER_STAGE for i in written):
         return None
     graph = simplify(graph)
     writes, saved_bytes = set[Node](), 0
     for position, output in zip(written, graph.outputs[-len(written) :], strict=True):
-        if (nbytes := byte_count(parameter := graph.parameters[position])) < _BYTES_PER_STAGE:
+        parameter = graph.parameters[position]
+        if (nbytes := parameter.nbytes) < _BYTES_PER_STAGE:
             continue
         chain = _small_writes(graph, output, parameter) or set()
         if any(node.op.update for node in chain) and len(chain) * _BYTES_PER_STAGE <= nbytes:

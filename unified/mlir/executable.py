@@ -13,7 +13,7 @@ from unified.core.process.config import config
 from unified.graph.complex_pairs.splitting import split_complex_values
 from unified.graph.executable import Executable
 from unified.graph.executor import NumpyExecutable
-from unified.graph.ir import Graph, Node, Value
+from unified.graph.ir import Graph, Node, Value, free_values
 from unified.mlir import array_rules, control, functions, math_rules  # noqa: F401 (they register rules)
 from unified.mlir.emitter import RULES, can_emit, emit, in_primitives, with_subgraphs
 from unified.mlir.pjrt import Loaded
@@ -83,14 +83,13 @@ def _stages(graph: Graph) -> list[tuple[bool, list[Node]]]:
 
 def _cut_out(graph: Graph, nodes: Sequence[Node]) -> Graph:
     """Some of a graph's nodes, as a function from what they read to what the rest reads."""
-    inside, made = set(nodes), dict.fromkeys(y for node in nodes for y in node.outputs)
-    read = dict.fromkeys(x for node in nodes for x in node.inputs)
+    inside = set(nodes)
     wanted = {
         *graph.outputs,
         *(x for node in graph.nodes if node not in inside for x in node.inputs),
     }
-    parameters = [x for x in read if x not in made and x.constant is None]
-    return Graph(graph.name, parameters, nodes, [y for y in made if y in wanted])
+    outputs = [y for node in nodes for y in node.outputs if y in wanted]
+    return Graph(graph.name, free_values(nodes), nodes, outputs)
 
 
 class MlirExecutable(Executable):
