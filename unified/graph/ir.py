@@ -1,11 +1,11 @@
 """The graph: an ordered list of nodes, each computing new values from earlier ones."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from attrs import field, frozen, mutable
+from attrs import evolve, field, frozen, mutable
 
 from unified.core.dims import Dim
 from unified.core.failures import is_undecided
@@ -81,6 +81,13 @@ class Node:
     def subgraphs(self) -> Iterable["Graph"]:
         """The graphs that running this node runs."""
         return self.named_subgraphs().values() if self.op.unroll else ()
+
+    def map_subgraphs(self, change: Callable[["Graph"], "Graph"]) -> "Node":
+        """The node with each graph that it runs changed."""
+        if not self.subgraphs():
+            return self
+        changed = {name: change(graph) for name, graph in self.named_subgraphs().items()}
+        return evolve(self, attrs={**self.attrs, **changed})
 
     @property
     def stateful(self) -> bool:
@@ -176,6 +183,14 @@ class Graph:
     def pruned_for(self) -> set[Hashable]:
         """The uses of it, as a branch or a body, for which it has nothing left to prune."""
         return set()
+
+    def walk(self) -> Iterator[Node]:
+        """Its nodes at any depth, each before those of its subgraphs."""
+        for node in self.nodes:
+            yield node
+            if node.op.unroll:
+                for inner in node.subgraphs():
+                    yield from inner.walk()
 
     def __repr__(self) -> str:
         return f"<graph {self.name!r} of {len(self.nodes)} nodes>"

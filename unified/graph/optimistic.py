@@ -1,12 +1,12 @@
 """Running derivatives without their guards, until they meet a value that is not finite."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from unified.core.process import lazy
 from unified.core.process.caches import cached_property
 from unified.graph.executable import Clock, Executable
-from unified.graph.ir import Graph, Node
+from unified.graph.ir import Graph
 from unified.graph.passes.checks import rely_on_checks
 from unified.graph.passes.unguard import GuardsNeededError, unguard
 
@@ -38,17 +38,9 @@ class Optimistic(Executable):
         return self._current.source()
 
 
-def _with_subgraphs(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        if node.op.unroll:
-            yield node
-            for inner in node.subgraphs():
-                yield from _with_subgraphs(inner)
-
-
 def _may_have_backward_loops(graph: Graph) -> bool:
     """Such a loop unwinds a `While`, or is a scan that runs against another one."""
-    nodes = list(_with_subgraphs(graph))
+    nodes = [node for node in graph.walk() if node.op.unroll]
     directions = {node.attrs["reverse"] for node in nodes if node.op_type == "Scan"}
     return len(directions) > 1 or any(node.op_type == "Unwind" for node in nodes)
 

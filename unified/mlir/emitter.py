@@ -40,18 +40,10 @@ def lowers(*op_types: str, kinds: str = ANY) -> Callable[[Rule], Rule]:
     return decorate
 
 
-def with_subgraphs(node: Node, change: Callable[[Graph], Graph]) -> Node:
-    """The node with each graph that it runs changed."""
-    if not node.subgraphs():
-        return node
-    changed = {name: change(graph) for name, graph in node.named_subgraphs().items()}
-    return evolve(node, attrs={**node.attrs, **changed})
-
-
 def in_primitives(graph: Graph) -> Graph:
     """The graph and its subgraphs simplified, with the ops that have no rule decomposed."""
     graph = simplify(decompose(simplify(graph), RULES))
-    return evolve(graph, nodes=[with_subgraphs(x, in_primitives) for x in graph.nodes])
+    return evolve(graph, nodes=[x.map_subgraphs(in_primitives) for x in graph.nodes])
 
 
 def _working_dtypes(op: OpDef, specs: Sequence[TensorSpec]) -> Sequence[DType]:

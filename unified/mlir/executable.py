@@ -15,7 +15,7 @@ from unified.graph.executable import Executable
 from unified.graph.executor import NumpyExecutable
 from unified.graph.ir import Graph, Node, Value, free_values
 from unified.mlir import array_rules, control, functions, math_rules  # noqa: F401 (they register rules)
-from unified.mlir.emitter import RULES, can_emit, emit, in_primitives, with_subgraphs
+from unified.mlir.emitter import RULES, can_emit, emit, in_primitives
 from unified.mlir.pjrt import Loaded
 
 
@@ -113,7 +113,7 @@ class MlirExecutable(Executable):
         for on_host, group in _stages(graph):
             if on_host:
                 self.host_ops |= {node.op_type for node in group}
-                nodes += [with_subgraphs(node, self._in_parts) for node in group]
+                nodes += [node.map_subgraphs(self._in_parts) for node in group]
             else:
                 self._parts.append(_Part(_cut_out(graph, group)))
                 nodes.append(self._parts[-1].as_node())

@@ -46,9 +46,7 @@ def _relying_on_checks(graph: Graph) -> Graph:
 
     def offer(node: Node) -> Replacement:
         node = evolve(node, inputs=tuple([held.get(x, x) for x in node.inputs]))
-        if node.subgraphs():
-            inner = {name: _relying_on_checks(x) for name, x in node.named_subgraphs().items()}
-            node = evolve(node, attrs={**node.attrs, **inner})
+        node = node.map_subgraphs(_relying_on_checks)
         if node.op_type == "Require" and node.has_effect:
             spec = node.inputs[0].spec
             if not spec.shape and node.inputs[0].constant is None:

@@ -8,7 +8,7 @@ would show that, and to raise `GuardsNeededError` if one does.
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
@@ -39,15 +39,8 @@ class GuardsNeededError(UnifiedError):
     """A graph without its guards met a value that is not finite. It never reaches the user."""
 
 
-def _at_any_depth(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        yield node
-        for inner in node.subgraphs():
-            yield from _at_any_depth(inner)
-
-
 def _has_guards(graph: Graph) -> bool:
-    return any(node.op_type == "Guard" for node in _at_any_depth(graph))
+    return any(node.op_type == "Guard" for node in graph.walk())
 
 
 def _has_costly_guards(graph: Graph) -> bool:
@@ -58,7 +51,7 @@ def _has_costly_guards(graph: Graph) -> bool:
     return bool(guards) and any(
         node.op_type == "Pins"
         or (node.op_type in _PRODUCTS and not guards.isdisjoint(node.inputs + node.outputs))
-        for node in _at_any_depth(graph)
+        for node in graph.walk()
     )
 
 
