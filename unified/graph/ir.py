@@ -74,6 +74,16 @@ class Node:
         origin = self.origin
         return origin and (origin.filename, origin.line, origin.gradient_of is not None)
 
+    @property
+    def gradient_of(self) -> str | None:
+        """For a node of a backward pass, the op whose gradient it helps to compute."""
+        return self.origin.gradient_of if self.origin else None
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        """The names of the unknown sizes in its outputs and attributes."""
+        return _symbols_of([*(y.spec.shape for y in self.outputs), *self.attrs.values()])
+
     def named_subgraphs(self) -> dict[str, "Graph"]:
         """The graphs that running this node runs, by attribute."""
         return {name: value for name, value in self.attrs.items() if isinstance(value, Graph)}
@@ -236,11 +246,6 @@ def describe_attributes(node: Node) -> list[str]:
     ]
 
 
-def gradient_of(node: Node) -> str | None:
-    """For a node of a backward pass, the op whose gradient it helps to compute."""
-    return node.origin.gradient_of if node.origin else None
-
-
 def _lines(graph: Graph, title: str, numbers: Iterator[int]) -> Iterator[str]:
     names = {value: describe_constant(value) for value in graph.constants}
 
@@ -252,7 +257,7 @@ def _lines(graph: Graph, title: str, numbers: Iterator[int]) -> Iterator[str]:
     for node in graph.nodes:
         arguments = ", ".join([*(names[x] for x in node.inputs), *describe_attributes(node)])
         assignment = f"{declare(node.outputs)} = " if node.outputs else ""
-        remark = f"  # gradient of {source}" if (source := gradient_of(node)) else ""
+        remark = f"  # gradient of {node.gradient_of}" if node.gradient_of else ""
         yield f"  {assignment}{node.op_type}({arguments}){remark}"
         for role, inner in node.named_subgraphs().items():
             yield from (f"    {line}" for line in _lines(inner, role, numbers))

@@ -11,7 +11,7 @@ from unified.core.handles import Array, ArrayHandle, Handle
 from unified.core.kernels import run_kernel
 from unified.core.opdef import OpDef
 from unified.graph.context import GraphHandle
-from unified.graph.ir import Graph, Node, Value
+from unified.graph.ir import Node, Value
 
 
 @functools.lru_cache(maxsize=256)
@@ -94,7 +94,7 @@ class KnownValues:
         """Whether a value depends on constants alone."""
         for value in self._inputs_first(goal, self._known.__contains__):
             if (node := self.producer(value)) is not None:
-                is_fixed = not (node.stateful or Graph("", (), [node], ()).symbols)
+                is_fixed = not (node.stateful or node.symbols)
                 known = is_fixed and all(self._known.get(x) for x in node.inputs)
             elif value.constant is None:
                 known = (outer := self._outer(value)) is not None and is_known(outer)

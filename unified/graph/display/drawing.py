@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import graphviz
 
-from unified.graph.ir import Graph, Node, Value, describe_attributes, describe_constant, gradient_of
+from unified.graph.ir import Graph, Node, Value, describe_attributes, describe_constant
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ def _folded(nodes: Sequence[Node], room: int) -> list[list[Node]]:
     for node in nodes:
         alone = node.named_subgraphs() or node.op_type == "Named"
         line = node.origin[:2] if node.origin else None
-        by_line[node if alone else (line, bool(gradient_of(node)))].append(node)
+        by_line[node if alone else (line, bool(node.gradient_of))].append(node)
     return [[*itertools.chain(*chunk)] for chunk in _chunks([*by_line.values()], room)]
 
 
@@ -144,7 +144,7 @@ class _Drawing:
                 pairs = zip(node.outputs, node.inputs, strict=True)
                 makers.update({y: makers[x] for y, x in pairs if x in makers})
                 continue
-            colour = (_BACKWARD if backward or gradient_of(node) else _FORWARD)["color"]
+            colour = (_BACKWARD if backward or node.gradient_of else _FORWARD)["color"]
             for value in node.inputs:
                 self._arrow(makers.get(value), boxes[node], color=colour)
             makers.update(dict.fromkeys(node.outputs, boxes[node]))
@@ -172,7 +172,7 @@ class _Drawing:
         self, on: graphviz.Digraph, nodes: Sequence[Node], room: int, *, backward: bool
     ) -> str:
         node = nodes[0]
-        backward = backward or bool(gradient_of(node))
+        backward = backward or bool(node.gradient_of)
         style = _BACKWARD if backward else _NAMED if node.op_type == "Named" else _FORWARD
         if len(nodes) > 1:
             return self._box(
