@@ -47,14 +47,18 @@ class _Fault:
             np.array2string(np.asarray(x), threshold=_MOST_ELEMENTS_SHOWN, separator=", ")
             for x in operands
         ]
-        forward = self.origin and self.origin.gradient_of
-        count = np.count_nonzero(self.made)
-        culprit = f"{self.op.name}{f', in the gradient of {forward},' if forward else ''} gave"
+        if self.op.transparent:
+            culprit = "an input holds"
+        elif forward := self.origin and self.origin.gradient_of:
+            culprit = f"{self.op.name}, in the gradient of {forward}, gave"
+        else:
+            culprit = f"{self.op.name} gave"
+        place = f" at element {list(index)}" if index else ""
+        if (count := np.count_nonzero(self.made)) > 1:
+            place += f" ({count} of {self.made.size} are not finite)"
         error = NumericsError(
-            f"{'an input holds' if self.op.transparent else culprit} "
-            f"{self.output[index]}{f' at element {list(index)}' if index else ''}"
-            f"{f' ({count} of {self.made.size} are not finite)' if count > 1 else ''}, "
-            f"and a result depends on it. Its operands were: {', '.join(shown)}"
+            f"{culprit} {self.output[index]}{place}, and a result depends on it. "
+            f"Its operands were: {', '.join(shown)}"
         )
         error.origin = self.origin
         return error

@@ -215,10 +215,9 @@ class _ProfilingContext(WrappingContext):
             return self.outer_operation(op, attrs)
         name = op.name
         if name == "Call":
-            name, attrs = (
-                f"function {attrs['function'].name}",
-                {"function": self._profile._with_clocks(attrs["function"], self._clock)},
-            )
+            function = attrs["function"]
+            name = f"function {function.name}"
+            attrs = {"function": self._profile._with_clocks(function, self._clock)}
         return _TimedOperation(self.outer_operation(op, attrs), name, self._profile)
 
 

@@ -37,11 +37,8 @@ class ParallelHandle(AbstractTensorHandle):
 
     def __init__(self, device: "ParallelContext", components: Sequence[Handle]) -> None:
         self.device, self.components, self.token = device, components, None
-        self.shape, self.dtype, self.weak = (
-            components[0].shape,
-            components[0].dtype,
-            components[0].weak,
-        )
+        first = components[0]
+        self.shape, self.dtype, self.weak = first.shape, first.dtype, first.weak
 
     def numpy(self) -> Array:
         """The value, if every component has the same."""

@@ -19,7 +19,9 @@ _BLOCK = 2048
 
 def _terms_in_turn(x: Array, axis: int | tuple[int, ...] | None) -> int:
     """How many terms NumPy may add one after another. It pairs up only the last axes' terms."""
-    given = range(x.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
+    if axis is None:
+        axis = tuple(range(x.ndim))
+    given = axis if isinstance(axis, tuple) else (axis,)
     axes = {each + x.ndim if each < 0 else each for each in given}
     if x.flags.c_contiguous:
         last = x.ndim - 1

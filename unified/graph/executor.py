@@ -33,7 +33,9 @@ class _Step(NamedTuple):
 
 def _may_change(node: Node) -> Sequence[Value]:
     """The operands that a node would change in place, if nothing else held them."""
-    operands = node.inputs if node.op.consume else node.inputs[:1] if node.op.update else ()
+    if not (node.op.consume or node.op.update):
+        return []
+    operands = node.inputs if node.op.consume else node.inputs[:1]
     return [x for x in operands if x.spec.size * x.spec.dtype.itemsize >= LEAST_REUSED_BYTES]
 
 

@@ -49,11 +49,9 @@ def cut(graph: Graph, given: Sequence[Value], wanted: Sequence[Value] | None) ->
     for node in reversed(graph.nodes):
         if (set(node.outputs) - known) & needed or (wanted is None and node.stateful):
             needed.update(node.inputs)
-            kept.append(
-                evolve(
-                    node, outputs=tuple(Value(y.spec) if y in known else y for y in node.outputs)
-                )
-            )
+            # An output that is fed is a parameter now, so the node gets a new one in its place.
+            renamed = tuple(Value(y.spec) if y in known else y for y in node.outputs)
+            kept.append(evolve(node, outputs=renamed))
     for place, parameter in enumerate(graph.parameters):
         if parameter in needed and parameter not in known:
             raise ArgumentError(

@@ -36,7 +36,8 @@ _LEAST_TOTAL_BYTES = 1 << 24
 
 def _overwrite(*arrays: Array) -> Sequence[Array]:
     count = len(arrays) // 2
-    for target, value in zip(arrays, [*map(np.array, arrays[count:])], strict=False):
+    values = [np.array(x) for x in arrays[count:]]  # Copies, as one may be a view of a target.
+    for target, value in zip(arrays[:count], values, strict=True):
         target[...] = value
     return ()
 
@@ -110,7 +111,8 @@ def _with_writes(nodes: Sequence[Node], updates: Mapping[Value, Value]) -> list[
         groups[leader(node.outputs[0])].append(node)
     for group in groups.values():
         new = [node.outputs[0] for node in group if node.outputs[0] in updates]
-        group.append(Node(OVERWRITE, {}, (*map(updates.__getitem__, new), *new), ()))
+        old = [updates[value] for value in new]
+        group.append(Node(OVERWRITE, {}, (*old, *new), ()))
     return [node for group in groups.values() for node in group]
 
 

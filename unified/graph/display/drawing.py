@@ -158,7 +158,7 @@ class _Drawing:
         if node.op_type not in ("Cond", "Scan", "While"):
             return
         carried = len(node.outputs) if node.op_type == "While" else node.attrs.get("carried", 0)
-        operands = node.inputs[node.op_type == "Cond" :]
+        operands = node.inputs[1:] if node.op_type == "Cond" else node.inputs
         for i, (value, operand) in enumerate(zip(inner.parameters, operands, strict=True)):
             title = self.titles.get(operand)
             if i < carried:
@@ -173,7 +173,8 @@ class _Drawing:
     ) -> str:
         node = nodes[0]
         backward = backward or bool(node.gradient_of)
-        style = _BACKWARD if backward else _NAMED if node.op_type == "Named" else _FORWARD
+        forward_style = _NAMED if node.op_type == "Named" else _FORWARD
+        style = _BACKWARD if backward else forward_style
         if len(nodes) > 1:
             return self._box(
                 on, _summary(nodes), shape="box3d", style="filled", margin="0.15", **style

@@ -78,7 +78,9 @@ def _check_index(padder: Padder, node: Node, operands: Sequence[Operand]) -> Seq
 
 def _lowest(dtype: DType) -> float:
     """What no other value is below."""
-    return np.iinfo(dtype).min if dtype.kind in "iu" else -math.inf if dtype.kind == "f" else False
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min
+    return -math.inf if dtype.kind == "f" else False
 
 
 def _highest(dtype: DType) -> float:

@@ -22,7 +22,8 @@ def _chosen(node: Node) -> Value | None:
             if flag.constant is not None and not flag.spec.shape:
                 return other if bool(flag.constant) == (node.op_type == "And") else flag
     if node.op_type in ("Where", "Guard"):
-        flag, if_true, if_false, *_ = *operands, Value.of(0)
+        flag, if_true = operands[:2]
+        if_false = operands[2] if len(operands) > 2 else Value.of(0)
         if flag.constant is not None and not flag.spec.shape:
             return if_true if flag.constant else if_false
     return None

@@ -147,7 +147,8 @@ class _Analysis:
         assert isinstance(node, Instruction)
         ((index,), constant), bound = terms(node.args[0]), node.args[1]
         assert isinstance(index, Var)
-        return index, _Length(bound, self._number(bound), (node.name == "icmp sle") - constant)
+        extra = 1 if node.name == "icmp sle" else 0  # `i <= n` is `i < n + 1`.
+        return index, _Length(bound, self._number(bound), extra - constant)
 
     def _follow_masks(self, store: Store) -> None:
         beyond: dict[tuple[Var, _Length], dict[Expr, Expr]] = collections.defaultdict(dict)

@@ -15,13 +15,17 @@ from unified.native.ir.traversal import transform
 def _stays_inside(ramp: Ramp, size: int, kernel: Kernel) -> Expr:
     """Whether the ramp is in `range(size)` at every point that the kernel runs."""
     weights, constant = terms(ramp.offset)
-    ends: list[Expr] = [const(constant), const(constant)]
+    lowest: Expr = const(constant)
+    highest: Expr = const(constant)
     for index, weight in weights.items():
         assert isinstance(index, Var)
         last = kernel.limits[index] - 1 if index in kernel.limits else const(index.extent - 1)
-        ends[weight > 0] += last * weight
+        if weight > 0:
+            highest += last * weight
+        else:
+            lowest += last * weight
     start = ramp.start or const(0)
-    return (start >= -ends[0]) & (start < size - ends[1])
+    return (start >= -lowest) & (start < size - highest)
 
 
 def versions(kernel: Kernel) -> Iterator[Kernel]:

@@ -67,4 +67,5 @@ def address_of(module: str, name: str) -> int:
     ufunc, types, which = name.rsplit("_", 2)
     addresses = UfuncLoop(module, ufunc, types).addresses()
     assert addresses is not None
-    return addresses[which == "data"]
+    loop, data = addresses
+    return data if which == "data" else loop
