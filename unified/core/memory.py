@@ -37,12 +37,12 @@ def _references(holder: Sequence[object], position: int) -> int:
 _ALONE = _references([object()], 0)
 
 
-def is_held_alone(holder: Sequence[object], position: int, others: int = 0) -> bool:
+def is_only_reference(holder: Sequence[object], position: int, others: int = 0) -> bool:
     """Whether nothing refers to an object but this item of a list, and so many `others`."""
     return _references(holder, position) == _ALONE + others
 
 
-def holds_alone(holder: Sequence[Array], position: int, others: int = 0) -> bool:
+def is_memory_unshared(holder: Sequence[Array], position: int, others: int = 0) -> bool:
     """Whether nothing can reach an array's memory but this item of a list, and so many `others`."""
     if type(holder[position]) is not ndarray or _references(holder, position) != _ALONE + others:
         return False
@@ -57,7 +57,7 @@ def holds_alone(holder: Sequence[Array], position: int, others: int = 0) -> bool
 def may_overwrite(holder: Sequence[Array], position: int, others: int = 0) -> bool:
     """Whether this item of a list can be changed in place without anyone's seeing that."""
     # A broadcast, whose elements share their memory, is read-only.
-    return holds_alone(holder, position, others) and holder[position].flags.writeable
+    return is_memory_unshared(holder, position, others) and holder[position].flags.writeable
 
 
 def detached(part: Array, most_bytes: int = _MOST_DETACHED_BYTES) -> Array:

@@ -17,7 +17,7 @@ _execute = EagerOperation.execute
 _AT_HAND = (ArrayHandle, VersionHandle)
 
 
-class PassingOperation(EagerOperation):
+class TransparentOperation(EagerOperation):
     """For a transparent op. A version goes through it, and is not read."""
 
     __slots__ = ()
@@ -133,4 +133,4 @@ def operation_for(op: OpDef, attrs: Attrs) -> EagerOperation:
         return UpdatingOperation(op, attrs)
     if op.gives_view:
         return ViewingOperation(op, attrs)
-    return (PassingOperation if op.transparent else EagerOperation)(op, attrs)
+    return (TransparentOperation if op.transparent else EagerOperation)(op, attrs)

@@ -18,7 +18,7 @@ from attrs import mutable
 
 from unified.core.dtypes import DType
 from unified.core.handles import Array, ArrayHandle, is_permuted
-from unified.core.memory import holds_alone, may_overwrite
+from unified.core.memory import is_memory_unshared, may_overwrite
 from unified.core.opdef import Elements
 
 #: Undoing a write takes about as long as copying this many bytes, on top of its own.
@@ -116,7 +116,7 @@ class Version:
         holder = [self.memory()]
         # An old version that stays alive keeps each later undo, until a copy ends the chain.
         debt = self._debt if self._last_undo and self._last_undo() else 0
-        if debt > holder[0].nbytes or not holds_alone(holder, 0, others=1):
+        if debt > holder[0].nbytes or not is_memory_unshared(holder, 0, others=1):
             return None
         try:
             self._turn.pop()
@@ -128,7 +128,9 @@ class Version:
         following._debt = debt + undo.replaced.nbytes + _BYTES_PER_UNDO
         self._undo = undo
         self._memory = None
-        if not holds_alone(holder, 0, others=1):  # Another thread has read it in the meantime.
+        if not is_memory_unshared(
+            holder, 0, others=1
+        ):  # Another thread has read it in the meantime.
             return None
         write(layout.over(holder[0]))
         return following

@@ -35,7 +35,7 @@ from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph, Node, Value
 from unified.graph.optimistic import optimistically
 from unified.graph.sizes import name_unknowns, symbols_in_use
-from unified.graph.unrolling import OPS_BETWEEN_LOOKS, LoopWatch
+from unified.graph.unrolling import OPS_BETWEEN_SAMPLES, LoopWatch
 
 
 class TracingContext(AbstractContext):
@@ -170,8 +170,8 @@ class _GraphOperation(AbstractOperation):
         specs = self.op.output_specs([value.spec for value in inputs], self.attrs)
         node = Node(self.op, self.attrs, inputs, tuple(map(Value, specs)), user_line())
         recording.nodes.append(node)
-        if not len(recording.nodes) % OPS_BETWEEN_LOOKS:
-            recording.loops.look(len(recording.nodes))
+        if not len(recording.nodes) % OPS_BETWEEN_SAMPLES:
+            recording.loops.sample(len(recording.nodes))
             report(f"{len(recording.nodes):,} ops in {recording.name}")
         outputs = [GraphHandle(value, recording, node.origin) for value in node.outputs]
         if len(outputs) == 1 and len(outputs[0].shape) > 1:

@@ -1,6 +1,6 @@
 """Noticing that one Python loop records thousands of ops.
 
-The stack is looked at only once in many ops. A loop that is found running at enough looks in a row
+The stack is sampled only once in many ops. A loop that is found running in enough samples in a row
 has recorded all the ops between them.
 """
 
@@ -17,7 +17,7 @@ from attrs import field, mutable
 from unified.core.origin import is_plumbing
 from unified.core.warnings import UnrollWarning
 
-OPS_BETWEEN_LOOKS = 250
+OPS_BETWEEN_SAMPLES = 250
 _MOST_OPS = 2000
 #: How many instructions may lie between the end of an `except` and its jump to what follows.
 _CLEAN_UP = 5
@@ -87,7 +87,7 @@ class LoopWatch:
             if began_at >= 0:
                 return
 
-    def look(self, count: int) -> None:
+    def sample(self, count: int) -> None:
         """Warn, once, if a loop has run for too many of the `count` ops that there are by now."""
         if self._has_warned:
             return

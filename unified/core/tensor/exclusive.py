@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from unified.core.handles import Array, ArrayHandle, Handle
-from unified.core.memory import is_held_alone, may_overwrite
+from unified.core.memory import is_only_reference, may_overwrite
 
 _SLOT = vars(ArrayHandle)["value"]
 
@@ -31,7 +31,7 @@ def seize(handles: Sequence[Handle], position: int, lock: threading.RLock) -> Ar
     _close(handles[position], lock)
     # The references are counted only now, so that no thread can come in between.
     holder = [_SLOT.__get__(handles[position])]
-    is_alone = is_held_alone(handles, position, others=1) and may_overwrite(holder, 0, others=1)
+    is_alone = is_only_reference(handles, position, others=1) and may_overwrite(holder, 0, others=1)
     array: Array = holder[0]
     return array if is_alone and array.flags.carray else None
 

@@ -24,9 +24,9 @@ def rewrite(graph: Graph, offer: Callable[[Node], Replacement | None]) -> Graph:
     """
     renamed: dict[Value, Value] = {}
     nodes: list[Node] = []
-    has_changed, is_renamed = False, renamed.keys()
+    has_changed, old_values = False, renamed.keys()
     for node in graph.nodes:
-        if renamed and not is_renamed.isdisjoint(node.inputs):
+        if renamed and not old_values.isdisjoint(node.inputs):
             inputs = tuple([renamed.get(x, x) for x in node.inputs])
             node = Node(node.op, node.attrs, inputs, node.outputs, node.origin)
         if (replacement := offer(node)) is None:
@@ -102,7 +102,7 @@ def merge_common_subexpressions(graph: Graph) -> Graph:
     return rewrite(graph, merge)
 
 
-def _use(node: Node, needed: Collection[Value]) -> Hashable:
+def _pruning_key(node: Node, needed: Collection[Value]) -> Hashable:
     """All that pruning a node depends on, besides its subgraphs."""
     constants = tuple([x.constant is not None for x in node.inputs])
     return node.op_type, constants, tuple([y in needed for y in node.outputs])
@@ -112,12 +112,12 @@ def _pruned(node: Node, needed: Collection[Value]) -> Node:
     """Each pass over a nest of loops would else simplify all of its bodies again."""
     if node.op.prune is None:
         return node
-    use, graphs = _use(node, needed), [*node.subgraphs()]
-    if graphs and all(use in graph.pruned_for for graph in graphs):
+    key, graphs = _pruning_key(node, needed), [*node.subgraphs()]
+    if graphs and all(key in graph.pruned_for for graph in graphs):
         return node
     pruned: Node = node.op.prune(node, needed)
     for graph in pruned.subgraphs():
-        graph.pruned_for.add(_use(pruned, needed))
+        graph.pruned_for.add(_pruning_key(pruned, needed))
     return pruned
 
 
