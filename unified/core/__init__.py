@@ -12,8 +12,10 @@ The rest is for looking up:
 
 - Sizes and types: `shapes`, `dtypes`, and `dims` for sizes that are unknown while tracing.
 - For transforms: `tree/`, and `watchers`, by which no gradient is dropped in silence.
+- For ops: `attributes` declares and checks their attributes, and `failures` has `errstate`.
+- Facts beside values: `marks` follow a value through ops, and `writes` tells which views are stale.
 - For back ends: `implementations`, `devices`, `kernels`, and `memory` for who holds an array.
-- Errors: `errors`, and `origin` for the user's line.
+- Errors: `errors`, `warnings`, and `origin` for the user's line.
 - `interrupts`: the `with` blocks that no Ctrl-C can leave open.
 - `process/`: settings, caches, lazy loading, forking and counts.
 """

@@ -3,10 +3,11 @@
 A plan says where each buffer lies, which updates are in place, what is hoisted out of loops, and
 how each kernel's loops are nested and shared among tasks. Read `actions`, which it is made of, and
 then `planner`. That asks `blocks` about updates and hoisting, `memory` for places, `nests` for
-loops, and `repeats` for the kernels that can share their code.
+loops, and `repeats` for the kernels that can share their code. `versions` gives a kernel a second
+version if its positions may wrap around.
 
-`control`, `products`, `ordering` and `lapack` each plan one family of steps, and load when a graph
-has one. `clocking` adds what a profile needs, and `listing` prints a plan.
+`control`, `stacks`, `products`, `ordering`, `lapack` and `fourier` each plan one family of steps,
+and load when a graph has one. `clocking` adds what a profile needs, and `listing` prints a plan.
 """
 
 from collections.abc import Sequence

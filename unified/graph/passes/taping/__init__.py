@@ -11,4 +11,6 @@ the array. This pass runs last, on graphs that are about to be compiled. Read `p
 4. `residuals` chooses which of the other values to store, and which to compute again.
 5. `recovery` rewrites the backward loop to get each value that way. What a scan stores is stacked
    as its outputs are, and what a branch or a `While` stores goes on one of the `stacks`.
+
+`costs` has the estimates behind these choices, and `cuts` the minimum cut that `residuals` takes.
 """
