@@ -155,3 +155,34 @@ def test_the_parts_of_a_complex_array_are_views_of_it(mode):
         return z * earlier.sum()
 
     assert_like_numpy(f)
+
+
+def multiples(x):
+    return [x * i for i in range(20)]
+
+
+def stacked_into(x):
+    out = np.zeros((20, 6))
+    np.stack(multiples(x), out=out)
+    return out
+
+
+def concatenated_into(x):
+    out = np.zeros(120)
+    np.concatenate(multiples(x), 0, out)
+    return out
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        stacked_into,
+        concatenated_into,
+        lambda x: np.concatenate(multiples(x), dtype=np.int64, casting="unsafe"),
+        lambda x: np.vstack(multiples(x), dtype=np.float32),
+        lambda x: np.hstack(multiples(x), dtype=np.float32),
+    ],
+    ids=name_of,
+)
+def test_joining_the_rows_of_a_loop_heeds_out_and_dtype(mode, f):
+    np.testing.assert_array_equal(un.function(un.convert(f))(X).numpy(), f(X), strict=True)

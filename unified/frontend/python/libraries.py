@@ -134,6 +134,8 @@ def _call_on_ragged(function: Value, args: Arguments, options: Options) -> Value
 
 def _joining_rows(function: Value, args: Arguments, options: Options) -> Value | None:
     """What joining some arrays gives, if that is simple now that they are stacked."""
+    if len(args) > 2 or options.keys() - {"axis"}:  # Such as `out` or `dtype`.
+        return None
     rows, axis = args[0], args[1] if args[1:] else options.get("axis", 0)
     if function is np.stack:
         return np.moveaxis(rows, 0, axis).copy()
