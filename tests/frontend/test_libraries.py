@@ -186,3 +186,11 @@ def concatenated_into(x):
 )
 def test_joining_the_rows_of_a_loop_heeds_out_and_dtype(mode, f):
     np.testing.assert_array_equal(un.function(un.convert(f))(X).numpy(), f(X), strict=True)
+
+
+def test_a_function_that_is_only_named_all_gets_every_item(mode):
+    class Totals:
+        def all(self, items):
+            return sum(items)
+
+    assert_like_numpy(lambda x: Totals().all(v * v for v in x))

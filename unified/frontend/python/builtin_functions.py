@@ -152,7 +152,14 @@ def _extreme(beats: str) -> _Function:
 
 
 def _as_list(fold: Fold, /) -> Value:
-    return fold(new([]), append)
+    items = new([])
+
+    def add(_: None, item: Value) -> None:
+        append(items, item)
+
+    # The list cannot be the state: in a call named `any` or `all`, a true state ends the loop.
+    fold(None, add)
+    return items
 
 
 #: For the functions that take items one by one: the same, of a `Fold`.
