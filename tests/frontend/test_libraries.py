@@ -194,3 +194,9 @@ def test_a_function_that_is_only_named_all_gets_every_item(mode):
             return sum(items)
 
     assert_like_numpy(lambda x: Totals().all(v * v for v in x))
+
+
+def test_a_traced_range_is_false_if_it_is_empty(mode):
+    assert_like_numpy(lambda x: x if range(int(x[0])) else -x)
+    with pytest.raises(ConversionError, match="range with traced bounds"):
+        un.function(un.convert(lambda x: range(int(x[0])) == range(0))).trace(X)

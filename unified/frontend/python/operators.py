@@ -19,7 +19,7 @@ from unified.frontend.control.messages import percent_format
 from unified.frontend.control.variables import Variables
 from unified.frontend.python import indexing, numbers
 from unified.frontend.python.items import for_each_option, will_modify, will_modify_unseen
-from unified.frontend.python.iteration import append, iterate
+from unified.frontend.python.iteration import Steps, append, iterate
 from unified.frontend.python.numbers import COMPARISONS, OPERATORS, in_python, is_python_number
 from unified.frontend.python.ordering import has_traced_items
 from unified.frontend.python.sparse_matrices import ours_beside
@@ -54,6 +54,8 @@ def truth(value: Value) -> Truth:
         return value
     if type(value) is list and (table := table_of(value, needed=False)):
         return truth(table.length)
+    if isinstance(value, Steps):
+        return truth(value.count())
     if isinstance(value := operand(value), Tensor):
         return conditions.truth_of_tensor(value)
     if isinstance(value, Label):
@@ -146,6 +148,8 @@ def binary(name: str, a: Value, b: Value) -> Value:
         return ragged.elementwise(OPERATORS[name], a, b)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return _of_tensors(name, a, b)
+    if Steps in (type(a), type(b)) and {type(a), type(b)} <= {Steps, range}:
+        raise ConversionError("a range with traced bounds is an operand here; use its bounds")
     are_sequences = any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list))
     if are_sequences and name in COMPARISONS and has_traced_items([a, b]):
         return _compare_sequences(name, a, b)
