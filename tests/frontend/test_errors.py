@@ -366,3 +366,12 @@ def test_the_same_array_appended_in_each_step_is_one_array():
 
     with pytest.warns(UnrollWarning, match=r"\.copy\(\)"):
         assert_close(compiled(f)(X), f(X))
+
+
+def test_percent_d_cuts_off_the_fraction_of_a_traced_float(mode):
+    def f(x):
+        assert x < 0, "%d and %i" % (x, -x / 4)  # noqa: UP031
+        return x
+
+    with pytest.raises(AssertionError, match=r"^2 and 0"):
+        un.function(un.convert(f))(2.7)

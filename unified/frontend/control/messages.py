@@ -16,6 +16,7 @@ from unified.frontend.values.ragged import Ragged, unsupported
 from unified.frontend.values.session import current_session, refuse_side_effect
 from unified.frontend.values.slots import Value
 from unified.ops.effects.printing import debug_print
+from unified.ops.math.rounding import trunc
 
 _BLANK = re.compile(r"<traced value (\d+):([^{}]*?):>")
 _PERCENT_FIELD = re.compile(r"%([-+ 0#]*\d*(?:\.\d+)?)([a-zA-Z%])")
@@ -64,6 +65,16 @@ def printable(value: Value) -> Value:
     return Blank(len(shown) - 1)
 
 
+def _truncated(blank: Blank) -> Value:
+    """What stands for the whole part of a value. `%d` cuts off what `.0f` would round."""
+    shown = current_session().shown
+    assert shown is not None
+    number = shown[blank.number]
+    if number.dtype.kind != "f":
+        return blank
+    return printable(trunc(number) + 0.0)  # The sum turns -0 into 0.
+
+
 def percent_format(template: str, values: Value) -> str:
     """`template % values`."""
     values = printable(values)
@@ -78,6 +89,8 @@ def percent_format(template: str, values: Value) -> str:
         if not isinstance(value := next(remaining), Blank):
             return field[0] % (value,)
         layout = layout.replace("-", "<")
+        if kind in "di":
+            value = _truncated(value)
         return format(value, layout + {"s": "", "r": "", "d": ".0f", "i": ".0f"}.get(kind, kind))
 
     return _PERCENT_FIELD.sub(fill, template)
