@@ -489,3 +489,16 @@ def test_a_loaded_gradient_comes_in_the_classes_that_were_passed():
     parameters = Pair(np.ones(2), 3.0)
     gradient = reloaded(traced(un.grad(lambda p: un.sum(p.first) * p.second), parameters))
     assert_equal(un.tree.map(un.subtract, parameters, gradient(parameters)), ([-2, -2], 1))
+
+
+@pytest.mark.parametrize(
+    ("f", "value", "slope"),
+    [
+        (lambda a: un.integrate.quad(lambda t: a * t, 0, a)[0], 32.0, 24.0),
+        (lambda a: un.optimize.newton(lambda x: x * x - a, 1.0), 2.0, 0.25),
+    ],
+    ids=["quad", "newton"],
+)
+def test_quad_and_newton_can_be_saved(tmp_path, f, value, slope):
+    un.save(path := tmp_path / "f.un", un.function(un.value_and_grad(f)).trace(3.0))
+    np.testing.assert_allclose(un.load(path, implementation="graph")(4.0), (value, slope))

@@ -30,8 +30,9 @@ from unified.ops.batching.context import Lanes
 from unified.solvers import solver_op
 from unified.solvers.integrate import ode, passes
 from unified.solvers.iterative import api as iterative
-from unified.solvers.optimize import brent, newton, roots
+from unified.solvers.optimize import brent, newton, roots, secant
 from unified.solvers.problem import Algorithm, AlgorithmKey, Equation
+from unified.solvers.quadrature import adaptive
 from unified.solvers.solver_op import DerivativeKey, MappedKey, Method, SizedKey
 
 _ALGORITHMS: dict[str, Algorithm] = {
@@ -41,6 +42,9 @@ _ALGORITHMS: dict[str, Algorithm] = {
     "newton": newton.newton,
     "brent": brent.brent,
     "implicit": roots.implicit,
+    "secant": secant.secant,
+    "implicit_elementwise": secant.implicit_elementwise,
+    "gauss_kronrod": adaptive.gauss_kronrod,
     "krylov": iterative.search,
     "krylov_implicit": iterative.implicit,
 }
