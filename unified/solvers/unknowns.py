@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from unified.core import tree
-from unified.core.dtypes import float64, is_inexact
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import broadcasts_to
 from unified.core.tensor import Tensor
@@ -15,12 +13,7 @@ from unified.gradients.validation import check_declared_fields
 from unified.ops.array.flattening import ravel
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import broadcast_to
-from unified.ops.effects.checks import require
-
-
-def as_arguments(args: object) -> tuple[object, ...]:
-    """A function's further arguments. As in SciPy, what is no tuple is the only one."""
-    return args if isinstance(args, tuple) else (args,)
+from unified.solvers.arguments import to_inexact
 
 
 def _is_array_literal(value: object) -> bool:
@@ -28,26 +21,6 @@ def _is_array_literal(value: object) -> bool:
         return False
     scalars = not any(tree.is_container(type(x)) or getattr(x, "ndim", 0) for x in value)
     return scalars or (all(map(_is_array_literal, value)) and len(set(map(len, value))) == 1)
-
-
-def _as_floating(leaf: TensorLike) -> Tensor:
-    tensor = to_tensor(leaf)
-    return tensor if is_inexact(tensor.dtype) else to_tensor(tensor, dtype=float64)
-
-
-def as_scalar(value: TensorLike, name: str, dtype: DTypeLike | None = None) -> Tensor:
-    """A setting that is one floating number, which may be traced."""
-    tensor = _as_floating(to_tensor(value, dtype))
-    if tensor.shape:
-        raise ShapeError(f"{name} should be a scalar, but has shape {tensor.shape}")
-    return tensor
-
-
-def as_nonnegative_scalar(value: TensorLike, name: str, dtype: DTypeLike | None = None) -> Tensor:
-    """`as_scalar`, for a setting that can be neither negative nor NaN."""
-    tensor = as_scalar(value, name, dtype)
-    require(tensor >= 0, f"{name} should be at least 0, not {{}}", tensor)
-    return tensor
 
 
 class Unknowns:
@@ -60,7 +33,7 @@ class Unknowns:
         if not leaves:
             raise ArgumentError(f"{name} should hold some numbers, but is {value!r}")
         check_declared_fields(self.structure, lambda: tree.paths(self.structure, name))
-        self.name, self.leaves = name, list(map(_as_floating, leaves))
+        self.name, self.leaves = name, list(map(to_inexact, leaves))
         self.vector, self.unravel = ravel(tree.unflatten(self.structure, self.leaves))
 
     def check_real(self) -> None:

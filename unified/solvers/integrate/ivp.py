@@ -22,12 +22,12 @@ from unified.ops.effects.checks import require
 from unified.ops.math.arithmetic import abs, maximum
 from unified.ops.math.logic import isfinite, isnan
 from unified.ops.reductions import reduce
+from unified.solvers.arguments import as_count, as_scalar
 from unified.solvers.integrate.passes import Accuracy, direction_of
 from unified.solvers.integrate.results import OdeResult
 from unified.solvers.integrate.solution import EventSpec, Task, solve_task
 from unified.solvers.integrate.trajectory import Scheme
 from unified.solvers.problem import Problem
-from unified.solvers.unknowns import as_scalar
 
 Function: TypeAlias = Callable[..., TensorLike]
 
@@ -202,9 +202,7 @@ def solve_ivp(
     more than `max_steps` steps, `success` is false, and reading the solution raises.
     """
     check_callable("integrate.solve_ivp", fun=fun)
-    for name, count in (("max_steps", max_steps), ("max_events", max_events)):
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise ArgumentError(f"{name} should be a positive integer, not {count!r}")
+    max_steps, max_events = as_count(max_steps, "max_steps"), as_count(max_events, "max_events")
     try:
         others = () if args is None else tuple(args)
     except TypeError:
@@ -213,10 +211,10 @@ def solve_ivp(
     accuracy = _accuracy(state, span, rtol, atol, max_step, first_step)
     sparse = bool(sparse) or any(x is not None for x in (jac_sparsity, lband, uband))
     problem = _slope_problem(fun, state, span[0], others, vectorized, sparse)
-    task = Task(problem, state, span, accuracy, int(scheme), int(max_steps), sparse)
+    task = Task(problem, state, span, accuracy, int(scheme), max_steps, sparse)
     listed = [] if events is None else [*events] if isinstance(events, Sequence) else [events]
     spec = _event_spec(listed, state, span[0], others) if listed else None
-    result = solve_task(task, times, spec, int(max_events), is_dense=bool(dense_output))
+    result = solve_task(task, times, spec, max_events, is_dense=bool(dense_output))
     if events is not None and not listed:
         result._events = [], []
     return note_results(result)

@@ -7,7 +7,6 @@ import numpy as np
 from unified.core import tree
 from unified.core.dtypes import float64
 from unified.core.errors import (
-    ArgumentError,
     DTypeError,
     NumericsError,
     ShapeError,
@@ -24,6 +23,7 @@ from unified.ops.batching.api import vmap
 from unified.ops.effects.checks import require
 from unified.ops.math.logic import isfinite, isnan, where
 from unified.ops.reductions import reduce
+from unified.solvers.arguments import as_arguments, as_count
 from unified.solvers.failures import Outcome
 from unified.solvers.integrate.control import Limits
 from unified.solvers.integrate.hopping import controller_for
@@ -33,7 +33,7 @@ from unified.solvers.integrate.system import System
 from unified.solvers.integrate.trajectory import Scheme, require_arrival, run_scheme, solution_at
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Orders
-from unified.solvers.unknowns import Unknowns, as_arguments
+from unified.solvers.unknowns import Unknowns
 
 # By the bytes of a real number: SciPy's default, and what single precision can reach.
 _TOLERANCES = {8: 1.49012e-8, 4: 1e-5, 2: 1e-2}
@@ -146,8 +146,7 @@ def odeint(
     integrated to the same tolerances. It raises `ConvergenceError` if it cannot reach the end.
     """
     check_callable("integrate.odeint", func=func)
-    if not isinstance(max_steps, int | np.integer) or max_steps < 1:
-        raise ArgumentError(f"max_steps should be a positive integer, not {max_steps!r}")
+    max_steps = as_count(max_steps, "max_steps")
     state, times = Unknowns(y0, "y0"), _validate_times(t)
     limits = _validate_limits(state, rtol, atol, hmax)
 
@@ -170,7 +169,7 @@ def odeint(
     )
     if state.vector.size:
         operands = state.vector, times, *limits, *problem.parameters
-        (rows,) = problem.solve(integrate, *operands, max_steps=int(max_steps), sparse=int(sparse))
+        (rows,) = problem.solve(integrate, *operands, max_steps=max_steps, sparse=int(sparse))
     else:
         rows = zeros((len(times), 0), dtype=state.vector.dtype)
     return note_results(vmap(state.unravel)(rows))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from unified.core.dtypes import DType
-from unified.core.errors import ArgumentError, ShapeError
+from unified.core.errors import ShapeError
 from unified.core.spec import promote
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_result
@@ -26,11 +26,11 @@ from unified.ops.math.arithmetic import maximum, minimum
 from unified.ops.math.logic import where
 from unified.ops.sparse.matrix import Operand, is_sparse
 from unified.ops.sparse.operators import as_function
+from unified.solvers.arguments import as_count, as_nonnegative_scalar
 from unified.solvers.failures import Outcome
 from unified.solvers.iterative.krylov import Iterate, Operator, conjugate_gradients, restarted_gmres
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Method, Orders, solve
-from unified.solvers.unknowns import as_nonnegative_scalar
 
 Function: TypeAlias = Callable[..., Tensor]
 
@@ -121,12 +121,6 @@ def implicit(
     return [outcome.result(x, [b, *parameters])]
 
 
-def _count(value: int | None, name: str, default: int) -> int:
-    if value is not None and (not isinstance(value, int | np.integer) or value < 1):
-        raise ArgumentError(f"{name} should be a positive integer, not {value!r}")
-    return int(default if value is None else value)
-
-
 def _as_vector(value: TensorLike, name: str) -> Tensor:
     vector = as_inexact(value)
     if not vector.ndim or vector.shape[1:] not in ((), (1,)):
@@ -180,7 +174,7 @@ def _solve(
         problem.solve,
         second=second,
         own=len(problem.parameters),
-        maxiter=_count(maxiter, "maxiter", 10 * len(b)),
+        maxiter=10 * len(b) if maxiter is None else as_count(maxiter, "maxiter"),
         restart=min(restart, len(b)),
     )
     size = stop_gradient(vector_norm(b))
@@ -230,5 +224,5 @@ def gmres(
     It starts afresh after `restart` iterations, by default 20. `maxiter` and `info` count such
     cycles.
     """
-    cycle = _count(restart, "restart", _DEFAULT_RESTART)
+    cycle = _DEFAULT_RESTART if restart is None else as_count(restart, "restart")
     return _solve("gmres", (A, M), b, x0, (rtol, atol), maxiter, cycle)

@@ -8,7 +8,6 @@ import numpy as np
 
 from unified.core.dtypes import float64
 from unified.core.errors import (
-    ArgumentError,
     ConvergenceError,
     DTypeError,
     ShapeError,
@@ -26,10 +25,10 @@ from unified.ops.basic.shaping import broadcast_to, ravel, stack
 from unified.ops.effects.checks import fail_unless, require
 from unified.ops.math.complex_parts import real
 from unified.ops.math.logic import where
+from unified.solvers.arguments import as_arguments, as_count, as_nonnegative_scalar
 from unified.solvers.optimize.roots import find_root
 from unified.solvers.optimize.secant import implicit_elementwise, secant
 from unified.solvers.problem import Problem
-from unified.solvers.unknowns import as_arguments, as_nonnegative_scalar
 
 
 class ScalarRoot(NamedTuple):
@@ -119,8 +118,7 @@ def newton(
     functions = {"func": func} | ({} if fprime is None else {"fprime": fprime})
     functions |= {} if fprime is None or fprime2 is None else {"fprime2": fprime2}
     check_callable("optimize.newton", **functions)
-    if not isinstance(maxiter, int | np.integer) or maxiter < 1:
-        raise ArgumentError(f"maxiter should be a positive integer, not {maxiter!r}")
+    maxiter = as_count(maxiter, "maxiter")
     start = as_floating(to_tensor(x0))
     start = start if start.size == 1 else in_double_precision(start)
     precision = np.finfo(start.dtype).dtype
@@ -136,9 +134,7 @@ def newton(
 
     problem = Problem("newton", lambda x: stack([row(name, x) for name in functions]), start)
     operands = start, _second_point(start, x1), *tolerances, *problem.parameters
-    last, found, is_flat, count = problem.solve(
-        secant, *stop_gradient(operands), maxiter=int(maxiter)
-    )
+    last, found, is_flat, count = problem.solve(secant, *stop_gradient(operands), maxiter=maxiter)
     if disp and not (full_output and start.size > 1):
         message = (
             "newton did not converge: from {:.6g}, it is at {:.6g} after {} iteration(s), where "

@@ -20,7 +20,7 @@ from unified.ops.basic.shaping import stack
 from unified.ops.linalg.norms import vector_norm
 from unified.ops.math import arithmetic
 from unified.ops.math.logic import where
-from unified.solvers.unknowns import as_nonnegative_scalar, as_scalar
+from unified.solvers.arguments import as_nonnegative_scalar, as_scalar
 
 #: From the number of steps taken so far, an integer tensor, to the learning rate.
 Schedule: TypeAlias = Callable[[Tensor], TensorLike]

@@ -20,6 +20,7 @@ from unified.ops.array.flattening import ravel
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.shaping import reshape
 from unified.ops.sparse.matrix import SparseArray
+from unified.solvers.arguments import as_arguments
 from unified.solvers.optimize.failed_points import (
     Lenient,
     Objective,
@@ -28,7 +29,7 @@ from unified.solvers.optimize.failed_points import (
     zero_where_failed,
 )
 from unified.solvers.optimize.sharing import SharingFunction
-from unified.solvers.unknowns import Unknowns, as_arguments
+from unified.solvers.unknowns import Unknowns
 
 _NO_DERIVATIVES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _HESSIANS = ("dogleg", "trust-exact")

@@ -8,7 +8,7 @@ import numpy as np
 
 from unified.core import tree
 from unified.core.dtypes import float64
-from unified.core.errors import ArgumentError, DTypeError, ShapeError, check_callable
+from unified.core.errors import DTypeError, ShapeError, check_callable
 from unified.core.failures import failures_are_values
 from unified.core.spec import promote
 from unified.core.tensor import Tensor
@@ -21,12 +21,13 @@ from unified.ops.basic.identity import astype, stop_gradient
 from unified.ops.control.staging import known_truth
 from unified.ops.math.logic import isnan
 from unified.ops.reductions import reduce
+from unified.solvers.arguments import as_arguments, as_count, as_nonnegative_scalar
 from unified.solvers.failures import nan_unless
 from unified.solvers.optimize.brent import brent
 from unified.solvers.optimize.newton import newton, newton_step, row_sizes, sizes_of
 from unified.solvers.problem import Problem
 from unified.solvers.solver_op import Orders
-from unified.solvers.unknowns import Unknowns, as_arguments, as_nonnegative_scalar
+from unified.solvers.unknowns import Unknowns
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +107,9 @@ def _search(
     maxiter: int,
     **settings: int,
 ) -> list[Tensor]:
-    if not isinstance(maxiter, int | np.integer) or maxiter < 1:
-        raise ArgumentError(f"maxiter should be a positive integer, not {maxiter!r}")
+    maxiter = as_count(maxiter, "maxiter")
     fixed = stop_gradient((*operands, *problem.parameters))
-    x, *others = problem.solve(method, *fixed, second=None, maxiter=int(maxiter), **settings)
+    x, *others = problem.solve(method, *fixed, second=None, maxiter=maxiter, **settings)
     return [
         *problem.solve(implicit, x, *problem.parameters, sparse=settings.get("sparse", 0)),
         *others,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from unified.core.dtypes import float64
-from unified.core.errors import ArgumentError, DTypeError, ShapeError, check_callable
+from unified.core.errors import DTypeError, ShapeError, check_callable
 from unified.core.tensor import Tensor
 from unified.core.tensor.callbacks import reboxed
 from unified.core.tensor.dispatch import TensorLike, as_result
@@ -16,9 +16,9 @@ from unified.ops.basic.identity import as_tolerance
 from unified.ops.basic.shaping import reshape, stack
 from unified.ops.effects.checks import require
 from unified.ops.math.complex_parts import imag, real
+from unified.solvers.arguments import as_arguments, as_count, as_scalar
 from unified.solvers.problem import Problem
 from unified.solvers.quadrature.adaptive import gauss_kronrod
-from unified.solvers.unknowns import as_arguments, as_scalar
 
 
 def _as_real(value: TensorLike, name: str) -> Tensor:
@@ -69,8 +69,7 @@ def quad(
     derivatives are integrated to the same tolerances.
     """
     check_callable("integrate.quad", func=func)
-    if not isinstance(limit, int | np.integer) or limit < 1:
-        raise ArgumentError(f"limit should be a positive integer, not {limit!r}")
+    limit = as_count(limit, "limit")
     tolerances = [_as_real(epsabs, "epsabs"), _as_real(epsrel, "epsrel")]
     require((tolerances[0] > 0) | (tolerances[1] > 0), "epsabs or epsrel should be above 0")
     operands = [*map(as_tolerance, tolerances), _as_real(a, "a"), _as_real(b, "b")]
@@ -94,7 +93,7 @@ def quad(
             gauss_kronrod,
             *operands,
             *problem.parameters,
-            limit=int(limit),
+            limit=limit,
             may_be_infinite=int(not is_finite),
             a_is=_operand_for(a, 0, problem),
             b_is=_operand_for(b, 1, problem),
