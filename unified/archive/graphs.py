@@ -108,10 +108,8 @@ def read_graph(reader: Reader, origin: Origin, data: object, depth: int = 0) -> 
         op = _op_of(expect_type(entry, dict))
         with within(f"the op {shown_name(op.name)}"):
             inputs = tuple([item_at(values, number) for number in expect_type(entry["in"], list)])
-            specs, given = (
-                [value.spec for value in inputs],
-                expect_type(entry.get("attrs", {}), dict),
-            )
+            specs = [value.spec for value in inputs]
+            given = expect_type(entry.get("attrs", {}), dict)
             attrs = _read_attrs(reader, origin, op, given, specs, depth)
             outputs = tuple([Value(check_spec(spec)) for spec in op.output_specs(specs, attrs)])
             expect(len(outputs) == entry["out"], "it has another number of outputs than was saved")

@@ -56,9 +56,8 @@ class _Side:
                 return
             slots = {key: x for key, x in (self.region.slots | live).items() if not x.holds()}
             values = [slot.get() for slot in slots.values()]
-            self.changes = dict(
-                zip(slots, zip(slots.values(), values, forms_of(values), strict=True), strict=True)
-            )
+            rows = zip(slots.values(), values, forms_of(values), strict=True)
+            self.changes = dict(zip(slots, rows, strict=True))
         session.regions[-1].steps += self.region.steps
 
     @contextmanager
@@ -104,9 +103,10 @@ class _Branch:
             self.sides.append(_Side(blocks[0], variables, site))
             # What this side has to give depends on what the other one changes.
             with outside:
-                taken_as_given = self.sides[0].error is not None
+                # If it always raises, `run_branch` runs the other side outside any branch.
+                always_raises = self.sides[0].error is not None
                 self.false = Body(
-                    list if taken_as_given else if_false, (), NestedContext("if_false")
+                    list if always_raises else if_false, (), NestedContext("if_false")
                 )
             return outputs[0]
 
@@ -128,13 +128,13 @@ class _Branch:
     def _is_cheap(self) -> bool:
         graphs = [body.trace.graph for body in (self.true, self.false)]
         nodes = [node for graph in graphs for node in graph.nodes]
-        is_test = (x.op_type in _CHEAP_OPS or x.outputs[0].spec.dtype == bool for x in nodes)
+        are_cheap = (x.op_type in _CHEAP_OPS or x.outputs[0].spec.dtype == bool for x in nodes)
         values = (x for graph in graphs for x in (*graph.parameters, *graph.outputs))
         return (
             len(nodes) <= _MOST_CHEAP_OPS
             and not (self.true.written or self.false.written)
             and not any(node.has_effect or node.op.unroll or not node.outputs for node in nodes)
-            and all(is_test)
+            and all(are_cheap)
             and not any(value.spec.shape for value in values)
         )
 

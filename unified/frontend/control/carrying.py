@@ -77,12 +77,10 @@ class CompiledLoop:
     """What is left of a loop, from some step on, as one op."""
 
     def __init__(self, loop: Loop, first: int, goes_on: Truth, *, may_decline: bool) -> None:
-        self._loop, self._first, self._goes_on, self._may_decline = (
-            loop,
-            first,
-            goes_on,
-            may_decline,
-        )
+        self._loop = loop
+        self._first = first
+        self._goes_on = goes_on
+        self._may_decline = may_decline
         self._session, self._count = current_session(), loop.count()
         self._own, self._slots = loop.variables.slots()
         self._forms = {key: _seed(slot.expected) for key, slot in self._slots.items()}

@@ -100,9 +100,8 @@ def as_template(text: str, shown: Sequence[Tensor]) -> tuple[str, list[Tensor]]:
     """Text with blanks as a template for `str.format`, and the values for its fields."""
     tensors = [shown[int(number)] for number, _ in _BLANK.findall(text) if int(number) < len(shown)]
     escaped = text.replace("{", "{{").replace("}", "}}")
-    return _BLANK.sub(
-        lambda x: f"{{:{x[2]}}}" if int(x[1]) < len(shown) else x[0], escaped
-    ), tensors
+    template = _BLANK.sub(lambda x: f"{{:{x[2]}}}" if int(x[1]) < len(shown) else x[0], escaped)
+    return template, tensors
 
 
 def arguments(*args: Value, **options: Value) -> tuple[Sequence[Value], dict[str, Value]]:

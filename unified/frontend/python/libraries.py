@@ -56,11 +56,9 @@ def as_callback(function: Value) -> Value:
 def _passed(value: Value) -> Value:
     """An argument for a library: converted, if it is a function of the user's."""
     inner = value.func if isinstance(value, functools.partial) else value
-    return (
-        as_callback(value)
-        if is_users(getattr(inner, "__func__", None) if isinstance(inner, MethodType) else inner)
-        else value
-    )
+    if isinstance(inner, MethodType):
+        inner = inner.__func__
+    return as_callback(value) if is_users(inner) else value
 
 
 def _arrays_in(value: Value) -> Iterator[Tensor | Ragged]:
@@ -271,10 +269,9 @@ def _call_reader(function: Value, args: Arguments, options: Options) -> Value:
         return value if isinstance(function, type) else _passed(value)
 
     args, options = [*map(prepared, args)], {name: prepared(x) for name, x in options.items()}
-    if module_of(function).startswith(_SOLVERS) and args and callable(args[0]):
-        args[0] = (
-            args[0] if original_of(args[0]) else as_callback(args[0])
-        )  # It may be a library's.
+    is_solver = module_of(function).startswith(_SOLVERS)
+    if is_solver and args and callable(args[0]) and not original_of(args[0]):
+        args[0] = as_callback(args[0])  # Even a library's function will be given traced values.
     is_stacked = had_rows and isinstance(args[0], Tensor)
     if is_stacked and (joined := _joining_rows(function, args, options)) is not None:
         return joined

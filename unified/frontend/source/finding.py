@@ -92,9 +92,8 @@ def _fingerprint(code: CodeType, ignored_lines: Container[int | None]) -> Iterat
                 sorted(map(repr, each.argval)) if type(each.argval) is frozenset else each.argval
             )
             if each.opname == "KW_NAMES" or isinstance(each.argval, tuple):
-                yield repr(
-                    value
-                )  # Where the names of keywords lie depends on the imports of the module.
+                # Where the names of keywords lie depends on the imports of the module.
+                yield repr(value)
             elif "<locals>" not in (text := repr(value)):  # That is a qualified name.
                 yield place.end_lineno, place.end_col_offset, text
 

@@ -137,10 +137,9 @@ def are_computed_alike(one: Tensor, other: Tensor) -> bool:
         x, y = known.producer(a), known.producer(b)
         if not (x and y and depth) or x.op is not y.op or x.stateful or len(x.outputs) > 1:
             return False
-        pairs = zip(x.inputs, y.inputs, strict=False)
-        is_same_op = len(x.inputs) == len(y.inputs) and exact_key(dict(x.attrs)) == exact_key(
-            dict(y.attrs)
-        )
-        return is_same_op and all(alike(p, q, depth - 1) for p, q in pairs)
+        if len(x.inputs) != len(y.inputs) or exact_key(dict(x.attrs)) != exact_key(dict(y.attrs)):
+            return False
+        pairs = zip(x.inputs, y.inputs, strict=True)
+        return all(alike(p, q, depth - 1) for p, q in pairs)
 
     return alike(first.value_in_graph, second.value_in_graph, _DEEPEST_COMPARISON)

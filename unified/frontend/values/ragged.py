@@ -51,17 +51,15 @@ class Extent:
         assert self.mask is not None
         size = len(self.mask)
         targets = where(self.mask, self.mask.cumsum() - 1, size)
-        found = zeros(size + 1, np.int64)
-        return apply("Scatter", found, range_in_parts(size), targets, accumulate=False)[
-            :size
-        ].copy()
+        blank = zeros(size + 1, np.int64)  # Places outside the mask all go to the extra element.
+        found = apply("Scatter", blank, range_in_parts(size), targets, accumulate=False)
+        return found[:size].copy()
 
     def is_like(self, other: "Extent") -> bool:
         """Whether the two are sure to name the same places."""
         if self.mask is None or other.mask is None:
-            return self.mask is other.mask and integers.surely(
-                operator.eq, self.length, other.length
-            )
+            has_no_masks = self.mask is None and other.mask is None
+            return has_no_masks and integers.surely(operator.eq, self.length, other.length)
         return self is other or are_computed_alike(self.mask, other.mask)
 
 

@@ -33,10 +33,8 @@ class HoppingController(Controller):
         may_give_up: bool,
     ) -> None:
         super().__init__(system, stepper, limits, start, end, may_give_up=may_give_up)
-        modes, never = (
-            system.read(self.first.step.y0[: system.size], start).modes,
-            to_tensor(np.inf),
-        )
+        modes = system.read(self.first.step.y0[: system.size], start).modes
+        never = to_tensor(np.inf)
         flips = full(modes.shape, -np.inf), full(modes.shape, False)
         approach = Approach(modes, never, to_tensor(0), to_tensor(False), Hop.none(), *flips, never)
         self.first = self.first._replace(approach=approach)

@@ -35,9 +35,8 @@ def _differences(field: VectorField, y: Tensor, t: Tensor, length: Tensor) -> tu
 
     by_state = scan(column, None, changes * eye(len(y), dtype=y.dtype))[1].mT / changes
     later = t + part * length  # The field need not exist before the step.
-    return by_state, (field(y, later) - field(y, t)) / cast_to_precision(
-        y, where(later == t, 1, later - t)
-    )
+    rise = field(y, later) - field(y, t)
+    return by_state, rise / cast_to_precision(y, where(later == t, 1, later - t))
 
 
 def _derivatives(

@@ -64,10 +64,8 @@ def stiff_step(
 ) -> Trial:
     """One step, which takes one Jacobian and calls the field nine times."""
     length, y = end - start, y0
-    h, near = (
-        cast_to_precision(y0, length),
-        Linearisation(field, y0, start, _GAMMA * length, sparse),
-    )
+    h = cast_to_precision(y0, length)
+    near = Linearisation(field, y0, start, _GAMMA * length, sparse)
     drift = h * h * near.by_time
     stages = [near.solve(_GAMMA * (h * slope + _GAMMA * drift))]
     for i, (node, weight, couplings) in enumerate(zip(_NODES, _DRIFTS, _COUPLINGS, strict=True)):

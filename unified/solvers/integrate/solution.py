@@ -101,10 +101,8 @@ class Task:
         start, has_failed = stop_gradient(self.span[0]), found.status < 0
         if frame.has_values:  # The number of times may be another on each call.
             spare = _rounded_up(count) - count
-            times, values[0] = (
-                concat([times, full(spare, start)]),
-                concat([ys, zeros((spare, len(self.y0)), dtype=ys.dtype)]),
-            )
+            times = concat([times, full(spare, start)])
+            values[0] = concat([ys, zeros((spare, len(self.y0)), dtype=ys.dtype)])
         if events is None:
             values[1:] = values[1][:0, :0], values[2][:0, :0]
         else:
@@ -186,10 +184,8 @@ def solve_task(
     """The result."""
     is_eager, (start, end), sign = current_frame().has_values, task.span, direction_of(task.span)
     asked, limits = zeros(0) if t_eval is None else t_eval, events.limits if events else []
-    room, can_stop = (
-        int(max((max_events if x == np.inf else x for x in limits), default=0)),
-        min(limits, default=np.inf) < np.inf,
-    )
+    room = int(max((max_events if x == np.inf else x for x in limits), default=0))
+    can_stop = min(limits, default=np.inf) < np.inf
     if is_eager:
         keeps_steps = is_dense or t_eval is None
         found = _explore_everything(

@@ -167,10 +167,8 @@ def require_arrival(
     """Fail unless the controller has got to `last`, or has given up. Gives whether it has."""
     system, gave_up = controller.system, controller.gave_up(progress, last)
     what = "a derivative of the solution" if system.order else "the solution"
-    arrived, stopped = (
-        progress.step.t1 >= last,
-        f"{name} stopped at t = {{:.9g}}, short of {{:.9g}}: ",
-    )
+    arrived = progress.step.t1 >= last
+    stopped = f"{name} stopped at t = {{:.9g}}, short of {{:.9g}}: "
     shown = system.sign * progress.step.t1, system.sign * last
     outcome.require(
         arrived | gave_up | progress.can_step(), stopped + STALLED.format(what=what), *shown

@@ -73,11 +73,9 @@ def brent(
         )
 
     def iterate(state: _Bracket) -> _Bracket:
-        half, least, guess = (
-            state.opposite.x / 2 - state.best.x / 2,
-            least_step(state),
-            _interpolation_step(state),
-        )
+        half = state.opposite.x / 2 - state.best.x / 2
+        least = least_step(state)
+        guess = _interpolation_step(state)
         trusted = (
             (arithmetic.abs(state.older_step) > least)
             & (arithmetic.abs(state.best.f) < arithmetic.abs(state.previous.f))

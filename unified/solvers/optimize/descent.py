@@ -232,10 +232,8 @@ class Adam(Optimizer):
         if not isinstance(betas, tuple | list) or len(betas) != 2:
             raise ArgumentError(f"betas should be a pair, such as (0.9, 0.999), not {betas!r}")
         self._betas = [_validate_setting(beta, "each of betas", 1) for beta in betas]
-        self._eps, self._decay = (
-            _validate_setting(eps, "eps"),
-            _validate_setting(weight_decay, "weight_decay"),
-        )
+        self._eps = _validate_setting(eps, "eps")
+        self._decay = _validate_setting(weight_decay, "weight_decay")
         super().__init__(params, learning_rate, max_norm, ["mean", "mean_square"])
 
     def _update_average(self, average: Tensor, term: Tensor, beta: float) -> Tensor:

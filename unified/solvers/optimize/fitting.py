@@ -156,12 +156,9 @@ class _SciPyAdapter:
                 raise ArgumentError(
                     f'a constraint should be {{"type": "eq" or "ineq", "fun": f}}, not {given!r}'
                 )
-            flat, lower, upper = (
-                self.flatten_function(given["fun"], given.get("args", ())),
-                0.0,
-                0.0,
-            )
-            upper, options = np.inf if given["type"] == "ineq" else upper, {}
+            flat = self.flatten_function(given["fun"], given.get("args", ()))
+            lower, upper = 0.0, (np.inf if given["type"] == "ineq" else 0.0)
+            options = {}
         elif isinstance(given, scipy.optimize.NonlinearConstraint):
             flat, lower, upper = self.flatten_function(given.fun), given.lb, given.ub
             options = {"keep_feasible": given.keep_feasible}
@@ -203,10 +200,8 @@ def minimize(
     import scipy.optimize
 
     method = "trust-constr" if sparse and method is None else method
-    adapter, name = (
-        _SciPyAdapter("minimize", x0),
-        method.lower() if isinstance(method, str) else method,
-    )
+    adapter = _SciPyAdapter("minimize", x0)
+    name = method.lower() if isinstance(method, str) else method
     if sparse and name in _DENSE_ONLY:
         raise ArgumentError(
             f'{method} works on dense matrices; with sparse=True, use "trust-constr"'

@@ -117,10 +117,8 @@ def _line_search(at: _Linearisation, may_shorten: Tensor) -> tuple[Tensor, Tenso
     def evaluate(damping: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = at.x + damping * at.step
         residual = at.function(x)
-        moves, is_better = (
-            reduce.any(x != at.x),
-            at.improves(residual, 1 - _SUFFICIENT_DECREASE * damping),
-        )
+        moves = reduce.any(x != at.x)
+        is_better = at.improves(residual, 1 - _SUFFICIENT_DECREASE * damping)
         return (
             damping,
             residual,
@@ -155,10 +153,8 @@ def newton(
 
     def iterate(state: _State) -> _State:
         least = where(state.has_stalled, maximum(units, 1), units)
-        at, scale = (
-            _Linearisation(lambda x: function(x, *rest), state, least, bool(sparse), bool(nudges)),
-            abs(state.x),
-        )
+        at = _Linearisation(lambda x: function(x, *rest), state, least, bool(sparse), bool(nudges))
+        scale = abs(state.x)
         close = _all_at_most(at.step, tol * scale)
         x, residual, improves = _line_search(at, at.is_usable & ~close)
         size, is_zero = at.norm(residual), reduce.all(residual == 0)

@@ -261,9 +261,8 @@ class _Integral:
             value = where(table.is_fitted[row], rows[1], rows[0]) @ panels.WEIGHTS
             return row + 1, total + where(is_reversed, -value, value)
 
-        total: Tensor = while_loop(lambda state: state[0] < count, add, (to_tensor(0), zeros(())))[
-            1
-        ]
+        first = to_tensor(0), zeros(())
+        total: Tensor = while_loop(lambda state: state[0] < count, add, first)[1]
         return total
 
 
