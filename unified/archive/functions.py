@@ -227,7 +227,8 @@ class Loader:
         )
         if self._reader.has_records:
             static = [x.value if isinstance(x, Static) else None for x in call.roles]
-            function._like = (*tree.unflatten(call.structure, static), {})[:2]
+            args, *kwargs = tree.unflatten(call.structure, static)
+            function._like = args, (kwargs[0] if kwargs else {})
         return function
 
     def _roles(self, leaves: list[Any], specs: Sequence[TensorSpec]) -> list[Role]:

@@ -209,7 +209,7 @@ class Function(Generic[P, R]):
             return result
         entry = entry.for_sizes_of(call)
         if (stages := entry.trace.stages) is not None:
-            # That way copies the NumPy arrays among the arguments, which must not cost more.
+            # Running in stages copies the NumPy arguments, so it has to save more than that.
             arrays_bytes = sum(x.nbytes for x in call.inputs if type(x) is np.ndarray)
             if arrays_bytes < stages.saved_bytes:
                 result = entry.trace.call(call.tensors())
@@ -298,9 +298,10 @@ class Function(Generic[P, R]):
         key = (self._implementation or config.tracing_implementation, call.key, current_failure())
         outdated = self._history.entries.get(key)
         trial = trial_entries(self._history, key)
-        for entry in (*trial, *(outdated or ())) if trial else outdated or ():
+        for entry in (*(trial or ()), *(outdated or ())):
             if all_hold(entry.guards) and (carried is not None or isinstance(entry, Entry)):
-                counters.cache_hits += isinstance(entry, Entry)
+                if isinstance(entry, Entry):  # The other kind is counted by its own traces.
+                    counters.cache_hits += 1
                 return entry
         start, context = time.perf_counter(), create_tracing_context(self._name, key[0])
         paths = self._parameters.paths(call)
@@ -363,9 +364,8 @@ class Function(Generic[P, R]):
             results, structure = result_handles(call.invoke(self._python, tensors))
             scope.commit()
         written = [position for position, log in enumerate(logs) if log.latest]
-        write_to_arrays(
-            arrays := arrays_written(call, written) if self._is_converted else {}, tensors
-        )
+        arrays = arrays_written(call, written) if self._is_converted else {}
+        write_to_arrays(arrays, tensors)
         lost = [position for position in written if position not in arrays]
         warn_of_lost_writes(self._name, self._parameters, call, lost, (), call.changed_arguments)
         result: R = tree.unflatten(structure, boxes(execute("IdentityN", *results)))

@@ -131,10 +131,14 @@ class Binding(Slot):
         if value is self.read():
             return
         is_item = isinstance(owner, dict | list | collections.deque)
-        if value is MISSING:
-            owner.__delitem__(name) if is_item else delattr(owner, str(name))
+        if is_item and value is MISSING:
+            del owner[name]
+        elif is_item:
+            owner[name] = value
+        elif value is MISSING:
+            delattr(owner, str(name))
         else:
-            owner.__setitem__(name, value) if is_item else setattr(owner, str(name), value)
+            setattr(owner, str(name), value)
 
     def as_source(self, name: Callable[[object], str]) -> str:
         """Python that reads it with no call, and that may raise if it has become unbound.

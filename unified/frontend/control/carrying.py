@@ -186,7 +186,7 @@ class CompiledLoop:
     def _step(self, carry: list[Tensor]) -> tuple[list[Tensor], None]:
         region = self._region = Region("loop", self._loop.site)
         is_counted = self._is_counted
-        number, *tensors = carry[not is_counted :]
+        number, *tensors = carry if is_counted else carry[1:]  # Past the condition.
         last = integers.GREATEST if self._count is None else integers.bounds(self._count)[1]
         integers.with_bounds(number, self._first, min(last, integers.GREATEST // 2) - 1)
         undo = afterwards(

@@ -118,7 +118,9 @@ def _run_from(loop: Loop, number: int, tries: int, *, is_nested: bool = False) -
                 raise
             except Exception as error:
                 failure, is_left_to_python = error, False
-                tries = tries - 1 if tries or is_nested else _TRIES - 1 if is_stuck else 0
+                if is_stuck and not (tries or is_nested):
+                    tries = _TRIES  # Python could go on until now, so this is a fresh start.
+                tries -= 1
                 if is_stuck and tries <= 0:
                     raise
         if is_stuck:

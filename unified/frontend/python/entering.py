@@ -5,7 +5,7 @@ import gc
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FrameType
+from types import FrameType, FunctionType
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _originals: weakref.WeakKeyDictionary[Value, Value] = weakref.WeakKeyDictionary(
 
 def original_of(function: Value) -> Value | None:
     """What a function from `converting` runs."""
-    return _originals.get(function) if type(function) is type(original_of) else None
+    return _originals.get(function) if type(function) is FunctionType else None
 
 
 def _handed_out(value: Value) -> Value:

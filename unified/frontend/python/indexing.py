@@ -86,12 +86,13 @@ def _span(part: slice, length: Int, size: int) -> tuple[Span, Extent | None]:
     if not step:
         raise ValueError("slice step cannot be zero")
     low, high = (0, length) if step > 0 else (-1, integers.subtract(length, 1))
+    defaults = (low, high) if step > 0 else (high, low)
     given = [None if x is None else integers.as_int(x) for x in (part.start, part.stop)]
     start, stop = (
         default
         if x is None
         else integers.minimum(integers.maximum(integers.from_the_front(x, length), low), high)
-        for x, default in zip(given, (low, high)[:: 1 if step > 0 else -1], strict=True)
+        for x, default in zip(given, defaults, strict=True)
     )
     if isinstance(count := integers.count_of_range(start, stop, step), int):
         return Span(start, step, count), None

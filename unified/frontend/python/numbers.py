@@ -95,7 +95,9 @@ def _integer_power(a: Int, b: Int) -> Value:
         return _power(_as_float(a), _as_float(b))
     check(_is(operator.ge, b, 0), ValueError("a traced integer has a negative power; use a float"))
     if isinstance(b, int) and b <= 2:
-        return _of_integers("mul", a, a) if b == 2 else [1, a][b]
+        if b == 2:
+            return _of_integers("mul", a, a)
+        return a if b == 1 else 1
     check(abs(_as_float(a)) ** _as_float(b) < _SAFE_SIZE, _overflow())
     return a**b
 
@@ -109,8 +111,8 @@ def _of_integers(name: str, a: Int, b: Int) -> Value:
     if name in ("add", "sub"):
         result = (integers.add if name == "add" else integers.subtract)(a, b)
         if not _fits(result) and result is not a and result is not b:
-            grows = _is(operator.gt if name == "sub" else operator.lt, b, 0)
-            check((result < a) == grows, _overflow())
+            shrinks = _is(operator.gt if name == "sub" else operator.lt, b, 0)
+            check((result < a) == shrinks, _overflow())
     elif name == "mul":
         if not _fits(result := integers.multiply(a, b)):
             check(abs(_as_float(a) * _as_float(b)) < _SAFE_SIZE, _overflow())

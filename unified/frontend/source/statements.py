@@ -243,7 +243,7 @@ class FunctionRewriter(ExpressionRewriter):
     def _rewrite_try(self, node: ast.Try) -> list[ast.stmt]:
         if jumps_in(node.finalbody):
             raise refusal(self.filename, node, "move the jump out of this `finally` clause")
-        flags = [] if self._is_generator else self._flags_set_by(jumps := jumps_in(node.body))
+        jumps = set() if self._is_generator else jumps_in(node.body)
         body, handlers = self._block(node.body), []
         for handler in node.handlers:
             kind = self.expression(handler.type or load("BaseException"))
@@ -252,8 +252,10 @@ class FunctionRewriter(ExpressionRewriter):
             kinds = later(ast.Tuple([each.type for each in handlers if each.type], ast.Load()))
             body = [ast.With([ast.withitem(hook("Catching", kinds))], body)]
             handlers.insert(0, ast.ExceptHandler(hook_named("NOT_CAUGHT"), None, [ast.Raise()]))
-        is_guarded = node.orelse and flags and jumps
-        orelse = self._unless(flags, node.orelse) if is_guarded else self._block(node.orelse)
+        if node.orelse and jumps:
+            orelse = self._unless(self._flags_set_by(jumps), node.orelse)
+        else:
+            orelse = self._block(node.orelse)
         return [ast.Try(body, handlers, orelse, self._block(node.finalbody))]
 
     def _rewrite_trystar(self, node: ast.TryStar) -> list[ast.stmt]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from unified.core.dtypes import DType
 from unified.core.errors import ShapeError
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor
@@ -38,6 +39,14 @@ def _reduction(function: Callable[..., Value], fill: float) -> Callable[..., Val
     return reduce
 
 
+def _range_of(dtype: DType) -> tuple[float, float]:
+    if dtype.kind == "b":
+        return False, True
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return -np.inf, np.inf
+
+
 def _extreme(function: Callable[..., Value], *, is_greatest: bool) -> Callable[..., Value]:
     def reduce(x: Ragged, axis: Axis = None, *, keepdims: bool = False) -> Value:
         if function in (np.argmax, np.argmin):
@@ -46,9 +55,8 @@ def _extreme(function: Callable[..., Value], *, is_greatest: bool) -> Callable[.
             x = x.compact()
         message = f"zero-size array to reduction operation {function.__name__}"
         require(_count(x, axis) > 0, message, error=ShapeError)
-        limits: Value = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
-        ends = (limits.min, limits.max) if limits else (-np.inf, np.inf)
-        fill = (not is_greatest) if x.dtype.kind == "b" else ends[not is_greatest]
+        lowest, highest = _range_of(x.dtype)
+        fill = lowest if is_greatest else highest
         return _reduced(x, function(x.filled(fill), axis=axis, keepdims=keepdims), axis, keepdims)
 
     return reduce

@@ -94,7 +94,8 @@ class Contents(Slot):
     def holds(self) -> bool:
         """Whether it holds the same objects."""
         now, then = self.get(), self.expected
-        start = not isinstance(self.container, list | collections.deque)
+        # A dict's keys and a set's members come first, as one value that is compared by equality.
+        start = 0 if isinstance(self.container, list | collections.deque) else 1
         pairs = zip(now[start:], then[start:], strict=False)
         is_alike = len(now) == len(then) and now[:start] == then[:start]
         return is_alike and all(one is other for one, other in pairs)

@@ -99,7 +99,8 @@ def _spec(field: Number | Array) -> TensorSpec:
 def _containers_in(form: Form, item: Value) -> Iterator[Value]:
     """The parts of an item that could be changed."""
     if isinstance(form, Nested):
-        yield from [item] * bool(form.originals)
+        if form.originals:
+            yield item
         for child, part in zip(form.children, children_of(item), strict=True):
             yield from _containers_in(child, part)
 

@@ -128,7 +128,7 @@ def _slope_problem(
         result = ravel(result) if vectorized else result
         if not broadcasts_to(result.shape, y.shape):
             raise ShapeError(f"fun should give the shape {y.shape} of y0, but gives {result.shape}")
-        if result.dtype.kind == "c" != y.dtype.kind:
+        if result.dtype.kind == "c" and y.dtype.kind != "c":
             raise DTypeError(f"fun gives {result.dtype}, but y0 is real; make y0 complex")
         result = astype(result, y.dtype, copy=False)
         return result if result.shape == y.shape else broadcast_to(result, y.shape)

@@ -156,7 +156,7 @@ def odeint(
             *((time.copy(), y) if tfirst else (y, time.copy())), *reboxed(as_arguments(args))
         )
         flat = state.flatten(result, "func's result")
-        if flat.dtype.kind == "c" != vector.dtype.kind:
+        if flat.dtype.kind == "c" and vector.dtype.kind != "c":
             raise DTypeError(f"func gives {flat.dtype}, but y0 is real; make y0 complex")
         return astype(flat, vector.dtype, copy=False)
 

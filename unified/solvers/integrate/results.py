@@ -255,7 +255,8 @@ class OdeResult:
         """Why it has ended."""
         if isinstance(status := self.status, Tensor):
             return "solve_ivp is traced or mapped here, so only its status says how it has ended."
-        reason = self._reasons()[not self._ending.has_stalled]
+        stalled, spent = self._reasons()
+        reason = stalled if self._ending.has_stalled else spent
         return _MESSAGES.get(status) or reason.format(float(self._ending.finish))
 
     @property

@@ -158,15 +158,17 @@ def _explore_everything(
 ) -> Findings:
     """Eagerly: run again, with more room, if the first run did not have enough."""
     fitting = _rounded_up(_NUMBERS_KEPT // (4 * parts * max(int(task.y0.size), 1)))
-    rooms = event_room, min(max(fitting, _FEWEST_STEPS_KEPT), _MOST_STEPS_KEPT) * keeps_steps
-    found = task.explore(times, task.span[1], events, rooms, parts)
-    needs = max(found.event_counts.tolist(), default=0), (int(found.step_count) + 1) * keeps_steps
-    first, second = (
-        _rounded_up(x) if x > room else room for x, room in zip(needs, rooms, strict=True)
-    )
-    if (first, second) == rooms or found.status < 0:
+    step_room = min(max(fitting, _FEWEST_STEPS_KEPT), _MOST_STEPS_KEPT) if keeps_steps else 0
+    found = task.explore(times, task.span[1], events, (event_room, step_room), parts)
+    event_count = max(found.event_counts.tolist(), default=0)
+    step_count = int(found.step_count) + 1 if keeps_steps else 0
+    if (event_count <= event_room and step_count <= step_room) or found.status < 0:
         return found
-    return task.explore(times, task.span[1], events, (first, second), parts)
+    if event_count > event_room:
+        event_room = _rounded_up(event_count)
+    if step_count > step_room:
+        step_room = _rounded_up(step_count)
+    return task.explore(times, task.span[1], events, (event_room, step_room), parts)
 
 
 def _first(x: Tensor, count: Tensor, axis: int) -> Series:

@@ -173,9 +173,11 @@ class Switches:
         if node.op_type in ("Scan", "While"):  # In time, a carry may come to depend on anything.
             carried = node.attrs.get("carried", len(node.outputs))
             given = [*[source] * carried, *given[carried:]]
-        elif node.op_type not in ("Cond", "Checkpoint"):
+        elif node.op_type == "Cond":
+            given = given[1:]  # The branches do not take the condition.
+        elif node.op_type != "Checkpoint":
             return []
-        return [Switches(x, given[node.op_type == "Cond" :], order) for x in node.subgraphs()]
+        return [Switches(x, given, order) for x in node.subgraphs()]
 
     def __bool__(self) -> bool:
         return bool(self._own or self._inner)

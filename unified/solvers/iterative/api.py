@@ -23,7 +23,7 @@ from unified.ops.basic.shaping import reshape
 from unified.ops.linalg.matrices import as_inexact, real_dtype
 from unified.ops.linalg.norms import vector_norm
 from unified.ops.math.arithmetic import maximum, minimum
-from unified.ops.math.logic import where
+from unified.ops.math.logic import isnan, where
 from unified.ops.sparse.matrix import Operand, is_sparse
 from unified.ops.sparse.operators import as_function
 from unified.solvers.arguments import as_count, as_nonnegative_scalar
@@ -108,9 +108,9 @@ def implicit(
         goal, outcome = rtol * vector_norm(r), Outcome()
         found = _iterate(operators, r, zeros_like(r), goal, maxiter, restart)
         # As elsewhere, a derivative that is NaN already is passed on.
-        holds = (found.error <= goal) | (goal != goal)
+        holds = (found.error <= goal) | isnan(goal)
         outcome.require(holds, f"a derivative of {name} has not converged{advice}")
-        return [outcome.result(where(goal != goal, goal, found.x))]
+        return [outcome.result(where(isnan(goal), goal, found.x))]
 
     forwards, backwards = (functools.partial(invert, x) for x in (False, True))
     inverse = Method(name, forwards, invert, run_transposed=backwards)

@@ -128,7 +128,7 @@ def newton(
         value = to_tensor(functions[name](as_result(x.copy()), *reboxed(as_arguments(args))))
         if not broadcasts_to(value.shape, x.shape):
             raise ShapeError(f"{name} gives the shape {value.shape}, but x0 has {x.shape}")
-        if value.dtype.kind == "c" != x.dtype.kind:
+        if value.dtype.kind == "c" and x.dtype.kind != "c":
             raise DTypeError(f"{name} gives {value.dtype}, but x0 is real; make x0 complex")
         return broadcast_to(to_tensor(value, x.dtype), x.shape)
 
