@@ -25,6 +25,7 @@ MOST_ITEMS_COMPARED = 8192
 _SAMPLE_SIZE = 256
 
 Container: TypeAlias = list[Any] | dict[Any, Any] | set[Any] | collections.deque[Any]
+CONTAINERS = (list, dict, set, collections.deque)
 
 
 class Place(ABC):

@@ -27,6 +27,7 @@ from unified.state.copies import copied_array
 from unified.state.names import Key, Names, names_used
 from unified.state.objects import instance_dict, is_data, place_of, wrapped_by
 from unified.state.places import (
+    CONTAINERS,
     MISSING,
     SCALARS,
     Binding,
@@ -37,8 +38,7 @@ from unified.state.places import (
 from unified.state.routes import Route, Routes
 
 _OPAQUE = (*SCALARS, np.dtype, np.ufunc, Tensor)
-_CONTAINERS = (list, dict, set, collections.deque)
-_WITHOUT_ATTRIBUTES = (*_CONTAINERS, tuple, frozenset, types.MethodType, types.BuiltinMethodType)
+_WITHOUT_ATTRIBUTES = (*CONTAINERS, tuple, frozenset, types.MethodType, types.BuiltinMethodType)
 # Python calls special methods without their names appearing in the code. These feed no result.
 _IDLE_METHODS = frozenset(
     f"__{name}__"
@@ -155,7 +155,7 @@ class Survey:
         if (id(owner), key) in self.places or (id(owner), key) in self._ignored:
             return
         # A method is called only while its object lives, so a place in a slot need not keep it.
-        is_weak = owner is self._bound_to and not isinstance(owner, (*_CONTAINERS, type))
+        is_weak = owner is self._bound_to and not isinstance(owner, (*CONTAINERS, type))
         proxy = weakref.proxy(owner) if is_weak and hasattr(type(owner), "__weakref__") else None
         self._add(place := Binding(owner, key, path, through=proxy))
         self.routes.names[place.key] = name
@@ -233,7 +233,7 @@ class Survey:
         if isinstance(value, tuple | frozenset):
             for i, item in enumerate(value if len(value) <= MOST_ITEMS_FOLLOWED else ()):
                 self._follow(f"{path}[{i}]", item)
-        elif isinstance(value, _CONTAINERS) and (id(value), Members) not in self._ignored:
+        elif isinstance(value, CONTAINERS) and (id(value), Members) not in self._ignored:
             has_places = len(value) <= MOST_ITEMS_FOLLOWED and not isinstance(value, set)
             self._add(Members(value, path, items_are_places=has_places))
             if not isinstance(value, dict):

@@ -35,8 +35,9 @@ from unified.frontend.values.known import constant, hashable, if_constant
 from unified.frontend.values.labels import Label
 from unified.frontend.values.reach import reaches_tensors
 from unified.frontend.values.session import current_session, made_by, new, refuse_side_effect
-from unified.frontend.values.slots import CONTAINERS, Value
+from unified.frontend.values.slots import Value
 from unified.function.api import Function
+from unified.state.places import CONTAINERS
 
 _TABLES = [
     module.FUNCTIONS

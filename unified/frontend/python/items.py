@@ -24,11 +24,12 @@ from unified.frontend.values.session import (
     refuse_side_effect,
     will_change,
 )
-from unified.frontend.values.slots import CONTAINERS, Contents, Value
+from unified.frontend.values.slots import Contents, Value
 from unified.frontend.values.tables import Table, table_of
 from unified.ops.interop.numpy_dispatch import call_function
 from unified.ops.interop.scipy_matrices import is_our_matrix
 from unified.ops.sparse.dense_results import DenseMatrix, is_dense_matrix
+from unified.state.places import CONTAINERS
 
 _MOST_CHOICES_IN_A_STEP = 64
 

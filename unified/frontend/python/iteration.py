@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sized
+from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from types import CellType
 
 import numpy as np
@@ -68,12 +68,19 @@ def _progression(start: Int, stop: Int | None, step: Int) -> Steps:
     return Steps(lambda: count, item)
 
 
+def range_bounds(given: Sequence[Value]) -> tuple[Value, Value, Value]:
+    """The start, the stop and the step, from the arguments of `range` or `np.arange`."""
+    if len(given) == 1:
+        return 0, given[0], 1
+    return given[0], given[1], (given[2] if len(given) > 2 else 1)
+
+
 def make_range(*arguments: Value) -> range | Steps:
     """`range(...)`."""
     given = list(map(_as_int, arguments))
     if not any(isinstance(x, Tensor) for x in given) or len(given) > 3:
         return range(*given)
-    start, stop, step = [0, *given, 1] if len(given) == 1 else [*given, 1][:3]
+    start, stop, step = range_bounds(given)
     check(step != 0, ValueError("range() arg 3 must not be zero"))
     return _progression(start, stop, step)
 

@@ -12,7 +12,7 @@ from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import as_tensor, holds_tensors, mark_scalars
 from unified.frontend.python import indexing
 from unified.frontend.python.builtin_functions import example_of
-from unified.frontend.python.iteration import iterate
+from unified.frontend.python.iteration import iterate, range_bounds
 from unified.frontend.python.libraries import as_callback, call_library
 from unified.frontend.python.users import call
 from unified.frontend.values import integers
@@ -84,7 +84,7 @@ def _arange(*args: Value, **options: Value) -> Value:
     given = [if_constant(operand(x)) for x in args]
     if not any(map(_is_traced, given)) or not all(map(integers.is_integer, given)) or options:
         return call_library(np.arange, tuple(given), options)
-    start, stop, step = map(integers.as_int, [0, *given, 1] if len(given) == 1 else [*given, 1][:3])
+    start, stop, step = map(integers.as_int, range_bounds(given))
     count = integers.count_of_range(start, stop, step)
     if (room := integers.bounds(count)[1]) > _LONGEST_TRACED_RANGE:
         raise ConversionError("np.arange has a traced length here; slice a longer one, as r[:n]")

@@ -38,14 +38,14 @@ from unified.frontend.values.labels import Label
 from unified.frontend.values.ragged import Ragged
 from unified.frontend.values.session import made_by
 from unified.frontend.values.shadows import shadow_of
-from unified.frontend.values.slots import CONTAINERS, Value, cells_in
+from unified.frontend.values.slots import Value, cells_in
 from unified.frontend.values.tables import table_of
 from unified.ops.interop.scipy_matrices import is_our_matrix, is_scipy_matrix
+from unified.state.places import CONTAINERS
 
 _NUMBERS = frozenset({int, float, bool, complex, np.float64, np.float32, np.int64, np.bool_})
 _SEQUENCES = (list, tuple, str)
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_OF_INTEGERS = {"add": integers.add, "sub": integers.subtract}
 
 
 def truth(value: Value) -> Truth:
@@ -114,7 +114,7 @@ def _of_tensors(name: str, a: Value, b: Value) -> Value:
             )
     result = OPERATORS[name](resolved(a, stacks_rows=True), resolved(b, stacks_rows=True))
     is_index = isinstance(result, Tensor) and result.dtype == int64
-    if is_index and name in _OF_INTEGERS and integers.is_integer(a) and integers.is_integer(b):
+    if is_index and integers.is_integer(a) and integers.is_integer(b):
         integers.note_result(result, name, a, b)
     return result
 

@@ -220,7 +220,6 @@ def fitted_to(target: Ragged, value: Value) -> Tensor:
     """What to write to `target.padded`, so that its elements become `value`."""
     old = target.values
     if isinstance(value, Ragged) or np.ndim(value):
-        compact = target.compact()
         (_, new), extents = align([target, value])
         new = as_tensor(new)
         for axis in range(-min(new.ndim, old.ndim), 0):
@@ -228,11 +227,7 @@ def fitted_to(target: Ragged, value: Value) -> Tensor:
                 new.shape[axis] != 1 or isinstance(value, Ragged)
             ):
                 new = resized(new, axis, int(old.shape[axis]))
-                if (
-                    extent.mask is not None
-                    and extents[axis] is not extent
-                    and compact is not target
-                ):
+                if extent.mask is not None and extents[axis] is not extent:
                     new = take(new, np.maximum(extent.mask.cumsum() - 1, 0), axis)
             elif extent is None and extents[axis] is not None:
                 raise unsupported("an axis of length 1 that is assigned to")

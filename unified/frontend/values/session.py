@@ -15,8 +15,8 @@ from unified.core.handles import Array
 from unified.core.interrupts import contextmanager
 from unified.core.tensor import Tensor
 from unified.core.tree import Identity
-from unified.frontend.values.slots import CONTAINERS, Value
-from unified.state.places import Slot
+from unified.frontend.values.slots import Value
+from unified.state.places import CONTAINERS, Slot
 
 if TYPE_CHECKING:
     Weak = weakref.WeakValueDictionary[int, Any]

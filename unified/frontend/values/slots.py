@@ -9,7 +9,7 @@ from attrs import frozen
 
 from unified.core.tensor import Tensor
 from unified.core.tree import Exact
-from unified.state.places import MISSING, Binding, Slot
+from unified.state.places import MISSING, Binding, Container, Slot
 
 #: Any object of the user's program.
 Value: TypeAlias = Any
@@ -56,10 +56,6 @@ class Variable(Binding):
     def get(self) -> object:
         """What it holds now."""
         return UNBOUND if (value := self.read()) is MISSING else value
-
-
-Container: TypeAlias = list[Any] | dict[Any, Any] | set[Any] | collections.deque[Any]
-CONTAINERS = (list, dict, set, collections.deque)
 
 
 class Contents(Slot):

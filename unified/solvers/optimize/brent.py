@@ -10,8 +10,7 @@ from unified.core.tensor import Tensor
 from unified.ops.basic.creation import to_tensor
 from unified.ops.control.loops import while_loop
 from unified.ops.effects.checks import require
-from unified.ops.math import arithmetic
-from unified.ops.math.arithmetic import maximum, minimum
+from unified.ops.math.arithmetic import abs, maximum, minimum, sign
 from unified.ops.math.logic import isfinite, isnan, where
 from unified.solvers.failures import Outcome
 from unified.solvers.solver_op import Orders
@@ -39,7 +38,7 @@ def _select_point(condition: Tensor, one: _Point, other: _Point) -> _Point:
 
 
 def _best_first(state: _Bracket) -> _Bracket:
-    swaps = arithmetic.abs(state.opposite.f) < arithmetic.abs(state.best.f)
+    swaps = abs(state.opposite.f) < abs(state.best.f)
     return state._replace(
         best=_select_point(swaps, state.opposite, state.best),
         opposite=_select_point(swaps, state.best, state.opposite),
@@ -65,28 +64,23 @@ def brent(
         return _Point(x, function(x[None], *parameters)[0])
 
     def least_step(state: _Bracket) -> Tensor:
-        return (xtol + rtol * arithmetic.abs(state.best.x)) / 2
+        return (xtol + rtol * abs(state.best.x)) / 2
 
     def is_found(state: _Bracket) -> Tensor:
-        return (state.best.f == 0) | (
-            arithmetic.abs(state.opposite.x - state.best.x) <= 2 * least_step(state)
-        )
+        return (state.best.f == 0) | (abs(state.opposite.x - state.best.x) <= 2 * least_step(state))
 
     def iterate(state: _Bracket) -> _Bracket:
         half = state.opposite.x / 2 - state.best.x / 2
         least = least_step(state)
         guess = _interpolation_step(state)
         trusted = (
-            (arithmetic.abs(state.older_step) > least)
-            & (arithmetic.abs(state.best.f) < arithmetic.abs(state.previous.f))
-            & (arithmetic.sign(guess) == arithmetic.sign(half))
-            & (
-                2 * arithmetic.abs(guess)
-                < minimum(arithmetic.abs(state.older_step), 3 * arithmetic.abs(half) - least)
-            )
+            (abs(state.older_step) > least)
+            & (abs(state.best.f) < abs(state.previous.f))
+            & (sign(guess) == sign(half))
+            & (2 * abs(guess) < minimum(abs(state.older_step), 3 * abs(half) - least))
         )
         step, older = where(trusted, guess, half), where(trusted, state.step, half)
-        new = point(state.best.x + arithmetic.sign(half) * maximum(arithmetic.abs(step), least))
+        new = point(state.best.x + sign(half) * maximum(abs(step), least))
         crossed, moved = (new.f < 0) != (state.best.f < 0), new.x - state.best.x
         steps = where(crossed, moved, step), where(crossed, moved, older)
         opposite = _select_point(crossed, state.best, state.opposite)
@@ -103,7 +97,7 @@ def brent(
     # A NaN is a failure, as an earlier one leads to it. Other bad ends are wrong arguments.
     outcome, has_nan = Outcome(), isnan(a) | isnan(b) | isnan(low.f) | isnan(high.f)
     outcome.require(~has_nan, no_bracket, *low, *high, error=ArgumentError)
-    brackets = (arithmetic.sign(low.f) * arithmetic.sign(high.f) <= 0) & isfinite(a) & isfinite(b)
+    brackets = (sign(low.f) * sign(high.f) <= 0) & isfinite(a) & isfinite(b)
     require(brackets | has_nan, no_bracket, *low, *high)
     last = while_loop(
         lambda state: ~is_found(state) & ~is_nan(state) & (state.iterations < maxiter),

@@ -17,6 +17,7 @@ from unified.gradients.validation import as_derivative, check_differentiable, no
 from unified.ops.basic.creation import array, to_tensor, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import stack
+from unified.ops.linalg.matrices import real_dtype
 from unified.ops.linalg.norms import vector_norm
 from unified.ops.math import arithmetic
 from unified.ops.math.logic import where
@@ -45,10 +46,6 @@ def _validate_setting(value: object, name: str, below: float = math.inf) -> floa
     return float(value)
 
 
-def _real_dtype(dtype: DType) -> DType:
-    return np.finfo(dtype).dtype
-
-
 def _update_dtype(dtype: DType) -> DType:
     """The dtype of a parameter's update. The squares of float16 gradients would underflow."""
     return np.promote_types(dtype, float32)
@@ -63,7 +60,7 @@ def clip_by_global_norm(gradients: tree.Tree, max_norm: TensorLike) -> tree.Tree
     norm = vector_norm(stack(norms)) if norms else zeros(())
     scale = where(norm <= limit, 1, limit / norm)
     scaled = [
-        astype(x * astype(scale, _real_dtype(_update_dtype(x.dtype))), x.dtype) for x in tensors
+        astype(x * astype(scale, real_dtype(_update_dtype(x.dtype))), x.dtype) for x in tensors
     ]
     return tree.unflatten(structure, scaled)
 
@@ -164,7 +161,7 @@ class Optimizer(ABC):
                 dtype, moments = _update_dtype(x.dtype), [xs[i] for xs in self._moments.values()]
                 x._catch_up()
                 change = self._direction(astype(x, dtype), astype(g, dtype), *moments)
-                x._assign(astype(x - astype(rate, _real_dtype(dtype)) * change, x.dtype))
+                x._assign(astype(x - astype(rate, real_dtype(dtype)) * change, x.dtype))
         return self.params
 
     @abstractmethod
@@ -239,7 +236,7 @@ class Adam(Optimizer):
     def _update_average(self, average: Tensor, term: Tensor, beta: float) -> Tensor:
         """Advance a moving average, and give it without the bias of its start at zero."""
         average._assign(beta * average + (1 - beta) * term)
-        return average * astype(1 / (1 - beta**self._count), _real_dtype(average.dtype))
+        return average * astype(1 / (1 - beta**self._count), real_dtype(average.dtype))
 
     def _direction(self, x: Tensor, g: Tensor, *moments: Tensor) -> Tensor:
         size = arithmetic.abs(g) if g.dtype.kind == "c" else g
