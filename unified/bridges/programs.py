@@ -75,14 +75,14 @@ class Program:
 
         PyTorch `conjugates` complex ones, as `un.grad` does, and JAX does not.
         """
-        turned = conjugated if conjugates else Tensor.copy
+        convention = conjugated if conjugates else Tensor.copy
 
         def run(*tensors: Tensor) -> list[Tensor]:
             inputs, cotangents = split(tensors, len(needs))
             found = Pullback(self._again, inputs, needs)(
-                _seeds([*map(turned, cotangents)], are_given)
+                _seeds([*map(convention, cotangents)], are_given)
             )
-            return [*map(turned, _chosen(instantiate_zeros(found, inputs), needs))]
+            return [*map(convention, _chosen(instantiate_zeros(found, inputs), needs))]
 
         specs = [TensorSpec(y.shape, y.dtype) for y in _chosen(self.outputs, are_given)]
         return self._derive(("reverse", needs, are_given, conjugates), run, [*self.inputs, *specs])

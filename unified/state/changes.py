@@ -75,7 +75,7 @@ class Watch:
         """The places that hold something else now. Each still expects what it held before."""
         self.after = Survey(*self._arguments)
         names = self.after.names | self.before.names
-        self.before.judge(names)
+        self.before.mark_uses(names)
         places = self.before.places
         changed = [x for x in places.values() if not (isinstance(x, Unbound) or x.holds())]
         changed += [

@@ -94,7 +94,7 @@ class Survey:
         if "random" in self.names.attributes or "numpy.random" in sys.modules:
             # Any library may draw from NumPy's own generator, which loads on first use.
             self._visit("np.random", np.random)
-        self.judge(self.names)
+        self.mark_uses(self.names)
 
     def _walk(self) -> None:
         done, names = 0, self.names
@@ -119,7 +119,7 @@ class Survey:
             actions.append("makes a random generator without a seed")
         return actions
 
-    def judge(self, names: Names) -> None:
+    def mark_uses(self, names: Names) -> None:
         """Note on each place what code that uses these names does with it."""
         for place in self.places.values():
             place.tallied = self.routes.is_tallied(place, names)

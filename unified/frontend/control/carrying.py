@@ -67,7 +67,7 @@ class BetterInPython(Exception):  # noqa: N818 (it is no error)
     """The loop reads nothing that is traced, and is short enough for Python to run it."""
 
 
-def _seed(value: Value) -> Form:
+def _first_form(value: Value) -> Form:
     """The first guess at a variable's form. A number that a step assigns nearly always changes."""
     is_number = isinstance(value, float) or (type(value) is Tensor and value._is_scalar)
     return opened(Same(value)) if is_number else Same(value)
@@ -83,7 +83,7 @@ class CompiledLoop:
         self._may_decline = may_decline
         self._session, self._count = current_session(), loop.count()
         self._own, self._slots = loop.variables.slots()
-        self._forms = {key: _seed(slot.expected) for key, slot in self._slots.items()}
+        self._forms = {key: _first_form(slot.expected) for key, slot in self._slots.items()}
         #: The forms that a step itself leaves, and how the arrays then share memory.
         self._after_step: dict[Hashable, Form] = {}
         self._sharing_after_step: Sharing = {}
@@ -287,7 +287,7 @@ class CompiledLoop:
         """Work out how long the lists get, where that is not known yet. Gives whether it did."""
         growing = [x for x in self._tables_in_use if x.is_appended_to and x.final_length is None]
 
-        def rehearse() -> None:
+        def dry_run() -> None:
             with computing_known_values(varying=()):
                 self._record(body, start)
                 for table in growing:
@@ -296,7 +296,7 @@ class CompiledLoop:
                     table.final_length = int(table.count)
 
         if growing:
-            Body(rehearse, (), NestedContext("rehearsal"))
+            Body(dry_run, (), NestedContext("dry_run"))
         return bool(growing)
 
     def _finish(self, tensors: Sequence[Tensor]) -> None:

@@ -37,14 +37,14 @@ def original_of(function: Value) -> Value | None:
     return _originals.get(function) if type(function) is FunctionType else None
 
 
-def _handed_out(value: Value) -> Value:
+def _for_plain_code(value: Value) -> Value:
     """A result as plain code can use it: with tensors for the arrays that have traced values."""
     if isinstance(value, Ragged):
         raise unsupported("the caller of converted code")
     if not tree.is_container(type(value)) or value is None:
         return operand(value)
     leaves, structure = tree.flatten(value)
-    results = list(map(_handed_out, leaves))
+    results = list(map(_for_plain_code, leaves))
     is_unchanged = all(a is b for a, b in zip(results, leaves, strict=True))
     return value if is_unchanged else tree.unflatten(structure, results)
 
@@ -75,7 +75,9 @@ def _replace_in_objects(function: Value, roots: Sequence[Value], behind: Sequenc
             place.set(operand(held))
 
 
-def _settle(session: Session, behind: list[Shadow], wrapper: Value, roots: Sequence[Value]) -> None:
+def _write_back(
+    session: Session, behind: list[Shadow], wrapper: Value, roots: Sequence[Value]
+) -> None:
     """Bring up to date the NumPy arrays that plain code can still read."""
     region, can_lend = session.regions[-1], is_traced_directly(wrapper)
     older = [x for x in behind if not region.is_new(x.array())]
@@ -116,7 +118,7 @@ def enter(wrapper: Value, run: Callable[[], Value], arguments: Sequence[Value], 
     """Run converted code for a caller that is not converted."""
     outer, frame = active.get(), current_frame()
     session, region = outer or Session(), Region("call")
-    must_settle = outer is None or _has_plain_caller()
+    must_write_back = outer is None or _has_plain_caller()
     session.homes.add(home)
     for array, tensor in lent_arrays() if outer is None else ():
         shadows.attach(session, array, tensor).is_ahead = True
@@ -126,15 +128,15 @@ def enter(wrapper: Value, run: Callable[[], Value], arguments: Sequence[Value], 
         session.inside((*session.regions, region)),
         computing_known_values(),
     ):
-        result = _handed_out(run())
+        result = _for_plain_code(run())
         region.cached.clear()  # It would keep arrays in use.
         for leaf in tree.leaves(arguments):
             if isinstance(leaf, Tensor) and leaf._is_stale(frame.scope):
                 leaf._catch_up()
-        if must_settle:
+        if must_write_back:
             session.raised.clear()
             behind = [x for x in session.shadows.values() if x.is_ahead and x not in before]
-            _settle(session, behind, wrapper, [result, *arguments])
+            _write_back(session, behind, wrapper, [result, *arguments])
     if outer is None:
         _refuse_labels(session)
     else:

@@ -53,7 +53,7 @@ def as_callback(function: Value) -> Value:
     return converting(function, within=current_session())
 
 
-def _passed(value: Value) -> Value:
+def _callback_if_users(value: Value) -> Value:
     """An argument for a library: converted, if it is a function of the user's."""
     inner = value.func if isinstance(value, functools.partial) else value
     if isinstance(inner, MethodType):
@@ -161,7 +161,7 @@ def _call_ours(function: Value, args: Arguments, options: Options) -> Value:
     return made_by(ours, *args, **options)
 
 
-def _lacking(function: Value, error: Exception) -> ConversionError:
+def _no_counterpart_error(function: Value, error: Exception) -> ConversionError:
     reason = str(error.args[0])
     if "no counterpart" in reason:
         reason = (
@@ -190,10 +190,10 @@ def _callbacks_in(value: Value) -> list[Value]:
 def _hides_traced_values(args: Arguments, options: Options) -> bool:
     """Whether an object or a callback among the arguments holds a tensor that is no constant."""
     given = [original_of(x) or x for x in (*args, *options.values())]
-    return any(isinstance(x, Tensor) and _is_followed(x) for x in arrays_within(given))
+    return any(isinstance(x, Tensor) and _is_traced(x) for x in arrays_within(given))
 
 
-def _is_followed(x: Tensor) -> bool:
+def _is_traced(x: Tensor) -> bool:
     return not x._handle._has_ended and not is_constant(x)
 
 
@@ -216,7 +216,10 @@ def _call_numerical(function: Value, args: Arguments, options: Options) -> Value
             is_our_module(type(x).__module__) for x in objects
         )
         if needs_ours and isinstance(function, type):  # A `LinearOperator` takes functions.
-            args, options = [*map(_passed, args)], {name: _passed(x) for name, x in options.items()}
+            args, options = (
+                [*map(_callback_if_users, args)],
+                {name: _callback_if_users(x) for name, x in options.items()},
+            )
     else:
         hides_tensors = any(map(original_of, args)) or reaches_stale_memory(function)
         needs_ours = hides_tensors and scipy_calls.counterpart(function) is not None
@@ -228,13 +231,15 @@ def _call_numerical(function: Value, args: Arguments, options: Options) -> Value
             return _call_ours(function, args, options)
         except NoCounterpartError as error:
             if not _are_constants(arrays):
-                raise _lacking(function, error) from None
+                raise _no_counterpart_error(function, error) from None
             lack = error
     try:
         return _call_with_values(function, args, options)
     except Exception as error:  # SciPy has errors of its own for what a callback gives it.
         if package_of(module_of(function)) == "scipy" and _hides_traced_values(args, options):
-            raise _lacking(function, lack or no_function_error(name_of(function))) from error
+            raise _no_counterpart_error(
+                function, lack or no_function_error(name_of(function))
+            ) from error
         raise
 
 
@@ -266,7 +271,7 @@ def _call_reader(function: Value, args: Arguments, options: Options) -> Value:
         value = resolved(value, stacks_rows=is_numerical)
         if package == "unified" and tree.is_container(type(value)) and reaches_stale_memory(value):
             value = tree.map(operand, value)
-        return value if isinstance(function, type) else _passed(value)
+        return value if isinstance(function, type) else _callback_if_users(value)
 
     args, options = [*map(prepared, args)], {name: prepared(x) for name, x in options.items()}
     is_solver = module_of(function).startswith(_SOLVERS)
@@ -390,7 +395,7 @@ def _call_method(name: str, args: Arguments, options: Options) -> Value:
         return _call_method_of_tensor(name, as_tensor(array), args[1:], options)
     except NoCounterpartError as error:
         if not _are_constants(arrays):
-            raise _lacking(theirs, error) from None
+            raise _no_counterpart_error(theirs, error) from None
         return _call_with_values(theirs, args, options)
 
 

@@ -84,7 +84,7 @@ def _fits(x: Int) -> bool:
     return low >= LEAST and high <= GREATEST
 
 
-def _is(compare: Callable[[Value, Value], Value], a: Int, b: Int) -> Tensor | bool:
+def _compare(compare: Callable[[Value, Value], Value], a: Int, b: Int) -> Tensor | bool:
     answer = integers.decided(compare, a, b)
     return compare(a, b) if answer is None else answer
 
@@ -93,7 +93,10 @@ def _integer_power(a: Int, b: Int) -> Value:
     low = integers.bounds(b)[0]
     if LEAST // 4 < low < 0:  # Some of the results are fractions.
         return _power(_as_float(a), _as_float(b))
-    check(_is(operator.ge, b, 0), ValueError("a traced integer has a negative power; use a float"))
+    check(
+        _compare(operator.ge, b, 0),
+        ValueError("a traced integer has a negative power; use a float"),
+    )
     if isinstance(b, int) and b <= 2:
         if b == 2:
             return _of_integers("mul", a, a)
@@ -111,19 +114,19 @@ def _of_integers(name: str, a: Int, b: Int) -> Value:
     if name in ("add", "sub"):
         result = (integers.add if name == "add" else integers.subtract)(a, b)
         if not _fits(result) and result is not a and result is not b:
-            shrinks = _is(operator.gt if name == "sub" else operator.lt, b, 0)
+            shrinks = _compare(operator.gt if name == "sub" else operator.lt, b, 0)
             check((result < a) == shrinks, _overflow())
     elif name == "mul":
         if not _fits(result := integers.multiply(a, b)):
             check(abs(_as_float(a) * _as_float(b)) < _SAFE_SIZE, _overflow())
     elif name in ("floordiv", "mod"):
-        check(_is(operator.ne, b, 0), ZeroDivisionError("integer division or modulo by zero"))
+        check(_compare(operator.ne, b, 0), ZeroDivisionError("integer division or modulo by zero"))
         result = (integers.remainder if name == "mod" else integers.floor_divide)(a, b)
     elif name == "pow":
         result = _integer_power(a, b)
     else:
         if name in ("lshift", "rshift"):
-            check(_is(operator.ge, b, 0), ValueError("negative shift count"))
+            check(_compare(operator.ge, b, 0), ValueError("negative shift count"))
         result = OPERATORS[name](a, b)
         if name == "lshift":
             check(result >> b == a, _overflow())
@@ -153,13 +156,13 @@ def arithmetic(name: str, a: Value, b: Value) -> Value:
     is_logical = kinds == {"b"} and name in ("and", "or", "xor")
     if kinds <= {"b", "i"} and name != "truediv" and not is_logical:
         a, b = to_int(a), to_int(b)
-        return _is(OPERATORS[name], a, b) if name in COMPARISONS else _of_integers(name, a, b)
+        return _compare(OPERATORS[name], a, b) if name in COMPARISONS else _of_integers(name, a, b)
     a, b = (float(x) if type(x) is int and not LEAST <= x <= GREATEST else x for x in (a, b))
     if name == "pow" and "c" not in kinds:
         return _power(_as_float(a), b)
     result = OPERATORS[name](a, b)
     if name in ("truediv", "floordiv", "mod") and not has_not_failed(result):
-        is_nonzero = _is(operator.ne, b, 0) if _kind(b) == "i" else b != 0
+        is_nonzero = _compare(operator.ne, b, 0) if _kind(b) == "i" else b != 0
         return unless_failing(is_nonzero, result, ZeroDivisionError("division by zero"))
     return result
 

@@ -275,7 +275,7 @@ def in_place(name: str, x: Value, value: Value) -> Value:
     return getattr(operator, f"__i{name}__")(x, operand(value))
 
 
-class Place(NamedTuple):
+class Target(NamedTuple):
     """An item or an attribute that is about to be updated, with the value that it had."""
 
     holder: Value
@@ -283,12 +283,12 @@ class Place(NamedTuple):
     value: Value
 
 
-def fetch(holder: Value, key: Value) -> Place:
+def fetch(holder: Value, key: Value) -> Target:
     """The first half of `holder[key] += ...`, which comes before the other operand."""
-    return Place(holder, key, holder[key])
+    return Target(holder, key, holder[key])
 
 
-def update(name: str, place: Place, value: Value) -> None:
+def update(name: str, place: Target, value: Value) -> None:
     """The second half."""
     new = in_place(name, place.value, value)
     written = new.padded if isinstance(new, Ragged) else new

@@ -65,18 +65,18 @@ def stiff_step(
     """One step, which takes one Jacobian and calls the field nine times."""
     length, y = end - start, y0
     h = cast_to_precision(y0, length)
-    near = Linearisation(field, y0, start, _GAMMA * length, sparse)
-    drift = h * h * near.by_time
-    stages = [near.solve(_GAMMA * (h * slope + _GAMMA * drift))]
+    linearised = Linearisation(field, y0, start, _GAMMA * length, sparse)
+    drift = h * h * linearised.by_time
+    stages = [linearised.solve(_GAMMA * (h * slope + _GAMMA * drift))]
     for i, (node, weight, couplings) in enumerate(zip(_NODES, _DRIFTS, _COUPLINGS, strict=True)):
         y = y0 + weighted_sum(_STATES[i], stages) if i < len(_STATES) else y + stages[-1]
         rise = h * field(y, end if node == 1 else start + node * length)
         right = weighted_sum([1, weight, *couplings], [rise, drift, *stages])
-        stages.append(near.solve(_GAMMA * right))
+        stages.append(linearised.solve(_GAMMA * right))
     y, bends = y + stages[-1], [weighted_sum(weights, stages) for weights in _BENDS]
     # Where the solution clings to a moving equilibrium, any step ends on that. Only how well the
     # polynomial meets the equation halfway shows that the step is too long to interpolate in.
     halfway = start + length / 2
     middle = Step(start, end, y0, y, slope, bends).at(halfway)
     defect = y - y0 + (bends[1] + bends[2]) / 4 - h * field(middle, halfway)
-    return Trial(y, field(y, end), bends, errors=[stages[-1], near.solve(_GAMMA * defect)])
+    return Trial(y, field(y, end), bends, errors=[stages[-1], linearised.solve(_GAMMA * defect)])
