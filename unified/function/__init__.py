@@ -9,7 +9,8 @@ Read in this order:
 - `lost_writes` warns of the writes that a call does not pass back.
 
 `shortcut` is the quick way through a repeated call, `methods` keeps traces for each object, and
-`traced` is what `.trace(...)` gives.
+`traced` is what `.trace(...)` gives. For arguments from pandas, `tables` has the tensors that stand
+for them, and `labels` carries their labels through a trace.
 
 The attribute `unified.function` is the decorator, so reach these with `from unified.function...`.
 """

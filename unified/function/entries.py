@@ -39,7 +39,7 @@ class Entry:
     #: What the function did that it would do otherwise next time, in words. If there is anything,
     #: the trace serves one call only.
     advanced: Sequence[str] = ()
-    #: The positions of the arguments in which it changed a list, a dict or a record.
+    #: The positions or keywords of the arguments in which it changed a list, a dict or a record.
     changed_arguments: Sequence[int | str] = ()
     #: Whether it has drawn random numbers that are now constants.
     is_random: bool = False

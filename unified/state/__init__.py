@@ -11,4 +11,5 @@ must not have changed since, and what it wrote has to be written again.
 - `carrying` turns places that the code rebinds into its arguments and results.
 - `identity` keeps track of whether such a place still holds the array that it started with.
 - `copies` has the tensors that stand for NumPy arrays in such places.
+- `lending` makes an argument of a captured NumPy array that converted code writes to.
 """

@@ -1,7 +1,7 @@
 """Which names a piece of code reads and binds."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
@@ -45,8 +45,8 @@ def bound(nodes: Iterable[ast.AST]) -> set[str]:
     return set(filter(None, map(_bound_by, walk_scope(nodes))))
 
 
-def read(nodes: Iterable[ast.AST]) -> set[str]:
-    """The names that the code may read, or the functions that it defines."""
+def read(nodes: Sequence[ast.AST]) -> set[str]:
+    """The names that the code may read, also in the functions that it defines."""
     names = set()
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
