@@ -158,7 +158,7 @@ class _SciPyAdapter:
                 )
             flat = self.flatten_function(given["fun"], given.get("args", ()))
             lower, upper = 0.0, (np.inf if given["type"] == "ineq" else 0.0)
-            options = {}
+            options: dict[str, object] = {}
         elif isinstance(given, scipy.optimize.NonlinearConstraint):
             flat, lower, upper = self.flatten_function(given.fun), given.lb, given.ub
             options = {"keep_feasible": given.keep_feasible}
