@@ -100,7 +100,7 @@ def check_options(options: Iterable[str], ours: Callable[..., object], name: str
     """Raise unless `ours` takes all of these. `name` is that of their function."""
     if key := unknown_option(options, ours):
         known = ", ".join(our_signature(ours).parameters)
-        raise no_option_error(name, f"{key}=", f"it takes ({known})")
+        raise no_option_error(name, f"{key}=", f"it takes ({known}). Or wrap it with un.define_op")
 
 
 def call_by_name(ours: Callable[..., Any], arguments: Mapping[str, object]) -> Any:

@@ -200,3 +200,13 @@ def test_a_traced_range_is_false_if_it_is_empty(mode):
     assert_like_numpy(lambda x: x if range(int(x[0])) else -x)
     with pytest.raises(ConversionError, match="range with traced bounds"):
         un.function(un.convert(lambda x: range(int(x[0])) == range(0))).trace(X)
+
+
+@pytest.mark.parametrize("digits", [-1, 0, 1, 2, 3])
+@pytest.mark.usefixtures("implementation")
+def test_a_float_is_rounded_by_its_exact_value_as_in_python(digits):
+    def f(xs):
+        return np.array([round(float(x), digits) for x in xs])
+
+    xs = np.arange(-3000, 3000) / 200
+    np.testing.assert_array_equal(un.function(un.convert(f))(xs), f(xs))

@@ -425,11 +425,12 @@ def test_settings_come_from_the_environment():
         UNIFIED_RUN_EAGERLY="1",
         UNIFIED_NUM_THREADS="3",
         UNIFIED_CACHE_DIR="/kept",
+        UNIFIED_SHOW_PROGRESS="1",
         UNIFIED_PJRT_PLATFORM="cuda",
     )
     assert shown == (
         "Config(tracing_implementation='graph', run_eagerly=True, num_threads=3, "
-        "cache_dir=PosixPath('/kept'), pjrt_platform='cuda')"
+        "cache_dir=PosixPath('/kept'), show_progress=True, pjrt_platform='cuda')"
     )
     with pytest.raises(AssertionError, match="UNIFIED_RUN_EAGERLY is 'maybe'"):
         run_python(show, UNIFIED_RUN_EAGERLY="maybe")

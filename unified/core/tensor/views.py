@@ -226,7 +226,7 @@ def check_layout(name: str, reshapes: Sequence[Cuts], box: Box, view: View[Any] 
     root, steps = (view.root, view.steps) if view else (box, ())
     if (outer := watch_writes(root).reshapes) is not None:
         outer += ([*(step.locate for step in steps), *cuts] for cuts in reshapes)
-    if not is_unknown(*root._handle.shape):
+    if (steps or root._handle._is_permuted) and not is_unknown(*root._handle.shape):
         whole = blank_like(root)
         whole = np.empty_like(whole, order="F") if root._handle._is_permuted else whole
         if (argument := _view_of(whole, [step.locate for step in steps])) is not None:

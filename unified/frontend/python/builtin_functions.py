@@ -88,7 +88,8 @@ def _round(number: Value, ndigits: Value = None) -> Value:
         return round(number, ndigits)
     if ndigits is None:
         return numbers.to_int(np.rint(number) if number.dtype.kind == "f" else number)
-    rounded = round(number, ndigits)
+    is_float = number._handle.weak and number.dtype.kind == "f"
+    rounded = numbers.round_float(number, ndigits) if is_float else round(number, ndigits)
     return numbers.as_number(rounded, number.dtype) if number._handle.weak else rounded
 
 

@@ -167,7 +167,9 @@ def _no_counterpart_error(function: Value, error: Exception) -> ConversionError:
         reason = (
             f"unified has no counterpart of {name_of(function)}, which has a traced operand here"
         )
-    return ConversionError(f"{reason}. Write it with other functions, or wrap it with un.define_op")
+    if "define_op" not in reason:
+        reason += ". Write it with other functions, or wrap it with un.define_op"
+    return ConversionError(reason)
 
 
 def _is_known_number(x: Tensor | Ragged) -> bool:

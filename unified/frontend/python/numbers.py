@@ -28,6 +28,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     invert abs eq ne lt le gt ge""".split()  # noqa: SIM905
 }
 COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+_EXACT_POWERS_OF_TEN = 22
 # A little under 2 ** 63, for a test in floating point.
 _SAFE_SIZE = 9.223372036854e18
 
@@ -192,3 +193,21 @@ def to_int(x: Value) -> Int:
         check(x == x, ValueError("cannot convert float NaN to integer"))
         check(abs(as_number(x, float64)) < _SAFE_SIZE, _overflow())
     return integers.as_int(x) if integers.is_integer(x) else as_number(x, int64)
+
+
+def _halves(x: Value) -> tuple[Value, Value]:
+    """Two floats of 26 bits that add up to `x`, so that their products are exact (Dekker)."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+def round_float(x: Tensor, digits: int) -> Value:
+    """Python's `round(x, digits)`. NumPy scales first, which makes a tie of 2.675 at two digits."""
+    if not 0 < digits <= _EXACT_POWERS_OF_TEN:
+        return round(x, digits)
+    scale = 10.0**digits
+    scaled, (a, b), (c, d) = x * scale, _halves(x), _halves(scale)
+    error, below = a * c - scaled + a * d + b * c + b * d, np.floor(scaled)
+    is_false_tie = (scaled - below == 0.5) & (error != 0)
+    return np.where(is_false_tie, (below + (error > 0)) / scale, round(x, digits))
