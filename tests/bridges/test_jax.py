@@ -74,3 +74,8 @@ def test_errors_reach_the_caller():
         jax.jit(factor)(-jnp.eye(2)).block_until_ready()
     with pytest.raises(un.errors.MatrixShapeError):
         jax.jit(factor)(jnp.ones(2))
+
+
+def test_an_integer_that_jax_would_wrap_raises():
+    with pytest.raises(un.errors.RangeError, match="jax_enable_x64"):
+        un.to_jax(np.sum)(jnp.array([2**30] * 3))

@@ -9,6 +9,8 @@ import unified as un
 torch = pytest.importorskip("torch")
 # PyTorch's forward mode loads code of its own that it has deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+# Its `__array__` has the signature that NumPy 2 has deprecated.
+reads_an_array = pytest.mark.filterwarnings("ignore:__array__ implementation")
 
 
 def model(xp, p, x, index, power=2):
@@ -115,3 +117,33 @@ try:
 except un.errors.MissingDependencyError as error:
     print(error.args[0])"""
     assert run_python(source) == "[]\nto_torch needs torch: pip install torch"
+
+
+@reads_an_array
+def test_a_change_to_a_captured_tensor_is_seen():
+    weights = torch.ones(3)
+    total = un.to_torch(lambda x: np.sum(x * weights))
+    assert total(torch.ones(3)) == 3
+    weights.data.mul_(2)
+    assert total(torch.ones(3)) == 6
+
+
+@reads_an_array
+def test_a_captured_parameter_is_refused():
+    weights = torch.ones(3, requires_grad=True)
+    with pytest.raises(un.errors.ArgumentError, match="none of its arguments"):
+        un.to_torch(lambda x: np.sum(x * weights))(torch.ones(3))
+
+
+def test_a_write_to_an_argument_warns():
+    def bump(x):
+        x[0] += 5
+        return x.sum()
+
+    with pytest.warns(un.errors.LostWriteWarning, match="only a copy"):
+        assert un.to_torch(un.convert(bump))(torch.ones(3)) == 8
+
+
+def test_a_compiled_function_keeps_its_static_arguments():
+    spread = un.function(lambda x, dt: x * np.ones(round(1 / dt)), static=["dt"])
+    assert un.to_torch(spread)(torch.tensor(2.0), 0.5).tolist() == [2, 2]

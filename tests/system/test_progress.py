@@ -1,6 +1,7 @@
 """`un.config.show_progress`."""
 
 import functools
+import threading
 
 import numpy as np
 import pytest
@@ -35,6 +36,14 @@ def test_a_fit_shows_its_compilation_and_its_best_value(solver, capsys):
     first = "best 9" if solver is un.optimize.minimize else "best 40.5"
     for text in ("tracing", "compiling", "machine code", solver.__name__, f"evaluation 1, {first}"):
         assert text in shown
+
+
+@pytest.mark.usefixtures("_at_once")
+def test_the_line_is_drawn_again_while_nothing_is_reported(monkeypatch):
+    has_ticked = threading.Event()
+    monkeypatch.setattr(tqdm.tqdm.func, "update", lambda _: has_ticked.set())
+    with un.config.override(show_progress=True), progress.showing_progress("waiting"):
+        assert has_ticked.wait(60)
 
 
 def test_short_work_shows_nothing(monkeypatch, capsys):

@@ -6,7 +6,7 @@ from typing import Any
 
 from unified.bridges.programs import Bridge
 from unified.core import tree
-from unified.core.errors import MissingDependencyError, check_callable
+from unified.core.errors import ArgumentError, MissingDependencyError, check_callable
 from unified.core.process import lazy
 
 
@@ -22,7 +22,16 @@ def _bridged(f: Callable[..., object], library: str) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def bridged(*args: object, **kwargs: object) -> Any:
-        program, operands, structure = bridge.invoke(args, kwargs)
+        try:
+            program, operands, structure = bridge.invoke(args, kwargs)
+        except RuntimeError as error:
+            if "requires grad" not in str(error):
+                raise
+            # PyTorch's own advice, to detach it, would lose the gradient.
+            raise ArgumentError(
+                "this function reads a tensor that requires grad, and is none of its arguments. "
+                "Pass that, by itself or in a plain dict, list, tuple or dataclass"
+            ) from error
         return tree.unflatten(structure, side.run(program, operands))
 
     return bridged
@@ -31,8 +40,9 @@ def _bridged(f: Callable[..., object], library: str) -> Callable[..., Any]:
 def to_torch(f: Callable[..., object]) -> Callable[..., Any]:
     """A function of PyTorch's tensors, nested or not, that runs `f` compiled.
 
-    It can be differentiated to any order by PyTorch's autograd, and works under `torch.func`. Other
-    arguments are as for `un.function`. `f` may not write to outer arrays, or draw from `un.random`.
+    It can be differentiated to any order by PyTorch's autograd, and works under the `grad`, `jvp`
+    and `vmap` of `torch.func`. Other arguments are as for `un.function`. `f` may not write to outer
+    arrays, or draw from `un.random`.
     """
     return _bridged(f, "torch")
 

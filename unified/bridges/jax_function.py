@@ -11,6 +11,7 @@ import numpy as np
 
 from unified.bridges.programs import Program
 from unified.core.dtypes import DType
+from unified.core.errors import RangeError
 from unified.core.handles import Array
 from unified.core.spec import TensorSpec
 from unified.formulas.sizes import fixed_shape
@@ -24,6 +25,13 @@ _worker.submit(int).result()
 def spec_of(value: object) -> TensorSpec | None:
     """That of an array of JAX's, traced or not."""
     return TensorSpec(value.shape, value.dtype) if isinstance(value, jax.Array) else None
+
+
+def _narrowed(result: Array, dtype: DType) -> Array:
+    narrow = result.astype(dtype, copy=False)
+    if dtype.kind in "iu" and not np.array_equal(narrow, result):
+        raise RangeError(f"a result does not fit JAX's {dtype}; set jax_enable_x64")
+    return narrow
 
 
 def _on_host(program: Program, dtypes: Sequence[DType], *given: Any) -> list[Array]:
@@ -40,7 +48,7 @@ def _on_host(program: Program, dtypes: Sequence[DType], *given: Any) -> list[Arr
             operands.append(x.item() if spec.weak else x.reshape(shape))
     runner = program.mapped(math.prod(batch), are_batched) if any(are_batched) else program
     rows = zip(runner.run(operands), program.outputs, dtypes, strict=True)
-    return [y.reshape(batch + spec.shape).astype(dtype, copy=False) for y, spec, dtype in rows]
+    return [_narrowed(y.reshape(batch + spec.shape), dtype) for y, spec, dtype in rows]
 
 
 def _evaluate(program: Program, others: dict[int, Any], *arrays: Any) -> list[Any]:

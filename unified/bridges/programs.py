@@ -6,7 +6,7 @@ again, as the other library keeps only its inputs.
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from unified.core.failures import current_failure, failing
 from unified.core.handles import Array
 from unified.core.spec import TensorSpec
 from unified.core.tensor import Tensor
+from unified.core.warnings import LostWriteWarning, warn
 from unified.function.api import Function, function
 from unified.function.entries import Entry
 from unified.gradients.engine.forward import push_forward
@@ -129,7 +130,9 @@ class Bridge:
     def __init__(
         self, f: Callable[..., object], spec_of: Callable[[Any], TensorSpec | None]
     ) -> None:
-        self._function: Function[..., object] = function(f)
+        # One that is compiled already keeps its options, but a program needs fixed sizes.
+        is_compiled = isinstance(f, Function) and f._options["input_signature"] is None
+        self._function = cast("Function[..., object]", f if is_compiled else function(f))
         self._spec_of = spec_of
         self._programs = weakref.WeakKeyDictionary[GraphFunction, dict[Failure, Program]]()
 
@@ -139,28 +142,36 @@ class Bridge:
         specs = [*map(self._spec_of, leaves)]
         stand_ins = [x if spec is None else spec for x, spec in zip(leaves, specs, strict=True)]
         theirs = (x for x, spec in zip(leaves, specs, strict=True) if spec is not None)
-        args, kwargs = tree.unflatten(structure, stand_ins)
+        args, kwargs = self._function._parameters.prepare(*tree.unflatten(structure, stand_ins))
         call, entry = self._function._call_and_entry(args, kwargs, None)
         assert isinstance(entry, Entry)
-        self._refuse_state(traced := entry.trace, len(call.inputs))
+        self._check_writes(traced := entry.trace, len(call.inputs))
         # Copies, as a derivative has to see the values that this call did.
         operands = [
             next(theirs) if isinstance(x, TensorSpec) else x.copy() if hasattr(x, "copy") else x
             for x in (*call.inputs, *traced.captured)
         ]
+        if next(theirs, None) is not None:
+            raise ArgumentError(
+                f"a static argument of {traced.graph.name} is an array; pass a number"
+            )
         failure, known = current_failure(), self._programs.setdefault(traced.function, {})
         if failure not in known:
             # A copy of the function, or else the key would be held by its own value.
-            flat = GraphFunction(
-                traced.graph, traced.function.implementation, traced.function._compile
-            )
+            flat = traced.function._with_graph(traced.graph)
             known[failure] = Program(flat, failure, traced.result_count)
         return Invocation(known[failure], operands, traced.structure)
 
-    def _refuse_state(self, traced: Trace, argument_count: int) -> None:
+    def _check_writes(self, traced: Trace, argument_count: int) -> None:
         if any(position >= argument_count for position in traced.written):
             raise ArgumentError(
                 f"{traced.graph.name} writes to an array from outside it, or draws from un.random, "
                 "but the other library may run it any number of times. Return the new values, and "
                 "pass random numbers in"
+            )
+        if traced.written:
+            warn(
+                f"{traced.graph.name} writes to an argument, of which it has only a copy here. "
+                "Write to a .copy() of it, and return the new values",
+                LostWriteWarning,
             )

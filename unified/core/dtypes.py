@@ -34,7 +34,7 @@ _KIND_NAMES = {
     "O": "Python objects",
     "M": "dates",
     "m": "durations",
-    "V": "structured records",
+    "V": "structured records, or numbers of a type that NumPy lacks",
 }
 
 

@@ -298,7 +298,7 @@ class Function(Generic[P, R]):
         key = (self._implementation or config.tracing_implementation, call.key, current_failure())
         outdated = self._history.entries.get(key)
         trial = trial_entries(self._history, key)
-        for entry in (*(trial or ()), *(outdated or ())):
+        for entry in (trial or []) + (outdated or []):
             if all_hold(entry.guards) and (carried is not None or isinstance(entry, Entry)):
                 if isinstance(entry, Entry):  # The other kind is counted by its own traces.
                     counters.cache_hits += 1

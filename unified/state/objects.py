@@ -18,6 +18,7 @@ from unified.core import tree
 from unified.core.origin import is_our_module
 from unified.state.places import Contents, Place, RandomState, Reading, Table
 
+_MOST_SAMPLED = 8192
 _VIEWS_OF_DICTS: tuple[type, ...] = (
     types.MappingProxyType,
     type({}.keys()),
@@ -40,6 +41,8 @@ def place_of(value: Any, path: str) -> Place | None:
     if _is_instance(value, "scipy.sparse", "dok_array", "dok_matrix", "lil_array", "lil_matrix"):
         # The other formats keep their entries in arrays, which are places of their own.
         return Reading(value, lambda: ((x := value.tocoo()).data, x.coords), f"the data in {path}")
+    if _is_instance(value, "torch", "Tensor"):
+        return Reading(value, functools.partial(_sample_of_torch, value), f"the data in {path}")
     if isinstance(value, contextvars.ContextVar):
         return Reading(value, functools.partial(value.get, None), path)
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
@@ -56,6 +59,16 @@ def place_of(value: Any, path: str) -> Place | None:
     if isinstance(value, numpy_random.SeedSequence):
         return Reading(value, lambda: value.n_children_spawned, f"the seeds of {path}")
     return None
+
+
+def _sample_of_torch(tensor: Any) -> object:
+    """Its bytes, or evenly spaced ones if it is large. None if it has no plain memory to read."""
+    try:
+        flat = tensor.detach().reshape(-1)
+        sample = flat[:: 1 + len(flat) // _MOST_SAMPLED].numpy(force=True)
+    except (RuntimeError, TypeError):
+        return None
+    return tuple(tensor.shape), sample.tobytes()
 
 
 def _is_instance(value: object, module: str, *classes: str) -> bool:

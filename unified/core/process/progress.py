@@ -1,15 +1,33 @@
 """Showing how long work is getting on, if `config.show_progress` asks for that."""
 
+import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from unified.core.interrupts import contextmanager, setting
+from unified.core.interrupts import afterwards, contextmanager, setting
 from unified.core.process.config import config
 
 #: Work that ends sooner shows nothing.
 QUIET_SECONDS = 0.5
+_TICK_SECONDS = 0.25
 _line: ContextVar[Any] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def _ticking(line: Any) -> Iterator[None]:
+    """Keep the line's clock going, also through a long stage that reports nothing."""
+    is_over = threading.Event()
+
+    def tick() -> None:
+        while not is_over.wait(_TICK_SECONDS):
+            line.update()
+
+    ticker = threading.Thread(target=tick, name="unified-progress", daemon=True)
+    with afterwards(is_over.set):
+        ticker.start()
+        yield
+    ticker.join()
 
 
 @contextmanager
@@ -21,10 +39,9 @@ def showing_progress(activity: str) -> Iterator[None]:
     from tqdm import tqdm
 
     options = {"delay": QUIET_SECONDS, "miniters": 1, "leave": _line.get() is None}
-    with tqdm(desc=activity, bar_format="{desc} [{elapsed}]{postfix}", **options) as line:
-        with setting(_line, line):
-            yield
-        line.update()  # Its last stage may have been the long one.
+    line = tqdm(desc=activity, bar_format="{desc} [{elapsed}]{postfix}", **options)
+    with line, setting(_line, line), _ticking(line):
+        yield
 
 
 def report(state: str) -> None:
