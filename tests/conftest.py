@@ -51,6 +51,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Each full collection would walk all the test items and all the imported libraries."""
     gc.freeze()
+    gc.set_threshold(20_000)  # Tracing makes many small objects, and few cycles.
 
 
 @pytest.fixture(params=["eager", *TRACED])
