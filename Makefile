@@ -2,16 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo quick test fuzz bench generated lint clean
+.PHONY: demo bytecode quick test fuzz bench generated lint clean
 
 demo: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
 
+# Many tests start a process. If Python is told to write no bytecode, each would compile it anew.
+bytecode: $(VENV)/.has-test
+	$(BIN)/python -m compileall -q unified ops gradients tests
+
 # Each worker has one core, so LAPACK's own threads would only wait for each other.
-test: $(VENV)/.has-test
+test: bytecode
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
 
-quick: $(VENV)/.has-test
+quick: bytecode
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
 
 # So many random programs, different on every run.

@@ -54,6 +54,13 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)  # Tracing makes many small objects, and few cycles.
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
+    """The same goes for what earlier files have imported, and have left in caches."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(params=["eager", *TRACED])
 def mode(request):
     """Runs the test once in each mode: `un.function` then runs Python, or traces that way."""

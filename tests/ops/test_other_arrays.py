@@ -1,6 +1,8 @@
 """Array types with a meaning of their own get their turn, as NEP 13 and NEP 18 ask."""
 
 import operator
+import sys
+import types
 
 import dask.array
 import numpy as np
@@ -134,3 +136,11 @@ def test_containers_of_plain_values_stay_plain(kind, use):
 def test_a_masked_array_is_refused(use):
     with pytest.raises(un.errors.DTypeError, match="mask"):
         use(un.ones(2), np.ma.array(X))
+
+
+@pytest.mark.parametrize("name", ["numpy.ma", "pandas"])
+def test_a_module_that_another_thread_is_still_importing_does_no_harm(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    scale = [2.0]
+    double = un.convert(lambda x: np.array([v * scale[0] for v in x]) + np.zeros(2))
+    assert_equal(un.function(double, implementation="graph")(X), 2 * X)

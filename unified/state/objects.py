@@ -29,12 +29,11 @@ _VIEWS_OF_DICTS: tuple[type, ...] = (
 
 def place_of(value: Any, path: str) -> Place | None:
     """The place that has all the state of an array, a generator or the like. None for others."""
-    pandas = sys.modules.get("pandas")
     # Asking NumPy for it waits, if another thread is still importing it.
     numpy_random = np.random if "numpy.random" in sys.modules else None
     if isinstance(value, np.ndarray):
         return Contents(value, path)
-    if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
+    if _is_instance(value, "pandas", "Series", "DataFrame"):
         return Table(value, path)
     if isinstance(value, bytearray | array.array):
         return Reading(value, functools.partial(bytes, value), f"the data in {path}")

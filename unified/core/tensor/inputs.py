@@ -71,11 +71,12 @@ def to_array(value: object, dtype: DType | None = None, *, copy: bool | None = T
 
 
 def _refuse_masked(value: object) -> None:
-    masked = sys.modules.get("numpy.ma")  # Slow to import, and if it is not there none can exist.
+    # It is slow to import. Until some thread has finished doing so, no such array can exist.
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
     if masked is None:
         return
     parts = tree.leaves(value) if isinstance(value, list | tuple) else [value]
-    if any(isinstance(part, masked.MaskedArray) for part in parts):
+    if any(isinstance(part, masked) for part in parts):
         raise DTypeError(
             "a masked array cannot become a tensor, as its mask would be lost; "
             "use x.filled(value), and un.where with the mask"

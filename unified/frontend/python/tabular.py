@@ -10,8 +10,8 @@ from unified.frontend.values.slots import Value
 
 def is_numeric_series(value: Value) -> bool:
     """Whether this is a series of NumPy's numbers or booleans."""
-    is_series = (pandas := sys.modules.get("pandas")) and type(value) is pandas.Series
-    return bool(is_series) and isinstance(value.dtype, np.dtype) and value.dtype.kind in "biuf"
+    is_series = type(value) is getattr(sys.modules.get("pandas"), "Series", None)
+    return is_series and isinstance(value.dtype, np.dtype) and value.dtype.kind in "biuf"
 
 
 def by_position(value: Value) -> Array | None:
