@@ -27,6 +27,7 @@ from unified.core.writes import one_of
 from unified.graph.capture import result_handles, trace
 from unified.graph.context import GraphContext
 from unified.graph.ir import Graph, Value
+from unified.ops.basic.creation import zeros
 
 #: Tensors, alone or in a plain container. Control flow gives these back with the same type, while
 #: Python scalars and NumPy arrays come back as tensors.
@@ -160,9 +161,12 @@ def captured_operands(outer: Iterable[Tensor], *bodies: Body) -> list[Tensor]:
     def operand(box: Tensor) -> Tensor:
         if box._view is None or box._view.is_alias:
             return box
-        is_written = any(id(box) in body.written for body in bodies)
-        is_read = any(body.reads(box) for body in bodies)
-        return box._without_view() if is_read and not is_written else box._taken_again()
+        if any(id(box) in body.written for body in bodies):
+            return box._taken_again()
+        if any(body.reads(box) for body in bodies):
+            return box._without_view()
+        # Any value will do. With its own, or its root's, a trace around this would seem to read it.
+        return zeros(box.shape, dtype=box.dtype)
 
     return list(map(operand, outer))
 

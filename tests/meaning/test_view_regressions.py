@@ -467,3 +467,20 @@ def test_a_branch_may_leave_a_scalar_or_an_array_without_axes(mode, rebinds, add
         np.bool_(rebinds), np.bool_(adds)
     )
     assert [x.item() for x in found] == expected
+
+
+def test_a_view_that_a_checkpoint_takes_but_never_reads_overlaps_nothing(mode):
+    whole = un.ones(4)
+    part = whole[1:]
+
+    @un.checkpoint
+    def unaffected(x):
+        part.reshape(-1)
+        return 2 * x
+
+    def halve(given):
+        given *= 0.5
+        return unaffected(3.0)
+
+    assert un.function(halve)(part).item() == 6
+    assert whole.tolist() == [1, 0.5, 0.5, 0.5]

@@ -386,6 +386,8 @@ def _run_directly(traced: Trace, call: Call) -> Any:
     try:
         values = [x if type(x) in plain else x._handle.value for x in inputs]
     except AttributeError:  # An array to copy first, or something that is an error.
+        values = None
+    if values is None:  # Outside the handler, which would show in the traceback of any error.
         return traced.call(call.tensors())
     outputs = [box(ArrayHandle(value), OUTERMOST) for value in run(*values)]
     return (
