@@ -74,6 +74,14 @@ def peak_megabytes(work):
         tracemalloc.stop()
 
 
+def assert_maps_like_a_loop(f, x):
+    """Under `vmap`, `f` gives what it does on each array, for `x` and one near it."""
+    lanes = np.stack([x, x * 1.1 + 0.01])
+    mapped = un.tree.leaves(un.vmap(f)(lanes))
+    for ours, *theirs in zip(mapped, *(un.tree.leaves(f(lane)) for lane in lanes), strict=True):
+        np.testing.assert_allclose(ours.numpy(), theirs, rtol=1e-10, atol=1e-12)
+
+
 def assert_like_original(ours, original, x):
     """In the current mode, `ours` has the values, dtypes and slopes of a function of arrays."""
     expected = un.tree.leaves(original(x.copy()))

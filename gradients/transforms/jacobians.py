@@ -1,6 +1,7 @@
 """Forward mode for users, and what takes many passes: `jvp`, `hvp`, `jacobian` and `hessian`."""
 
 import enum
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -211,18 +212,19 @@ def _check_real(tensors: Sequence[Tensor], paths: Sequence[str]) -> None:
             raise DTypeError(message)
 
 
+def _real_outputs(flat: FlattenedFunction, name: str, *tensors: Tensor) -> list[Tensor]:
+    outputs = flat(*tensors)
+    _check_real(outputs, tree.paths(flat.structure, f"{name}'s result"))
+    return outputs
+
+
 def _jacobian(f: Callable[P, object], argnums: Argnums, mode: _Mode) -> Callable[P, tree.Tree]:
     @transformed(f, "jacobian")
     def with_jacobian(*args: P.args, **kwargs: P.kwargs) -> tree.Tree:
         selected = SelectedArguments(argnums, args, kwargs)
         _check_real(selected.tensors, selected.paths())
         flat = FlattenedFunction(f, selected)
-
-        def run(*tensors: Tensor) -> list[Tensor]:
-            outputs = flat(*tensors)
-            _check_real(outputs, tree.paths(flat.structure, f"{name_of(f)}'s result"))
-            return outputs
-
+        run = functools.partial(_real_outputs, flat, name_of(f))
         floating = _SideEffectsOnce(run, selected.watch(f))
         blocks = _jacobian_blocks(floating, selected.tensors, mode)
         floating.commit_writes()
@@ -242,8 +244,7 @@ def _sparse(
         flat = FlattenedFunction(f, selected)
 
         def run(*tensors: Tensor) -> list[Tensor]:
-            outputs = flat(*tensors)
-            _check_real(outputs, tree.paths(flat.structure, f"{name_of(f)}'s result"))
+            outputs = _real_outputs(flat, name_of(f), *tensors)
             if name == "hessian" and differ(size := sum(y.size for y in outputs), 1):
                 raise ShapeError(
                     f"a sparse Hessian is that of a scalar, but {name_of(f)} gives {size} numbers"

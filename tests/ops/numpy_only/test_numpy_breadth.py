@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_like_original, run
+from helpers import assert_like_original, assert_maps_like_a_loop, run
 
 import unified as un
 from unified.ops.interop.numpy_dispatch import answered_names
@@ -79,10 +79,7 @@ def test_values_dtypes_and_slopes(mode, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_under_vmap(name):
-    f, lanes = CASES[name], np.stack([X, X * 1.1 + 0.01])
-    mapped = un.tree.leaves(un.vmap(f)(lanes))
-    for ours, *theirs in zip(mapped, *(un.tree.leaves(f(x)) for x in lanes), strict=True):
-        np.testing.assert_allclose(ours.numpy(), theirs, rtol=1e-10, atol=1e-12)
+    assert_maps_like_a_loop(CASES[name], X)
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.int8])

@@ -28,7 +28,7 @@ from unified.frontend.values.slots import Contents, Value
 from unified.frontend.values.tables import Table, table_of
 from unified.ops.interop.numpy_dispatch import call_function
 from unified.ops.interop.scipy_matrices import is_our_matrix
-from unified.ops.sparse.dense_results import DenseMatrix, is_dense_matrix
+from unified.ops.sparse.dense_results import DenseMatrix, unwrap_matrix
 from unified.state.places import CONTAINERS
 
 _MOST_CHOICES_IN_A_STEP = 64
@@ -148,7 +148,7 @@ def _set_by_choice(items: list[Value], key: Tensor, value: Value) -> None:
 def _set_entries(matrix: Value, key: Value, value: Value) -> None:
     """Assign to a matrix of ours. While its pattern stays, that is a write to an array."""
     if isinstance(matrix, DenseMatrix):
-        set_item(matrix.A, key, value.A if is_dense_matrix(value) else value)
+        set_item(matrix.A, key, unwrap_matrix(value))
         return
     (changed := matrix.copy())[key] = value
     if changed._pattern == matrix._pattern:
