@@ -12,6 +12,11 @@ def copied(value):
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
+def above(x):
+    """The only comparison that the programs make of computed numbers."""
+    return x > 0.123
+
+
 def function(f):
     return lambda *args: np.array(f(*args))
 

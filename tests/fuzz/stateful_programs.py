@@ -11,6 +11,8 @@ import types
 import attrs
 import numpy as np
 
+from fuzz.stand_ins import above
+
 INPUT_SHAPES = {"x": (3, 4), "y": (4,), "w": ()}
 DEEPEST = 3
 
@@ -29,7 +31,7 @@ class Program:
     def load(self, names):
         """The generator function, with globals of its own."""
         namespace = {"__name__": "random_program", "np": np, "Box": types.SimpleNamespace}
-        namespace |= {"unshared": unshared, **names}
+        namespace |= {"unshared": unshared, "above": above, **names}
         exec(compile(self.source, "<random program>", "exec"), namespace)
         return namespace["program"]
 
@@ -316,7 +318,7 @@ class Writer:
         if not parent.is_array:
             return
         if parent.shape and not (parent.is_complex or parent.is_numpy) and self.chance(0.1):
-            self.emit(f"{parent.text}[{parent.text} > 0.123] = {self.expression(())}")
+            self.emit(f"{parent.text}[above({parent.text})] = {self.expression(())}")
             return
         if parent.is_complex and self.chance(0.3):
             target = parent.followed_by(self.pick([".real", ".imag"]))
@@ -428,5 +430,5 @@ class Writer:
         for name in names:
             header = f"def {name}({', '.join(x.text for x in parameters)}):"
             self.define(header, parameters, self.summary)
-        arguments = [f"xp.sin({self.term(())}) > 0.123", *names]
+        arguments = [f"above(xp.sin({self.term(())}))", *names]
         self.use(f"cond({', '.join([*arguments, *map(self.argument_like, parameters)])})")

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import unified as un
-from fuzz import stand_ins
+from fuzz import linearised, stand_ins
 from fuzz.shadows import Oracle
 from fuzz.stateful_programs import Writer
 
@@ -23,8 +23,6 @@ pytestmark = pytest.mark.slow
 SEEDED = 200
 PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "0"))
 BATCH = 100
-#: The later ones are for a function so curved that the first gives too rough a difference.
-STEPS = 1e-6, 1e-8, 1e-10
 
 NAMES = {
     "xp": un,
@@ -92,24 +90,13 @@ def run(program, mode, differentiated):
         return transform(trusted)(*inputs), None, caught
 
 
-def check_gradient(program, gradient, count):
-    """Against central differences of the first results on NumPy, along a random direction."""
+def check_gradient(program, gradient, expected):
+    """Against the slope of the first results on NumPy, along a random direction."""
     numbers = np.random.default_rng(program.seed)
     direction = [numbers.normal(size=x.shape) for x in program.inputs]
-
-    def loss_at(step):
-        inputs = [x + step * d for x, d in zip(program.inputs, direction, strict=True)]
-        return loss(np, numpy_results(program, inputs)[:count])
-
-    def slope(step):
-        return (loss_at(step) - loss_at(-step)) / (2 * step)
-
+    slope = loss(np, linearised.slopes(program, direction)[: len(expected)])
     found = sum(np.sum(g.numpy() * d) for g, d in zip(gradient, direction, strict=True))
-    tolerances = {"rtol": 1e-5, "atol": 1e-7 * (1 + abs(loss_at(0)))}
-    for step in STEPS:
-        if np.isclose(expected := slope(step), slope(2 * step), **tolerances):
-            break
-    np.testing.assert_allclose(found, expected, **tolerances)
+    np.testing.assert_allclose(found, slope, rtol=1e-7, atol=1e-9 * (1 + abs(loss(np, expected))))
 
 
 def check(program, oracle, mode, differentiated=False):
@@ -129,7 +116,7 @@ def check(program, oracle, mode, differentiated=False):
     else:
         assert len(results) == len(expected)
     if differentiated:
-        check_gradient(program, gradient, len(results))
+        check_gradient(program, gradient, expected[: len(results)])
     return "warned" if caught else "doubted" if oracle.doubts else "clean"
 
 
@@ -156,7 +143,6 @@ def test_programs_are_right_or_warn(batch):
                 error.add_note(f"{mode=}, {differentiated=}{program}")
                 raise
     assert sorts["clean"] > 0.3 * sorts.total(), sorts
-    if (
-        not PROGRAMS
-    ):  # This checks the writer's mix, which a batch of fresh seeds may miss by chance.
+    # This checks the writer's mix, which a batch of fresh seeds may miss by chance.
+    if not PROGRAMS:
         assert sorts["warned"] > 0.05 * sorts.total(), sorts
