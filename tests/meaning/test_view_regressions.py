@@ -484,3 +484,71 @@ def test_a_view_that_a_checkpoint_takes_but_never_reads_overlaps_nothing(mode):
 
     assert un.function(halve)(part).item() == 6
     assert whole.tolist() == [1, 0.5, 0.5, 0.5]
+
+
+@pytest.mark.parametrize("rebinds", [False, True])
+@pytest.mark.parametrize("is_outer_name", [False, True])
+def test_a_function_may_be_given_a_scalar_or_an_array_without_axes(mode, rebinds, is_outer_name):
+    def program(xp, cond, function, rebinds):
+        first = total = xp.array(1.0)
+
+        def rebind():
+            nonlocal total
+            total = total * 3
+
+        def add_to_argument(given):
+            given += 10
+            return 2 * given
+
+        def add_to_outer_name(given):
+            nonlocal total
+            total += 10
+            return 2 * given
+
+        cond(rebinds, rebind, lambda: None)
+        result = function(add_to_outer_name if is_outer_name else add_to_argument)(total)
+        return [first * 1, total * 1, result]
+
+    expected = program(np, lambda flag, yes, no: yes() if flag else no(), lambda f: f, rebinds)
+    found = un.function(lambda flag: program(un, un.cond, un.function, flag))(np.bool_(rebinds))
+    assert [x.item() for x in found] == expected
+
+
+def test_a_stale_view_that_only_a_branch_takes_is_not_read(mode):
+    whole = un.ones(3)
+    part = whole[:2]
+    whole += 1
+
+    @un.function
+    def unaffected(given, x):
+        return un.cond(x > 0, lambda: (given[:1], 2 * x)[1], lambda: x)
+
+    assert unaffected(part, 3.0).item() == 6
+
+
+def test_a_traced_write_through_a_transpose_leaves_the_tensor_in_c_order(mode):
+    def program(xp, function):
+        whole = xp.ones((2, 3), complex)
+        turned = whole.T.real
+
+        def write():
+            nonlocal turned
+            turned *= 2
+
+        function(write)()
+        whole.reshape(-1)[1] = 5
+        return whole.tolist()
+
+    assert program(un, un.function) == program(np, lambda f: f)
+
+
+def test_a_traced_write_leaves_a_tensor_in_fortran_order(mode):
+    doubled = 2 * un.ones((2, 3)).T
+
+    @un.function
+    def write():
+        doubled[0] += 1
+
+    write()
+    with pytest.warns(un.errors.MemoryOrderWarning):
+        doubled.reshape(-1)[1] = 5

@@ -70,7 +70,16 @@ class ArrayHandle(AbstractTensorHandle):
     """A value in this process's memory: a NumPy array or scalar, or a weak Python scalar."""
 
     __module__ = "unified.types"
-    __slots__ = ("__weakref__", "_place", "dtype", "shape", "token", "value", "weak")
+    __slots__ = (
+        "__weakref__",
+        "_place",
+        "_was_permuted",
+        "dtype",
+        "shape",
+        "token",
+        "value",
+        "weak",
+    )
 
     #: Room for `eager.versions`, which may change the class of a handle to a subclass.
     _place: Any
@@ -91,7 +100,14 @@ class ArrayHandle(AbstractTensorHandle):
 
     @property
     def _is_permuted(self) -> bool:
+        if hasattr(self, "_was_permuted"):
+            return True
         return isinstance(self.value, np.ndarray) and is_permuted(self.value)
+
+    def _replaces(self, old: AbstractTensorHandle) -> None:
+        # Compiled code writes in C order, and putting it back in NumPy's would cost a copy.
+        if len(self.shape) > 1 and old._is_permuted:
+            self._was_permuted = True
 
 
 def in_memory(handle: AbstractTensorHandle) -> ArrayHandle:

@@ -189,6 +189,8 @@ class VersionHandle(ArrayHandle):
 
     @property
     def _is_permuted(self) -> bool:
+        if hasattr(self, "_was_permuted"):
+            return True
         return is_permuted(self._place.layout.over(self._place.version.any_memory()))
 
     def __reduce__(self) -> tuple[type[ArrayHandle], tuple[Array]]:

@@ -286,9 +286,8 @@ class Function(Generic[P, R]):
     ) -> tuple[Call, Entry | StatefulEntry]:
         call = self._call(args, kwargs)
         entry = self._entry(call, carried)
-        if isinstance(entry, Entry) and not entry.captured_ids.isdisjoint(map(id, call.inputs)):
-            # A tensor that is both passed and captured has to be one box, as it is in Python.
-            call = self._call(args, kwargs, entry.captured_ids)
+        if isinstance(entry, Entry) and (by_capture := entry.to_capture(call)):
+            call = self._call(args, kwargs, by_capture)
             entry = self._entry(call, carried)
         for warning in entry.stale_reads if isinstance(entry, Entry) else ():
             release(warning)

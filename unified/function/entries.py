@@ -54,6 +54,16 @@ class Entry:
     #: If unknown sizes decide how it writes to a tensor: an entry for each set of shapes.
     sized: "Cache[Entry] | None" = None
 
+    def to_capture(self, call: Call) -> Set[int]:
+        """The ids of the arguments that no parameter can stand for, so that they are captured.
+
+        A tensor that is both passed and captured has to be one box, as it is in Python. And if
+        only a traced flag tells whether a tensor is a scalar, a `+=` on it has to see that flag.
+        """
+        written = (x for i, x in enumerate(call.inputs) if i in self.trace.changes)
+        flagged = {id(x) for x in written if isinstance(x, Tensor) and x._view and x._view.twin}
+        return flagged | self.captured_ids.intersection(map(id, call.inputs))
+
     def for_sizes_of(self, call: Call) -> "Entry":
         """The entry that can run this call directly."""
         if self.sized is None:
@@ -190,8 +200,8 @@ def new_entry(
         watch.assignments(changed),
         stale_reads,
     )
-    if not entry.captured_ids.isdisjoint(map(id, call.inputs)):
-        restore(changed)  # It captures one of its arguments, so it is traced again for this call.
+    if entry.to_capture(call):
+        restore(changed)  # It is traced again for this call.
     if traced.function._has_unknown_sizes and may_have_stages(traced.graph, traced.written):
         entry.sized = Cache(MOST_SPECIALISATIONS)
     return entry

@@ -18,8 +18,18 @@ def needed_values(graph: Graph) -> set[Value]:
     needed = set(graph.outputs)
     for node in reversed(graph.nodes):
         if _is_needed(node, needed):
-            needed.update(node.inputs)
+            needed.update(_operands_read(node))
     return needed
+
+
+def _operands_read(node: Node) -> Iterator[Value]:
+    """All its operands, but for those that it only hands to subgraphs that do not need them."""
+    yield from node.inputs[: (start := _first_read_only(node))]
+    if start < len(node.inputs):
+        for inner in node.subgraphs():
+            needed = needed_values(inner)
+            pairs = zip(inner.parameters[::-1], node.inputs[start:][::-1], strict=False)
+            yield from (operand for parameter, operand in pairs if parameter in needed)
 
 
 def _is_needed(node: Node, needed: set[Value]) -> bool:

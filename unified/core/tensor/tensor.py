@@ -281,8 +281,12 @@ class Tensor(BaseTensor):
 
     def _store(self, value: "Tensor", change: Change = WHOLE) -> None:
         """Take a new value of the same spec, and pass it on to no other tensor."""
-        (handle := value.handle)._replaces(self._handle)
-        current_frame().scope.write(self, handle, change)
+        frame, old = current_frame(), self._handle
+        is_root = len(old.shape) > 1 and self._view is None
+        if is_root and not frame.tracing and value._handle._is_permuted and not old._is_permuted:
+            value = value.copy()  # In NumPy a write leaves the order in memory as it is.
+        (handle := value.handle)._replaces(old)
+        frame.scope.write(self, handle, change)
 
     def _refresh(self, value: "Tensor") -> None:
         """As a view, take the value that its root has for it."""
@@ -297,11 +301,7 @@ class Tensor(BaseTensor):
             return
         view.check_writable()
         value = Tensor(value.handle)  # It may be a view of the same root, and about to go stale.
-        whole = view.put(value)
-        is_reordered = whole._handle._is_permuted and not view.root._handle._is_permuted
-        if is_reordered and not current_frame().tracing:
-            whole = whole.copy()  # In NumPy a write leaves the order in memory as it is.
-        view.root._store(whole, Change(view.region_in_root(region)))
+        view.root._store(view.put(value), Change(view.region_in_root(region)))
         self._refresh(value)
         for parent in (reference() for reference in view.parents):
             if parent is not None and parent._view is not None:
