@@ -52,6 +52,8 @@ class Body:
     used: dict = attrs.Factory(dict)
     written: set = attrs.Factory(set)
     updates: set = attrs.Factory(set)
+    #: The memory of which it has reshaped some part.
+    reshaped: set = attrs.Factory(set)
 
 
 class Shadow:
@@ -68,6 +70,8 @@ class Shadow:
         self.is_transposed = self.rests_on_order = False
         #: Whether a branch or a loop may have put a new array, with no gaps, in its place.
         self.may_be_new = False
+        #: Whether that new array would then have another layout than the old one.
+        self.may_be_repacked = False
         oracle.shadows.add(self)
 
     def reach(self, key=...):
@@ -105,7 +109,7 @@ class Shadow:
         view = Shadow(self.oracle, numbers, self.memory)
         view.parents, view.stale, view.cover = [self, *self.parents], self.stale, self.cover
         view.is_transposed, view.rests_on_order = self.is_transposed, self.rests_on_order
-        view.may_be_new = self.may_be_new
+        view.may_be_new, view.may_be_repacked = self.may_be_new, self.may_be_repacked
         return view
 
     def __getitem__(self, key):
@@ -136,12 +140,14 @@ class Shadow:
 
     def _reshaped(self, numbers):
         is_shared = np.shares_memory(numbers, self.numbers)
-        if is_shared and not (self.memory.is_permuted or self.is_of_argument_with_gaps):
-            return self.view(numbers)
+        for body in self.oracle.bodies:
+            body.reshaped.add(self.memory)
         if not is_shared:
             self.read()
-            if not (self.memory.is_permuted or self.may_be_new or self.is_of_argument_with_gaps):
-                return self.oracle.make(numbers, [self], keeps_order=False)
+        if not (self.memory.is_permuted or self.may_be_repacked or self.is_of_argument_with_gaps):
+            if is_shared:
+                return self.view(numbers)
+            return self.oracle.make(numbers, [self], keeps_order=False)
         view = self.view(numbers)
         view.rests_on_order = True
         return view
@@ -401,6 +407,7 @@ class Oracle:
         if is_kept and not start.is_scalar:
             result = start.view(start.numbers)
             result.may_be_new = True
+            result.may_be_repacked |= not start.numbers.flags.c_contiguous
             result.memory.updates |= self.make(0.0, shadows).memory.updates
             return result
         result = self.make(shadows[0].numbers, shadows)
@@ -416,19 +423,29 @@ class Oracle:
         )
         return self.compute(predicate, *results)
 
-    def scan(self, step, carry, rows):
-        rows, outputs = self.copied(rows), []
+    @contextmanager
+    def looping(self, step):
+        """One trace serves the first step, with the old array of a place, and the later ones."""
         starts = [(place, place.cell_contents) for place in places_in_reach(step)]
-        for i in range(len(rows.numbers)):
-            carry, output = self.run("step", step, self.copied(carry), self.copied(rows[i]))
-            outputs.append(output)
+        with self.running("loop", ()) as loop:
+            yield
         for place, start in starts:
             if is_shadow(start) and place.cell_contents is not start:
                 start.memory.is_copied = start.memory.is_numpy
+                if start.memory in loop.reshaped and not start.numbers.flags.c_contiguous:
+                    self.doubt("a reshape of a place whose layout changes from step to step")
+
+    def scan(self, step, carry, rows):
+        rows, outputs = self.copied(rows), []
+        with self.looping(step):
+            for i in range(len(rows.numbers)):
+                carry, output = self.run("step", step, self.copied(carry), self.copied(rows[i]))
+                outputs.append(output)
         return carry, self.make(np.zeros(len(outputs)), outputs)
 
     def while_loop(self, goes_on, body, start):
         def two_steps():
-            return self.run("step", body, self.run("step", body, self.copied(start)))
+            with self.looping(body):
+                return self.run("step", body, self.run("step", body, self.copied(start)))
 
         return self.either(places_in_reach(body), lambda: None, two_steps)[1]

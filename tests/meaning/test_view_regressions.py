@@ -552,3 +552,50 @@ def test_a_traced_write_leaves_a_tensor_in_fortran_order(mode):
     write()
     with pytest.warns(un.errors.MemoryOrderWarning):
         doubled.reshape(-1)[1] = 5
+
+
+@pytest.mark.parametrize("maybe", MAYBE)
+def test_a_write_through_a_reshape_that_a_rebound_name_would_copy_warns(implementation, maybe):
+    def f(x, runs):
+        v = x.copy()[::-1]
+
+        def rebind():
+            nonlocal v
+            v = v + 1
+
+        maybe(runs, rebind)
+        v[::-1].ravel()[:1] += 7.0
+
+    with pytest.warns(un.errors.MemoryOrderWarning, match="may have rebound"):
+        un.function(f)(np.ones(4), np.True_)
+
+
+@pytest.mark.parametrize("runs", [False, True])
+@pytest.mark.parametrize("maybe", MAYBE)
+def test_a_reshape_is_a_copy_if_it_is_one_whether_or_not_a_name_is_rebound(mode, maybe, runs):
+    def f(x, runs):
+        v = x.copy()
+
+        def rebind():
+            nonlocal v
+            v = v + 1
+
+        maybe(runs, rebind)
+        v[::2].ravel()[:1] += 7.0
+        return v
+
+    assert un.function(f)(np.ones(4), np.bool_(runs)).tolist() == [1 + runs] * 4
+
+
+def test_a_stale_view_that_a_functions_loop_rebinds_is_not_read(mode):
+    whole = un.ones(3)
+    part = whole[:2]
+    whole += 1
+
+    def step(i):
+        nonlocal part
+        part = un.zeros(2)
+        return i + 1
+
+    un.function(lambda count: un.while_loop(lambda i: i < count, step, 0))(np.array(2))
+    assert part.tolist() == [0, 0]

@@ -14,7 +14,7 @@ from unified.core.interrupts import Block
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import is_scalar
 from unified.state.copies import ArrayCopies
-from unified.state.identity import flags_of, rejoined, up_to_date
+from unified.state.identity import flags_of, refresh_views, rejoined, up_to_date
 from unified.state.places import MISSING, Binding, Slot
 
 STATE = "outer state"
@@ -112,6 +112,7 @@ class HeldState:
         self.values = [
             self._copies.in_place_of(x.get(), x.path) if copies_arrays else x.get() for x in slots
         ]
+        refresh_views(self.values)
 
     def update(self, changed: Mapping[int, Packed]) -> None:
         """Give the places what the call has left in them."""

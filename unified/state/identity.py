@@ -128,3 +128,10 @@ def up_to_date(value: tree.Tree) -> tree.Tree:
         return leaf
 
     return tree.map(current, value)
+
+
+def refresh_views(value: tree.Tree) -> None:
+    """The same in place, for tensors that have to stay the ones that other names have."""
+    for leaf in tree.leaves(value):
+        if isinstance(leaf, Tensor) and leaf._is_stale(current_frame().scope):
+            leaf._refresh(leaf._taken_again())

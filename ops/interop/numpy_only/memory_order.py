@@ -62,10 +62,11 @@ def _lies_in_order(x: Tensor, letter: str) -> bool:
         is_line = sum(not same(size, 1) for size in x.shape) < 2
         return is_line or x._handle._is_permuted == (letter == "F")
     try:
-        flags = view.layout().flags
+        layout = view.layout()
     except TracingError:  # Some size is unknown.
         return False
-    return flags.f_contiguous if letter == "F" else flags.c_contiguous
+    assert layout is not None
+    return layout.flags.f_contiguous if letter == "F" else layout.flags.c_contiguous
 
 
 def _copy_in_order(x: Tensor, order: str | None) -> Tensor:

@@ -310,7 +310,7 @@ class Tensor(BaseTensor):
     def _catch_up(self) -> None:
         """Before a view is modified, let it see what has been written to its root."""
         if self._view is not None:
-            self._view.warn_of_memory_order()
+            self._view.check_memory_order()
         if (view := self._shared_view()) is not None:
             frame = current_frame()
             is_unknown = frame.tracing and not frame.scope.sees_every_write_to(view)

@@ -108,28 +108,31 @@ class View(Snapshot, Generic[T]):
         except (IndexError, TracingError):  # The call will raise, or a bound is an unknown size.
             return whole
 
-    def layout(self) -> Array:
-        """An array with its shape and strides."""
-        probe = blank_like(self.root)
-        for step in self.steps:
-            probe = step.locate(probe)
-        return probe
+    def layout(self, rebound_at: Step[T] | None = None) -> Array | None:
+        """An array with its shape and strides, or None if NumPy would have made a copy.
+
+        That is if the step `rebound_at` gives a new array, and every other `SameIf` the old one.
+        """
+        cuts = [np.ndarray.copy if step is rebound_at else step.locate for step in self.steps]
+        return _view_of(blank_like(self.root), cuts)
 
     def is_copy(self) -> bool:
         """Whether NumPy would have made a copy, and no view."""
         if not self.is_settled:
             try:
-                self.layout()
-            except NotSharedError:
-                return True
+                if self.layout() is None:
+                    return True
             except TracingError:
                 return False  # Some size is unknown, so `check_writable` will refuse.
             self.is_settled = True
         return False
 
     def allow_for_either_layout(self) -> None:
-        """Keep a reshape a view if NumPy would copy only while a name still has its old array."""
-        if any(type(step) is SameIf for step in self.steps) and self.is_copy():
+        """Keep a reshape a view if whether NumPy would copy depends on a traced flag."""
+        choices = [step for step in self.steps if type(step) is SameIf]
+        if not choices or is_unknown(*self.root._handle.shape):
+            return
+        if len({self.layout(choice) is None for choice in (None, *choices)}) > 1:
             step, locate = self.steps[-1], self.steps[-1].locate
             step.locate, step.cover = lambda x: locate(x.copy()), lambda x: x
             step.may_copy = self.is_settled = True
@@ -166,15 +169,18 @@ class View(Snapshot, Generic[T]):
 
         return mark
 
-    def warn_of_memory_order(self) -> None:
-        """Before a write, warn if it rests on the root's being in C order, and it may not be."""
+    def check_memory_order(self) -> None:
+        """Before a write, warn if it rests on the root's being in C order, and it may not be.
+
+        If the root is the argument of a trace, that is noted for each call to check.
+        """
         if self.log.reshapes is not None and any(step.reshapes for step in self.steps):
             self.log.reshapes.append([step.locate for step in self.steps])
         if any(step.may_copy for step in self.steps):
             warn(
                 "this writes through a reshape of a name that a traced branch or loop may have "
-                "rebound. If it has not, NumPy would copy, and the write would not reach it. "
-                "Reshape a .copy() of it, or write to it directly",
+                "rebound. NumPy would copy in just one of the two cases, so that the write would "
+                "not reach it. Reshape a .copy() of it, or write to it directly",
                 MemoryOrderWarning,
             )
         elif any(step.reshapes for step in self.steps) and self.root._handle._is_permuted:

@@ -171,7 +171,7 @@ def store(path: Path, part: Tensor) -> None:
         return
     view = View(root, steps, current_frame().scope)
     view.check_writable()
-    view.warn_of_memory_order()
+    view.check_memory_order()
     direct = View(*shortened(path), view.scope)
     root._store(direct.put(part), Change(view.region_in_root(None)))
 
