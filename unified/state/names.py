@@ -4,12 +4,13 @@ import collections
 import dis
 import functools
 import itertools
+import operator
 import re
 import types
 from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from attrs import astuple, frozen
+from attrs import fields_dict, frozen
 
 # Calling one of these adds to a container, and tells the caller nothing of what is in it.
 _LOGGING_METHODS = frozenset({"append", "appendleft", "extend", "add", "update", "insert"})
@@ -70,8 +71,10 @@ class Names:
     takes_entropy: bool = False
 
     def __or__(self, other: "Names") -> "Names":
-        pairs = zip(astuple(self, recurse=False), astuple(other, recurse=False), strict=True)
-        return Names(*[mine | theirs for mine, theirs in pairs])
+        return Names(*map(operator.or_, _fields_of(self), _fields_of(other)))
+
+
+_fields_of = operator.attrgetter(*fields_dict(Names))
 
 
 class _Token(NamedTuple):

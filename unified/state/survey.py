@@ -85,6 +85,7 @@ class Survey:
         #: By the id of a value, how many names, attributes and items hold it.
         self.holders: dict[int, int] = collections.defaultdict(int)
         self._iterators: list[tuple[str, object]] = []
+        self._codes: set[types.CodeType] = set()
         self.routes = Routes()
         self._pending: list[tuple[str, object]] = []
         self._objects: list[tuple[str, object]] = []
@@ -212,7 +213,9 @@ class Survey:
                 self._follow(path, value)
             return
         names = names_used(code)
-        self.names |= names
+        if code not in self._codes:  # Many closures may share it.
+            self._codes.add(code)
+            self.names |= names
         for name in sorted((names.global_names & namespace.keys()) | names.stored_globals):
             self._bind(namespace, name, name, name)
         for name, cell in cells.items():

@@ -4,8 +4,6 @@ import weakref
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
-from attrs import evolve
-
 from unified.core.kernels import run_kernel
 from unified.core.tree import exact_key
 from unified.graph.ir import Graph, Node, Value
@@ -49,7 +47,7 @@ def splice(graph: Graph, operands: tuple[Value, ...]) -> Replacement:
         outputs = tuple(Value(value.spec) for value in node.outputs)
         inputs = tuple(renamed.get(value, value) for value in node.inputs)
         renamed.update(zip(node.outputs, outputs, strict=True))
-        nodes.append(evolve(node, inputs=inputs, outputs=outputs))
+        nodes.append(Node(node.op, node.attrs, inputs, outputs, node.origin))
     return nodes, [renamed.get(value, value) for value in graph.outputs]
 
 
@@ -130,7 +128,7 @@ def remove_dead_code(graph: Graph) -> Graph:
             node = _pruned(node, needed)
             needed.update(node.inputs)
             kept.append(node)
-    return evolve(graph, nodes=kept[::-1])
+    return Graph(graph.name, graph.parameters, kept[::-1], graph.outputs)
 
 
 PASSES = [remove_transparent_ops, fold_constants, merge_common_subexpressions, remove_dead_code]
