@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo bytecode quick test fuzz bench generated lint clean
+.PHONY: demo bytecode quick test exhaustive fuzz bench generated lint clean
 
 demo: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
@@ -12,16 +12,21 @@ bytecode: $(VENV)/.has-test
 	$(BIN)/python -m compileall -q unified ops gradients tests
 
 # Each worker has one core, so LAPACK's own threads would only wait for each other.
-test: bytecode
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
 
 quick: bytecode
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
+	$(PYTEST) -m "not slow and not exhaustive"
+
+test: bytecode
+	$(PYTEST) -m "not exhaustive"
+
+exhaustive: bytecode
+	$(PYTEST) -m exhaustive
 
 # So many random programs, different on every run.
 PROGRAMS ?= 20000
-fuzz: $(VENV)/.has-test
-	OPENBLAS_NUM_THREADS=1 FUZZ_PROGRAMS=$(PROGRAMS) $(BIN)/python -m pytest -n auto tests/fuzz
+fuzz: bytecode
+	FUZZ_PROGRAMS=$(PROGRAMS) $(PYTEST) tests/fuzz
 
 # For instance: make bench OPTIONS="--only mixture --peers jax"
 bench: $(VENV)/.has-bench

@@ -9,14 +9,12 @@ import unified as un
 from unified.mlir.executable import _Part
 from unified.native.runtime import graph_cache
 
+gc.set_threshold(20_000)  # Collecting tests and tracing make many small objects, and few cycles.
+
 TRACED = list(dict.fromkeys([*IMPLEMENTATIONS, *["mlir"] * HAS_JAX]))
 COMPILED = ("native", "mlir")
-ALWAYS_UNDER_MLIR = {
-    "test_reference_cases.py",
-    "test_hard_cases.py",
-    "test_edges.py",
-    "test_mlir.py",
-}
+EXHAUSTIVE_UNDER_MLIR = {"test_hard_cases.py", "test_edges.py"}
+ALWAYS_UNDER_MLIR = {"test_reference_cases.py", "test_mlir.py", *EXHAUSTIVE_UNDER_MLIR}
 #: How the names begin of the tests that cannot pass under "mlir", and why.
 FAIL_UNDER_MLIR = {
     "test_sorting_is_stable_with_nan_last[mlir": "XLA takes subnormals for zero",
@@ -43,6 +41,8 @@ def pytest_collection_modifyitems(items):
         # Compiling takes most of the time, so `make quick` leaves that to the compiler's own tests.
         if item.path.parent.name != "native" and any(x in modes_of(item) for x in COMPILED):
             item.add_marker(pytest.mark.slow)
+        if "mlir" in modes_of(item) and item.path.name in EXHAUSTIVE_UNDER_MLIR:
+            item.add_marker(pytest.mark.exhaustive)
     for item, (start, reason) in itertools.product(items, FAIL_UNDER_MLIR.items()):
         if item.name.startswith(start):
             item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError))
@@ -51,7 +51,6 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Each full collection would walk all the test items and all the imported libraries."""
     gc.freeze()
-    gc.set_threshold(20_000)  # Tracing makes many small objects, and few cycles.
 
 
 @pytest.fixture(autouse=True, scope="module")

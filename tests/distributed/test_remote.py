@@ -155,6 +155,7 @@ def remembered(dask_scheduler):
     return len(dask_scheduler.tasks), sum(len(span.groups) for span in spans)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("is_parallel", [False, True])
 def test_the_scheduler_forgets_the_steps_of_a_long_run(client, is_parallel, monkeypatch):
     # A wait that times out leaves its future in a cycle of Dask's, until the next collection.

@@ -22,7 +22,7 @@ from unified.native import executable
 from unified.native.target import tuning
 from unified.native.target.machine import host_machine
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 #: How many programs all the tests here run by default. A long run shares its own out alike.
 SEEDED = 600

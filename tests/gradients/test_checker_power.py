@@ -74,7 +74,7 @@ def larger_program(function):
     return program
 
 
-@pytest.mark.parametrize("factor", [1.01, -1])
+@pytest.mark.parametrize("factor", [1.01, pytest.param(-1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", WITH_RULES)
 def test_a_corrupted_rule_is_named(name, factor):
     inputs = differentiable_samples(RECORDS[name])[0]
@@ -86,6 +86,7 @@ def test_a_corrupted_rule_is_named(name, factor):
     assert report.culprit.name == ("cube" if name == "CustomGradient" else name)
 
 
+@pytest.mark.exhaustive
 def test_no_correct_program_fails_and_few_are_inconclusive():
     statuses = collections.Counter()
     for seed in range(500):

@@ -54,7 +54,7 @@ def test_so_they_do_with_no_memory_to_spare_and_every_write_undone(program, monk
     assert_right_gradient(program, "native")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("program", ALL, **by_name)
 def test_second_derivatives_agree_with_differences_of_gradients(program):
     a, direction, gradient = matrix(19), matrix(19, seed=1), un.grad(un.convert(program))

@@ -88,6 +88,7 @@ def test_records_agree_with_eager(names):
             raise AssertionError(name) from error
 
 
+@pytest.mark.exhaustive
 @needs_jax
 @pytest.mark.filterwarnings("ignore::unified.errors.UnrollWarning")  # Its loop over the batch.
 @in_batches([name for name in DIFFERENTIABLE if name in OPS])

@@ -121,8 +121,31 @@ def test_vmap_matches_a_loop(name):
             assert_same(run(*map(un.asarray, arguments)), expected, record)
 
 
-@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def in_a_plane(loss, arrays):
+    """The loss as a function of two numbers, each of which moves every element at random."""
+    rng = np.random.default_rng(0)
+
+    def direction(x):
+        parts = rng.uniform(0.5, 1, (2, *x.shape)) * rng.choice([-1, 1], (2, *x.shape))
+        return abs(x) * (parts[0] + 1j * parts[1] if x.dtype.kind == "c" else parts[0])
+
+    moves = [(un.asarray(x), direction(x), direction(x)) for x in arrays]
+    return lambda s, t: loss(*[x + s * u + t * v for x, u, v in moves])
+
+
 @pytest.mark.slow
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_derivatives_match_finite_differences_in_a_random_plane(name):
+    """A wrong element shows here too, and it takes far fewer evaluations than the next test."""
+    record = RECORDS[name]
+    for arrays in differentiable_samples(record):
+        if any(x.size for x in arrays):
+            loss = in_a_plane(loss_through(record), arrays)
+            un.assert_gradients(loss, 0.0, 0.0, order=2, forward=record.has_forward_form)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_derivatives_match_finite_differences(name):
     record = RECORDS[name]
     for arrays in differentiable_samples(record):

@@ -81,7 +81,11 @@ SOLVERS = {
     "root": (square_root, 4.0, -1.0, ConvergenceError, 2, 0.25),
     "brentq": (holed, 1.0, -1.0, ConvergenceError, 1, 1),
 }
-CASES = [*LINEAR, *(pytest.param(name, marks=pytest.mark.slow) for name in SOLVERS)]
+CASES = [
+    *LINEAR,
+    pytest.param("odeint", marks=pytest.mark.exhaustive),  # A blow-up compiles both steppers.
+    *(pytest.param(name, marks=pytest.mark.slow) for name in ("root", "brentq")),
+]
 
 
 def reloaded(function):

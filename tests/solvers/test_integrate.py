@@ -104,6 +104,7 @@ def test_derivatives_are_accurate_where_the_solution_rests(mode):
     assert_close(forced, math.sin(27) / 9)
 
 
+@pytest.mark.exhaustive
 def test_second_derivatives_are_accurate_where_the_first_rest(mode):
     def end(a):
         return odeint(lambda y, t: a * a * un.cos(9 * t), 0.0, [0, 1])[1]
@@ -111,6 +112,7 @@ def test_second_derivatives_are_accurate_where_the_first_rest(mode):
     assert_close(run(un.grad(un.grad(end)), 0.0), 2 * math.sin(9) / 9)
 
 
+@pytest.mark.exhaustive
 def test_the_checker_passes():
     def pendulum(y0, end, k):
         return odeint(lambda y, t: -k * un.sin(y) + t, y0, [0.0, end])
@@ -169,6 +171,7 @@ def test_python_may_branch_unless_a_graph_is_needed():
         un.grad(end)(1.0)
 
 
+@pytest.mark.exhaustive
 def test_solvers_nest(mode):
     def shot(target):  # The rate at which 1 decays to `target`.
         return un.optimize.root(lambda k: odeint(decay, 1.0, [0, 1], k)[1] - target, 1.0).x

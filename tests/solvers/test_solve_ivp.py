@@ -125,6 +125,7 @@ def test_a_stiff_equation_compiled_with_its_gradient_and_saved():
     assert_close(un.load(io.BytesIO(file.getvalue()))(0.5)[0], y[0], 1e-5)
 
 
+@pytest.mark.exhaustive
 def test_the_second_derivative_of_a_stiff_equation():
     def last(k):
         def slope(t, y):

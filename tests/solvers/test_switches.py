@@ -73,6 +73,7 @@ def test_no_step_passes_over_a_dose_from_a_schedule(is_dosed):
     assert_close(un.value_and_grad(total)(2.0), (2 * share, share), 1e-5)
 
 
+@pytest.mark.exhaustive
 def test_compiled_and_to_second_order():
     assert_close(un.function(un.grad(DOSE), implementation="native")(1.0), np.exp(-1.5), 1e-5)
     assert_close(un.hessian(DOSE)(1.0), np.exp(-1.5) / 2, 1e-5)

@@ -23,6 +23,7 @@ def middle_of_bratu(rate):
     return 2 * np.log(np.cosh(angle / 4))
 
 
+@pytest.mark.exhaustive
 def test_a_large_root_and_its_slope():
     def middle(rate):
         return un.optimize.root(bratu, np.zeros(20_001), (rate,), sparse=True).x[10_000]
@@ -92,7 +93,7 @@ def test_least_squares():
         un.optimize.least_squares(lambda x: un.sqrt(x) - 2, np.array([1.0, 0.0]), sparse=True)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("solver", ["solve_ivp", "odeint"])
 def test_a_large_stiff_equation_and_its_slope(solver):
     """The lowest mode of the heat equation decays at its eigenvalue."""

@@ -23,6 +23,7 @@ def test_a_study_agrees_with_its_reference(name, capsys):
     assert capsys.readouterr().out
 
 
+@pytest.mark.exhaustive
 def test_the_posterior_from_nutpie_agrees_with_its_reference():
     """In a process of its own, as the sampler starts threads and its imports warn."""
     script = ROOT / "examples" / "hares_and_lynxes.py"

@@ -142,7 +142,7 @@ def usual_handler():
 
 
 @dropped_interrupts
-@pytest.mark.parametrize("most", [25, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("most", [25, pytest.param(1500, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", WORK)
 def test_an_interrupt_at_any_call(name, most):
     work, before = WORK[name], settings()

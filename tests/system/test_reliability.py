@@ -228,6 +228,7 @@ NESTS = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("nest", NESTS)
 def test_very_deep_loops_and_transforms_are_refused_and_leave_nothing_behind(mode, nest):
     f = nested(1500, NESTS[nest], lambda x: x + 1)
@@ -408,6 +409,7 @@ print(os.wait()[1])
 # Memory
 
 
+@pytest.mark.exhaustive
 @on_linux
 def test_memory_is_flat_over_many_calls_and_many_functions():
     source = """
