@@ -16,6 +16,7 @@ import unified as un
 from fuzz.library_statements import inexact_elementwise_ops
 from fuzz.programs import Writer
 from records.sampling import real_parts
+from unified.core.tensor.dispatch import as_tensor
 from unified.gradients import backward
 from unified.gradients.masks import add_masked
 from unified.native import executable
@@ -313,7 +314,8 @@ def test_the_paths_for_large_programs_agree(random, task):
 @given(programs, st.sampled_from([values, gradients]), st.booleans(), st.sampled_from([2, 3, 13]))
 def test_a_new_number_of_rows_agrees(program, task, scans, count):
     function, (first, *others) = task(program)[:2]
-    others = [un.asarray(x) if isinstance(x, np.ndarray | np.generic) else x for x in others]
+    # As `un.function` would pass them, which the programs count on.
+    others = [x if type(x) is int else as_tensor(x) for x in others]
 
     def for_each(rows):
         if scans:
