@@ -89,12 +89,13 @@ def test_a_fit_finds_the_time_of_a_switch():
     assert_close(un.optimize.least_squares(residuals, 1.2).x, 1.7, 1e-5)
 
 
-def test_sliding_along_a_threshold_warns():
+@pytest.mark.parametrize("end", [1.01, 1.1, 1.5])
+def test_sliding_along_a_threshold_warns(end):
     def sliding(c):
         def slope(y, t):
             return un.where(y < c, 1.0, -1.0)
 
-        return un.integrate.odeint(slope, 0.0, [0, 1.5], rtol=1e-3, atol=1e-3)[-1]
+        return un.integrate.odeint(slope, 0.0, [0, end], rtol=1e-3, atol=1e-3)[-1]
 
     with pytest.warns(un.errors.SwitchWarning, match="may be wrong"):
         un.grad(sliding)(1.0)

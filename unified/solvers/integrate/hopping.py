@@ -54,6 +54,9 @@ class HoppingController(Controller):
                 tries=where(is_aimed, approach.tries, 0),
                 is_muted=approach.is_muted & isfinite(approach.missed_at),
             )
+            if self.system.order:
+                slides_at = where(self._slides(progress.step.slope, trial, modes), trial.t0, np.inf)
+                passed = passed._replace(missed_at=minimum(passed.missed_at, slides_at))
             return following._replace(
                 length=where(is_good & is_aimed, progress.length, following.length),
                 approach=select(is_good, passed, approach)._replace(has_hopped=to_tensor(False)),
@@ -67,6 +70,25 @@ class HoppingController(Controller):
         flips = reduce.any((modes != approach.modes) & ~approach.is_muted) & isfinite(ratio)
         result: Progress = cond(flips, close_in, go_on)
         return result
+
+    def _slides(self, first_slope: Tensor, trial: Step, modes: Tensor) -> Tensor:
+        """Whether stages beyond a switch have held a trial back, though neither of its ends is.
+
+        Some element then has one slope at both ends and does not follow it, as that would cross.
+        """
+        size, length = self.system.size, cast_to_precision(trial.y0, trial.t1 - trial.t0)
+        start, first, last = (
+            trial.y0[:size],
+            length * first_slope[:size],
+            length * trial.slope[:size],
+        )
+        is_straight = abs(last - first) < 0.1 * abs(first)
+        is_held_back = is_straight & (abs(trial.y1[:size] - start - first) > 0.5 * abs(first))
+
+        def would_cross() -> Tensor:
+            return reduce.any(self.system.read(start + first, trial.t1).modes != modes)
+
+        return cond(reduce.any(is_held_back), would_cross, lambda: to_tensor(False))
 
     def _close_in(
         self,
