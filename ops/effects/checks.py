@@ -131,7 +131,7 @@ define(
     lambda *specs, **_: (),
     arity=None,
     attributes={
-        "category": Attribute(one_of("SwitchWarning", "ToleranceWarning")),
+        "category": Attribute(one_of("DensePatternWarning", "SwitchWarning", "ToleranceWarning")),
         "message": Attribute(check_text),
     },
     accepts=_accepts,

@@ -16,9 +16,11 @@ from unified.core.handles import Array
 from unified.core.shapes import normalize_axis
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_result, as_tensor
+from unified.core.warnings import DensePatternWarning
 from unified.ops.basic.creation import to_tensor, zeros
 from unified.ops.basic.identity import astype
 from unified.ops.basic.shaping import broadcast_to
+from unified.ops.effects.checks import warn_unless
 from unified.ops.interop.scipy_matrices import is_scipy_matrix
 from unified.ops.reductions import reduce
 from unified.ops.sparse import entries, indexing, reading
@@ -428,16 +430,20 @@ class SparseArray:
             )
         self._data, self._pattern = new
 
-    def __setitem__(self, key: object, value: Operand) -> None:
+    def _entries_after(self, key: object, value: Operand) -> Entries:
+        """Those that it would have after `self[key] = value`, with values in a box of their own."""
         selection = indexing.select(key, self.shape)
         new = entries_of(value) if is_sparse(value) else unwrap_matrix(value)
         # Of SciPy's formats, those that have no `data` drop an entry that is set to zero.
         kept = indexing.replaced(self._entries, selection, new, keeps_zeros=self.format != "other")
         values, pattern = self._arranged(kept)
-        if pattern == self._pattern:
-            self._data[...] = values
+        return Entries(Tensor(values.handle), pattern)
+
+    def __setitem__(self, key: object, value: Operand) -> None:
+        if (new := self._entries_after(key, value)).pattern == self._pattern:
+            self._data[...] = new.values
         else:
-            self._become(Entries(Tensor(values.handle), pattern))
+            self._become(new)
 
     def setdiag(self, values: TensorLike, k: int = 0) -> None:
         """Replace the diagonal that is `k` above the main one, or as much as there are values."""
@@ -463,7 +469,14 @@ class SparseArray:
     sort_indices = sum_duplicates
 
     def eliminate_zeros(self) -> None:
-        """Nothing, as the pattern cannot depend on the values."""
+        """Warn if there are any. They stay, as the pattern cannot depend on the values."""
+        warn_unless(
+            reduce.all(self._entries.values != 0),
+            "eliminate_zeros cannot drop entries of this matrix, as its pattern is fixed. Its "
+            "value is right, but nnz, data and indices have more entries than in SciPy. Leave the "
+            "call out, and mask with data != 0 where that matters",
+            category=DensePatternWarning,
+        )
 
 
 class csr_array(SparseArray):  # noqa: N801 (as in SciPy)

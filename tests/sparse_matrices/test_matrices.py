@@ -264,6 +264,19 @@ print(un.grad(lambda x: un.sum(scipy.sparse.eye_array(2) @ x))(np.ones(2)))"""
     assert run_python(source) == "[1. 1.]"
 
 
+def test_eliminate_zeros_warns_if_there_are_any(mode):
+    @un.function
+    @un.convert
+    def count(x):
+        matrix = sp.csr_array((x, (np.arange(6), np.arange(6))))
+        matrix.eliminate_zeros()
+        return matrix.nnz
+
+    assert count(X).item() == 6
+    with pytest.warns(errors.DensePatternWarning, match="eliminate_zeros"):
+        count(X - X[0])
+
+
 def test_a_matrix_from_a_dense_tensor_warns_that_it_keeps_its_zeros():
     def f(x):
         return sp.csr_array(np.outer(x, X) * np.eye(6)) @ x

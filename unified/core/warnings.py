@@ -40,7 +40,7 @@ class SwitchWarning(UserWarning):
 
 
 class DensePatternWarning(UserWarning):
-    """A sparse matrix or derivative has nearly every entry, as any of them may be other than 0."""
+    """A sparse matrix or derivative has more entries than expected, as any may be other than 0."""
 
 
 class ToleranceWarning(UserWarning):

@@ -150,12 +150,11 @@ def _set_entries(matrix: Value, key: Value, value: Value) -> None:
     if isinstance(matrix, DenseMatrix):
         set_item(matrix.A, key, unwrap_matrix(value))
         return
-    (changed := matrix.copy())[key] = value
-    if changed._pattern == matrix._pattern:
-        set_item(matrix._data, ..., changed._data)
+    if (new := matrix._entries_after(key, value)).pattern == matrix._pattern:
+        set_item(matrix._data, ..., new.values)
     else:
         will_modify_unseen(matrix)
-        matrix._become(changed._entries)
+        matrix._become(new)
 
 
 def set_item(x: Value, key: Value, value: Value) -> None:

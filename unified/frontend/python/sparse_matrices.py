@@ -62,12 +62,11 @@ def data_after_assignment(matrix: Value, key: Value, value: Value) -> Tensor | N
         return None
     if matrix.format not in ("csr", "csc"):
         raise _no_new_entries(matrix)
-    ours = our_matrix(operand(matrix)).copy()
-    pattern = ours._pattern
-    ours[resolved(key)] = resolved(value, stacks_rows=True)
-    if ours._pattern != pattern:
+    ours = our_matrix(operand(matrix))
+    new = ours._entries_after(resolved(key), resolved(value, stacks_rows=True))
+    if new.pattern != ours._pattern:
         raise _no_new_entries(matrix)
-    data: Tensor = ours.data
+    data: Tensor = new.values
     return data
 
 
