@@ -1,10 +1,13 @@
 """Layer, RMS and batch normalisation, as plain functions over other ops."""
 
 from unified.core import dims
+from unified.core.context import current_frame
 from unified.core.errors import ArgumentError, DTypeError, ShapeError
 from unified.core.shapes import Axes, broadcast_shapes, broadcasts_to, normalize_axis
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, as_tensor
+from unified.core.warnings import LostWriteWarning, warn
+from unified.core.watchers import times_differentiated
 from unified.graph.sizes import require_equal
 from unified.ops.basic.creation import to_tensor
 from unified.ops.basic.identity import astype, stop_gradient
@@ -79,6 +82,14 @@ def _check_updatable(name: str, running: TensorLike) -> Tensor:
         )
     if running.dtype.kind != "f":
         raise DTypeError(f"{name} should hold floats, not {running.dtype}")
+    # A checkpoint counts all that it captures as differentiated.
+    is_local = type(running) is Tensor and current_frame().scope.owns(running)
+    if is_local and times_differentiated(running.handle):
+        warn(
+            f"{name} is being differentiated. If it is an argument of grad or the like, it is a "
+            "copy, and its update is lost. Keep the running statistics apart from the parameters",
+            LostWriteWarning,
+        )
     return running
 
 

@@ -253,3 +253,20 @@ def test_a_softmax_of_more_classes_than_float16_can_count(mode):
     for y, expected in zip(found, [1 / 70_000, -np.log(70_000), np.log(70_000)], strict=True):
         assert y.dtype == np.float16
         assert (y.numpy() == np.float16(expected)).all()
+
+
+def test_running_statistics_among_the_differentiated_parameters_warn(mode):
+    def loss(p):
+        x = np.arange(6.0).reshape(3, 2)
+        y = un.nn.batch_norm(x, p["w"], training=True, running_mean=p["m"], running_var=p["v"])
+        return un.sum(y)
+
+    with pytest.warns(un.errors.LostWriteWarning, match="is being differentiated"):
+        un.function(un.grad(loss))({"w": un.ones(2), "m": un.zeros(2), "v": un.ones(2)})
+
+
+def test_running_statistics_are_updated_once_under_a_checkpoint(mode):
+    running = {"running_mean": un.zeros(2), "running_var": un.ones(2)}
+    layer = un.checkpoint(lambda x: un.sum(nn.batch_norm(x, training=True, **running)))
+    un.function(un.grad(layer))(np.arange(6.0).reshape(3, 2))
+    assert_close(running["running_mean"], np.array([0.2, 0.3]))
