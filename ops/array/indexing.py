@@ -79,7 +79,8 @@ def _slice_bound(value: SupportsIndex | None) -> Size | None:
         return value if value is None or type(value) is int else as_size(value)
     except TracingError as error:
         raise TracingError(
-            "a slice's bounds set its shape, so they cannot be traced outside un.convert; "
+            "a slice's bounds set its shape, so they cannot be traced outside un.convert, nor "
+            "along an unknown size; "
             f"index with start + un.arange(length) instead. {error.args[0]}"
         ) from None
     except TypeError:
@@ -141,7 +142,10 @@ def known_values(x: TensorLike, result: str, repair: str) -> Array:
 
 
 def _true_positions(mask: Tensor) -> list[Tensor]:
-    repair = "use un.where(mask, x, other) or x[mask] = scalar, or decorate with un.convert"
+    repair = (
+        "use un.where(mask, x, other) or x[mask] = scalar, or decorate with un.convert and give "
+        "the mask a fixed size"
+    )
     values = known_values(mask, "x[mask]", repair)
     return [to_tensor(positions) for positions in np.nonzero(np.atleast_1d(values))]
 

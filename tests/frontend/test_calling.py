@@ -222,6 +222,18 @@ def test_one_trace_serves_every_size(implementation):
     assert_close([g(X), g(X[:3])], [f(X), f(X[:3])])
 
 
+def test_an_unknown_size_can_size_an_array_of_numpys(implementation):
+    def f(x):
+        y = np.zeros(len(x))
+        for i in range(1, len(x)):
+            y[i] = y[i - 1] / 2 + x[i]
+        return np.eye(len(x)) @ y * np.arange(len(x)) + np.full(x.shape, 2.0)
+
+    g = un.function(un.convert(f), input_signature=[un.TensorSpec((None,))])
+    assert_close([g(X), g(X[:3])], [f(X), f(X[:3])])
+    assert g.trace_count == 1
+
+
 def test_a_print_happens_in_each_call_and_once_for_each_step(mode, capsys):
     def f(x):
         for i in range(6):

@@ -9,6 +9,7 @@ from types import MethodType
 import numpy as np
 
 from unified.core import tree
+from unified.core.dims import Dim
 from unified.core.errors import ConversionError, DroppedGradientError, TracingError
 from unified.core.origin import is_our_module
 from unified.core.tensor import Tensor
@@ -199,13 +200,18 @@ def _is_traced(x: Tensor) -> bool:
     return not x._handle._has_ended and not is_constant(x)
 
 
+def _has_unknown_size(value: Value) -> bool:
+    return any(map(_has_unknown_size, value)) if type(value) is tuple else type(value) is Dim
+
+
 def _call_numerical(function: Value, args: Arguments, options: Options) -> Value:
     """A function of NumPy's or SciPy's."""
     arrays = list(_arrays_in((*args, *options.values())))
     # A callback may close over traced values.
     if package_of(module_of(function)) == "numpy":
-        needs_ours = any(function is x for x in _TAKE_CALLBACKS) and reaches_tensors(
-            [*map(_callbacks_in, args)]
+        needs_ours = _has_unknown_size((*args, *options.values())) or (
+            any(function is x for x in _TAKE_CALLBACKS)
+            and reaches_tensors([*map(_callbacks_in, args)])
         )
     elif "sparse" in module_of(function):
         take_over_operators()  # The user's function may have imported it just now.

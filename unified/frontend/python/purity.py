@@ -83,6 +83,8 @@ def name_of(function: Value) -> str:
     name = str(getattr(function, "__name__", type(function).__name__))
     if package_of(module_of(function)) == "scipy" and (distribution := _distribution_of(function)):
         name = f"{distribution}.{name}" if hasattr(function, "__self__") else distribution
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        name = f"{ufunc.__name__}.{name}"
     return ".".join([*public, name]).removeprefix("builtins.")
 
 
