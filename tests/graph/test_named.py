@@ -33,6 +33,18 @@ def test_only_the_nodes_needed_run(traced):
     assert_close(traced.run({"w": W, "scale": None}, X, None, fetches="hidden"), HIDDEN)
 
 
+def test_a_whole_run_makes_the_checks_that_a_call_does(implementation):
+    def row(i):
+        return np.unravel_index(i, (2, 3))[0]
+
+    inside, outside = np.array([4]), np.array([9])
+    traced = un.function(row).trace(inside)
+    assert_equal(traced.run(inside), row(inside))
+    for run in (row, traced.run):
+        with pytest.raises(ValueError, match="out of"):
+            run(outside)
+
+
 def test_a_fed_value_stands_in_for_what_makes_it(traced):
     ones = np.ones((2, 3))
     assert_equal(traced.run(None, None, [0, 1], feeds={"scores": ones}), {"loss": 2})

@@ -44,6 +44,8 @@ def value_named(name: object, graph: Graph) -> Value:
 
 def cut(graph: Graph, given: Sequence[Value], wanted: Sequence[Value] | None) -> Graph:
     """The graph from `given` to `wanted`. For None: to its outputs, with its stateful nodes."""
+    if wanted is None and tuple(given) == graph.parameters:
+        return graph  # With its checks, which no output depends on.
     outputs = graph.outputs if wanted is None else wanted
     known, needed, kept = set(given), set(outputs), []
     for node in reversed(graph.nodes):
