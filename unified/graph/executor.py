@@ -36,7 +36,7 @@ def _may_change(node: Node) -> Sequence[Value]:
     if not (node.op.consume or node.op.update):
         return []
     operands = node.inputs if node.op.consume else node.inputs[:1]
-    return [x for x in operands if x.spec.size * x.spec.dtype.itemsize >= LEAST_REUSED_BYTES]
+    return [x for x in operands if x.nbytes >= LEAST_REUSED_BYTES]
 
 
 def _update(update: Update, attrs: Attrs, operands: list[Any]) -> Sequence[Array]:

@@ -64,8 +64,7 @@ def _folded(nodes: Sequence[Node], room: int) -> list[list[Node]]:
     by_line: dict[Hashable, list[Node]] = collections.defaultdict(list)
     for node in nodes:
         alone = node.named_subgraphs() or node.op_type == "Named"
-        line = node.origin[:2] if node.origin else None
-        by_line[node if alone else (line, bool(node.gradient_of))].append(node)
+        by_line[node if alone else node.line].append(node)
     return [[*itertools.chain(*chunk)] for chunk in _chunks([*by_line.values()], room)]
 
 

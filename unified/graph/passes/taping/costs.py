@@ -36,11 +36,6 @@ def size_of(value: Value) -> int:
     return int(value.spec.size)
 
 
-def bytes_of(value: Value) -> int:
-    """How much memory a value takes."""
-    return size_of(value) * value.spec.dtype.itemsize
-
-
 def padded(value: Value) -> Plain | None:
     """The `Where` that gives a value, if it seems to pad a slice of traced length."""
     where = producer(value, "Where")
@@ -78,7 +73,7 @@ def frequency(block: Block, outermost: Step) -> float:
 def bytes_read(loop: Loop) -> float:
     """About how much one run of a loop picks out of arrays."""
     return sum(
-        bytes_of(step.outputs[0]) * frequency(step.block, loop)
+        step.outputs[0].nbytes * frequency(step.block, loop)
         for step in loop.walk()
         if isinstance(step, Plain) and step.op.name == "Gather"
     )

@@ -93,7 +93,7 @@ def _cheapest(
 
 
 def _bytes_in_all(value: Local, outermost: Loop) -> float:
-    return costs.bytes_of(value) * costs.frequency(value.block, outermost)
+    return value.nbytes * costs.frequency(value.block, outermost)
 
 
 def _choose(outermost: Loop, needed: Sequence[Value], weight_of_time: float) -> Choice:
@@ -114,8 +114,7 @@ def _choose(outermost: Loop, needed: Sequence[Value], weight_of_time: float) -> 
         arrays, masks = used, [*masks, *more_masks]
     stored = [x for x in wanted - recomputed - free if isinstance(x, Local) and outermost.holds(x)]
     overwritten = sum(
-        costs.bytes_of(write.inputs[1]) * costs.frequency(write.block, outermost)
-        for write in writes
+        write.inputs[1].nbytes * costs.frequency(write.block, outermost) for write in writes
     )
     total = overwritten + sum(_bytes_in_all(x, outermost) for x in stored)
     room = sum(_bytes_in_all(x, outermost) for x in stored if costs.padded(x))

@@ -41,7 +41,7 @@ def _least_history(forward: Loop, backward: Loop) -> float:
     read = {*map(uncast, backward.free_values())}
     read.update(x.value for x in arrays if isinstance(x, Stacked))
     per_step: float = sum(
-        costs.ELEMENT_BYTES if is_updated_in_parts(carry) else costs.bytes_of(carry)
+        costs.ELEMENT_BYTES if is_updated_in_parts(carry) else carry.nbytes
         for carry in forward.carries
         if carry in read and counter_stride(carry) is None
     )
@@ -88,7 +88,7 @@ class Splitter:
 
     def _is_worth_storing(self, loop: Step, history: float, read: list[Value], at: Block) -> bool:
         """Whether to keep an inner loop's history, or else to run it again from what it reads."""
-        if history <= sum(costs.bytes_of(x) for x in read if at.varies(x)):
+        if history <= sum(x.nbytes for x in read if at.varies(x)):
             return True
         around = costs.frequency(at, self._outermost)
         is_bounded = costs.has_fixed_counts(loop) and costs.has_fixed_counts(self._outermost)
@@ -109,8 +109,7 @@ class Splitter:
             if forward.block is block:
                 self.split_loop(step, forward)
         elif step.length is not None and any(
-            block.sees(x) and block.varies(x) and costs.bytes_of(x) > costs.bytes_read(step)
-            for x in read
+            block.sees(x) and block.varies(x) and x.nbytes > costs.bytes_read(step) for x in read
         ):
             # It needs no history, yet reads parts of an array that is too large to keep for it.
             self.split_loop(step, merger.new_host(step, block, reverse=not step.reverse))
