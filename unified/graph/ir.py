@@ -63,6 +63,14 @@ class Node:
     outputs: tuple[Value, ...]
     origin: Origin | None = None
 
+    @classmethod
+    def of(
+        cls, op: OpDef, attrs: Attrs, inputs: Sequence[Value], origin: Origin | None = None
+    ) -> "Node":
+        """A use of an op, with new outputs of the specs that its shape rule gives."""
+        specs = op.output_specs([x.spec for x in inputs], attrs)
+        return cls(op, attrs, tuple(inputs), tuple(map(Value, specs)), origin)
+
     @property
     def op_type(self) -> str:
         """The op's name."""

@@ -41,13 +41,11 @@ class Recorder:
 
     def record(self, op: OpDef, inputs: Sequence[Value], **given: object) -> Sequence[Value]:
         """The outputs of a new node."""
-        attrs = op.bind(given)
-        outputs = tuple(map(Value, op.output_specs([x.spec for x in inputs], attrs)))
-        node = Node(op, attrs, tuple(inputs), outputs, self.origin)
+        node = Node.of(op, op.bind(given), inputs, self.origin)
         if (constants := folded(node)) is not None:
             return constants[1]
         self.nodes.append(node)
-        return outputs
+        return node.outputs
 
     def part(self, value: Value) -> "Part":
         """A real value, ready for formulas."""

@@ -145,9 +145,8 @@ class Padder:
         return self._append(node.op, {**node.attrs, **changed}, inputs)
 
     def _append(self, op: OpDef, attrs: Attrs, inputs: Sequence[Value]) -> Sequence[Value]:
-        outputs = tuple(map(Value, op.output_specs([x.spec for x in inputs], attrs)))
-        self.nodes.append(Node(op, attrs, tuple(inputs), outputs, self._origin))
-        return outputs
+        self.nodes.append(node := Node.of(op, attrs, inputs, self._origin))
+        return node.outputs
 
     def integer(self, size: Size) -> Value:
         """A size, or an expression in sizes, as an int64."""

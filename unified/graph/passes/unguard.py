@@ -76,10 +76,8 @@ class _Unguarding:
 
     def _add(self, op_type: str, *inputs: Value, **given: object) -> Sequence[Value]:
         op = find_op(op_type)
-        attrs = op.bind(given)
-        outputs = tuple(map(Value, op.output_specs([x.spec for x in inputs], attrs)))
-        self._new_nodes.append(Node(op, attrs, inputs, outputs))
-        return outputs
+        self._new_nodes.append(node := Node.of(op, op.bind(given), inputs))
+        return node.outputs
 
     def _witnesses(self, value: Value) -> Sequence[Value]:
         """What is finite only if the value is right."""
