@@ -27,7 +27,7 @@ _FREE = frozenset({"Identity", "Cast", "Reshape", "Transpose", "BroadcastTo", "S
 _QUICK = frozenset(
     {"Mul", "Square", "Abs", "Sign", "Relu", "Maximum", "Minimum", "Floor", "Ceil", "CheckIndex"}
 )
-_DIVISIONS = frozenset({"Div", "Sqrt", "Reciprocal"})
+_DIVISIONS = frozenset({"Div", "Sqrt"})
 _DIVISION_CYCLES, _FUNCTION_CYCLES, _OTHER_CYCLES = 6, 25, 100
 
 

@@ -22,7 +22,7 @@ from unified.graph.passes.taping.blocks import (
 from unified.graph.passes.taping.equality import are_equal, signature
 
 
-def _has_effect(step: Step) -> bool:
+def _can_raise(step: Step) -> bool:
     return any(
         each.op.can_raise(*[x.spec for x in each.inputs], **each.attrs)
         for each in step.walk()
@@ -68,7 +68,7 @@ class Merger:
             assert isinstance(step, Loop)
             host = self.find_loop(step, block) or self.new_host(step, block)
             self.merge_loop(step, host)
-        if host and _has_effect(step):
+        if host and _can_raise(step):
             self._last_check[block] = max(host.rank, self._last_check.get(block, START))
 
     def add(self, step: Plain, block: Block) -> Plain:
@@ -77,7 +77,7 @@ class Merger:
             self._known[block] = {signature(x): x for x in block.steps if isinstance(x, Plain)}
         key = signature(step)
         if key not in self._known[block]:
-            after = self._rank_after(step.inputs, block, checked=_has_effect(step))
+            after = self._rank_after(step.inputs, block, checked=_can_raise(step))
             self._known[block][key] = block.insert(step, after)
         return self._known[block][key]
 
