@@ -128,10 +128,8 @@ class Version:
         following._debt = debt + undo.replaced.nbytes + _BYTES_PER_UNDO
         self._undo = undo
         self._memory = None
-        if not is_memory_unshared(
-            holder, 0, others=1
-        ):  # Another thread has read it in the meantime.
-            return None
+        if not is_memory_unshared(holder, 0, others=1):
+            return None  # Another thread has read it in the meantime.
         write(layout.over(holder[0]))
         return following
 

@@ -60,7 +60,10 @@ def remainder(x: V, y: V) -> V:
 
 
 def floor_divide(x: V, y: V) -> V:
-    """`x // y`. An integer divided by 0 gives 0, and the lowest divided by -1 wraps around."""
+    """`x // y`. An integer divided by 0 gives 0, and the lowest divided by -1 wraps around.
+
+    With an infinity it is `x / y`, as in the Array API, and unlike NumPy.
+    """
     if x.dtype.kind == "f":
         return _floor_divide_floats(x, y)
     if x.dtype.kind == "i":
