@@ -24,6 +24,20 @@ def _poch_slope(z: Tensor, m: Tensor, out: Tensor) -> Tensor:
     return where(out == 0, _ratio_slope(z + m, z, out == 0), out * rise)
 
 
+def _is_pole(z: Tensor) -> Tensor:
+    return (z <= 0) & (z % 1 == 0)
+
+
+def _binom_by_y(x: Tensor, y: Tensor, out: Tensor) -> Tensor:
+    # Where a pole below the line makes it zero, the digamma has that pole too.
+    pair = y + 1, x - y + 1
+    at_pole = (out == 0) & (_is_pole(pair[0]) | _is_pole(pair[1]))
+    top, left, right = (where(at_pole, z, 1) for z in (x + 1, *pair))
+    of_left, of_right = rgamma(left), rgamma(right)
+    change = rgamma_slope(left, of_left) * of_right - of_left * rgamma_slope(right, of_right)
+    return where(at_pole, gamma(top) * change, out * digamma_rise(y + 1, x - 2 * y))
+
+
 poch: Binary = row(
     "Poch",
     "The rising factorial, `gamma(z + m) / gamma(z)`.",
@@ -38,7 +52,7 @@ binom: Binary = row(
         _ratio_slope(x + 1, x - y + 1, out == 0) * rgamma(y + 1),
         out * digamma_rise(x - y + 1, y),
     ),
-    y=lambda x, y, out: out * digamma_rise(y + 1, x - 2 * y),
+    y=_binom_by_y,
 )
 
 

@@ -211,6 +211,9 @@ def test_scipys_ufuncs_take_tensors_without_convert():
     ("f", "x", "slope", "bend"),
     [
         (lambda a: un.special.binom(a, 3), 2.0, 1 / 3, 1.0),
+        # This one is `2 * sin(pi * k) / (pi * k * (k - 1) * (k - 2))`.
+        (lambda k: un.special.binom(2, k), 3.0, -1 / 3, 11 / 9),
+        (lambda k: un.special.binom(2, k), -1.0, 1 / 3, 11 / 9),
         (lambda a: un.special.poch(a, 3), -1.0, -1.0, 0.0),
         (lambda a: un.special.poch(a, 2), -3.0, -5.0, 2.0),
     ],
