@@ -15,8 +15,7 @@ from unified.core.context import Watcher
 from unified.core.dtypes import is_inexact
 from unified.core.handles import Handle
 from unified.core.marks import Mark, Use, mark_of, put_mark
-from unified.gradients.registry import GradientRegistry
-from unified.gradients.reverse_rules import NOT_DIFFERENTIABLE
+from unified.gradients.registry import is_not_differentiable
 from unified.graph.function import GraphFunction
 from unified.graph.ir import Graph
 
@@ -42,7 +41,7 @@ def _through(
         return list(given)
     if op_type == "Call" and isinstance(function, GraphFunction):
         return _through_graph(function.graph, given)
-    if GradientRegistry.default()._find(op_type) is NOT_DIFFERENTIABLE:
+    if is_not_differentiable(op_type):
         return [_NONE] * count
     return [_NONE.union(*given)] * count
 

@@ -18,7 +18,7 @@ from unified.core.shapes import Axes
 from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import TensorLike, apply, as_tensor
-from unified.formulas.windows import covered
+from unified.formulas.windows import covered, span
 from unified.ops.basic.creation import full, ones
 from unified.ops.basic.shaping import permute_dims, reshape
 from unified.ops.nn.transposed import convolve_transposed
@@ -48,7 +48,7 @@ class _AxisWindow:
 
     @property
     def span(self) -> int:
-        return (self.window - 1) * self.dilation + 1
+        return span(self.window, self.dilation)
 
     @property
     def steps(self) -> Size:
