@@ -75,6 +75,11 @@ def _log_power(a: Tensor, x: Tensor, excess: Tensor) -> Tensor:
     return a * where(abs(excess) < 0.5 * a, log1p(excess / a), log_ratio(x, a))
 
 
+def _log_gamma_kernel(a: Tensor, x: Tensor) -> Tensor:
+    """`log(x**a * exp(-x) / a!)`, also for a large shape."""
+    return _log_power(a, x, x - a) - (x - a) - _stirling_rest(a)
+
+
 class GammaTail:
     """The tail of the gamma distribution of shape `a` on the near side of `x`."""
 
@@ -85,8 +90,7 @@ class GammaTail:
         self.is_lower = (x < a + 1) | (x < _LEAST_UPPER)
 
     def _log_kernel(self) -> Tensor:
-        a, x = stop_gradient(self._a), stop_gradient(self._x)
-        exact = _log_power(a, x, x - a) - (x - a) - _stirling_rest(a)
+        exact = _log_gamma_kernel(stop_gradient(self._a), stop_gradient(self._x))
         return with_value(self._a * log(self._x) - self._x - gammaln(self._a + 1), exact)
 
     def _fraction(self, by: int | None = None) -> Tensor:
@@ -118,8 +122,7 @@ def gamma_density(a: Tensor, x: Tensor) -> Tensor:
     a, finite = log_domain(a), where(x == math.inf, 1, log_domain(x))
     plain = xlogy(a - 1, finite) - finite - gammaln(a)
     shape, point = stop_gradient(a), stop_gradient(finite)
-    exact = _log_power(shape, point, point - shape) - (point - shape) - _stirling_rest(shape)
-    exact = with_value(plain, exact + log_ratio(shape, point))
+    exact = with_value(plain, _log_gamma_kernel(shape, point) + log_ratio(shape, point))
     return where(x == math.inf, 0 * a, exp(where((a > _STIRLING_FROM) & (x > 0), exact, plain)))
 
 
