@@ -1,4 +1,5 @@
 """Picking, joining and rearranging elements.
 
-Read `slice_gather` first, for the ops, then `indexing`. The rest are plain functions over those.
+Read `slice_gather` first, for the ops, then `indexing`. `unfolding` has the ops for sliding
+windows, and the rest are plain functions.
 """
