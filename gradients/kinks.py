@@ -42,9 +42,8 @@ _ROOTS: dict[str, Callable[..., Tensor]] = {
 _UNCHANGED = frozenset({"Identity", "Named", "Cast"})
 #: The ops that only copy elements of their floating operands.
 _MOVES = frozenset({"Reshape", "Transpose", "BroadcastTo", "Slice", "Gather", "Concat", "Where"})
-#: The ops that choose between two operands, and where each takes one that is a root. A root is not
-#: below zero, so it wins a tie in `maximum`, and loses one in `minimum`.
-_CHOICES = {"Maximum": operator.ge, "Minimum": operator.lt}
+#: The ops that choose between two operands, and where each takes the first.
+_CHOICES = {"Maximum": operator.gt, "Minimum": operator.lt}
 
 # A root is followed through this many ops, so that a long chain keeps nothing alive.
 _MOST_STEPS = 32
@@ -300,7 +299,11 @@ def _chosen(
     """The larger or smaller of two values, as the `where` that it is."""
     if kinks[0] is None:
         operands, kinks = operands[::-1], kinks[::-1]
-    takes_first = _CHOICES[name](*boxes(operands)).handle
+    assert kinks[0] is not None
+    (first, second), is_ahead = boxes(operands), _CHOICES[name]
+    # Beside a tie the root is above zero, so the sign of its factors says which one is taken.
+    side = functools.reduce(operator.mul, boxes(x for _, x in kinks[0].scalings), to_tensor(1.0))
+    takes_first = where(first == second, is_ahead(side, 0), is_ahead(first, second)).handle
     return _moved(root, "Where", {}, [takes_first, *operands], [None, *kinks])
 
 

@@ -255,6 +255,14 @@ def test_other_products_of_kinks_gain_nothing(mode):
     assert_derivatives(lambda x: (x[0] * abs(x[1])) ** 2, [0, 3], f64([0, 0]), diagonal(18, 0))
 
 
+@pytest.mark.parametrize(
+    ("choose", "factor", "second"),
+    [(un.maximum, 3, 18), (un.maximum, -3, 0), (un.minimum, 3, 0), (un.minimum, -3, 18)],
+)
+def test_the_sign_of_a_kink_decides_a_tie(mode, choose, factor, second):
+    assert_derivatives(lambda x: choose(factor * abs(x), 0.0) ** 2, 0, 0, second)
+
+
 @pytest.mark.slow
 def test_a_length_squares_its_operands(mode):
     assert_derivatives(lambda x: norm(abs(x)), [0, 2], f64([0, 1]), diagonal(1 / 2, 0))
