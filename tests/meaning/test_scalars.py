@@ -116,3 +116,15 @@ def test_an_update_of_a_scalar_argument_that_has_no_effect_at_all_warns(implemen
 def test_comparisons_of_python_floats_compute_as_integers(mode, source):
     f = eval(f"lambda a, b: {source}")
     assert_equal(run(f, 1.0, 1.0), f(1.0, 1.0))
+
+
+def test_the_copy_method_keeps_a_scalar_a_scalar_and_an_array_an_array(mode):
+    def program(x):
+        found = []
+        for start in (x.sum(), x[0, ...]):
+            first = second = start.copy()
+            second += 1
+            found += [first * 1, second * 1]
+        return found
+
+    assert [y.item() for y in un.function(program)(np.ones(2))] == program(np.ones(2))

@@ -501,7 +501,9 @@ class Tensor(BaseTensor):
 
     def copy(self, order: str = "C") -> "Tensor":
         """A new tensor with the same value. Gradients flow through it."""
-        return _call("copy", self) if order == "C" else _as_numpy_would(np.copy, self, order)
+        result = _call("copy", self) if order == "C" else _as_numpy_would(np.copy, self, order)
+        result._is_array = not self._is_scalar
+        return result
 
 
 PLAIN_OPERANDS.add(Tensor)
