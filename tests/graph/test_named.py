@@ -45,6 +45,18 @@ def test_a_whole_run_makes_the_checks_that_a_call_does(implementation):
             run(outside)
 
 
+def test_a_fetched_value_keeps_the_checks_that_it_rests_on(implementation):
+    def rows(i, j):
+        unrelated = np.unravel_index(j, (2, 3))[0]
+        return un.named(np.unravel_index(i, (2, 3))[0], "row") + unrelated
+
+    inside, outside = np.array([4]), np.array([9])
+    traced = un.function(rows).trace(inside, inside)
+    assert_equal(traced.run(inside, outside, fetches="row"), np.array([1]))
+    with pytest.raises(ValueError, match="out of"):
+        traced.run(outside, None, fetches="row")
+
+
 def test_a_fed_value_stands_in_for_what_makes_it(traced):
     ones = np.ones((2, 3))
     assert_equal(traced.run(None, None, [0, 1], feeds={"scores": ones}), {"loss": 2})

@@ -1,7 +1,7 @@
 """Cutting out part of a graph: from arguments and fed values, to the values that have names."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
@@ -42,14 +42,38 @@ def value_named(name: object, graph: Graph) -> Value:
     raise UnknownNameError(f"no value of {graph.name} is named {name!r}; the names are: {known}")
 
 
+def _earlier_checks(graph: Graph, part: Graph) -> list[Node]:
+    """The checks that come before the end of a part, and ask only about what that has."""
+    known = {*(x for node in part.nodes for x in node.inputs), *part.outputs, *graph.constants}
+    known &= {*part.parameters, *graph.constants, *(y for x in part.nodes for y in x.outputs)}
+    waiting, checks = set(part.outputs).difference(part.parameters, graph.constants), []
+    for node in graph.nodes:
+        if not waiting:
+            break
+        waiting.difference_update(node.outputs)
+        if known.issuperset(node.inputs) and not node.stateful:
+            known.update(node.outputs)
+            checks += [node] * (node.op_type == "Require")
+    return checks
+
+
 def cut(graph: Graph, given: Sequence[Value], wanted: Sequence[Value] | None) -> Graph:
     """The graph from `given` to `wanted`. For None: to its outputs, with its stateful nodes."""
     if wanted is None and tuple(given) == graph.parameters:
-        return graph  # With its checks, which no output depends on.
+        return graph
+    # No value depends on a check, though it may be wrong if that fails.
+    return _cut(graph, given, wanted, _earlier_checks(graph, _cut(graph, given, wanted, ())))
+
+
+def _cut(
+    graph: Graph, given: Sequence[Value], wanted: Sequence[Value] | None, checks: Iterable[Node]
+) -> Graph:
+    """The same, with just these checks."""
     outputs = graph.outputs if wanted is None else wanted
+    forced = {*checks, *(node for node in graph.nodes if wanted is None and node.stateful)}
     known, needed, kept = set(given), set(outputs), []
     for node in reversed(graph.nodes):
-        if (set(node.outputs) - known) & needed or (wanted is None and node.stateful):
+        if (set(node.outputs) - known) & needed or node in forced:
             needed.update(node.inputs)
             # An output that is fed is a parameter now, so the node gets a new one in its place.
             renamed = tuple(Value(y.spec) if y in known else y for y in node.outputs)
