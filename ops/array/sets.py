@@ -1,4 +1,4 @@
-"""Functions whose result's shape depends on values, and which therefore cannot be traced.
+"""Functions whose result's shape depends on values, so that most of them cannot be traced.
 
 NumPy finds the positions. The values are then taken from the input, which keeps their gradient.
 """
