@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from converting import collect, name_of
 from helpers import assert_close, assert_equal
 
 import unified as un
+from unified.graph import overwriting
 from unified.graph.optimistic import with_taped_loops
 from unified.graph.passes.unguard import unguard
 from unified.native.plan import plan
@@ -300,3 +302,42 @@ def test_the_gradients_of_strided_slices_share_one_array():
     assert_close(gradient(x), expected, rtol=1e-14)
     assert_close(un.grad(loss)(x), expected, rtol=1e-14)
     assert plan(gradient.trace(x).graph).scratch_bytes < x.nbytes
+
+
+def masked_update_of_what_another_reads(xp, v, w, mask):
+    old = v.copy()
+    v[...] = xp.where(mask, 2 * old, old)
+    w[...] = w + old
+
+
+def whole_update_of_what_a_masked_one_reads(xp, v, w, mask):
+    w[...] = xp.where(mask, w + v, w)
+    v[...] = 2 * v
+
+
+def clearing_what_a_masked_copy_reads(xp, v, w, mask):
+    w[...] = xp.where(mask, v, 0)
+    v[...] = 7
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        masked_update_of_what_another_reads,
+        whole_update_of_what_a_masked_one_reads,
+        clearing_what_a_masked_copy_reads,
+    ],
+)
+def test_masks_among_tensors_that_are_replaced_in_their_own_memory(update, monkeypatch):
+    monkeypatch.setattr(overwriting, "_LEAST_TOTAL_BYTES", 1)
+    size = overwriting._LEAST_TENSOR_BYTES  # So that even the mask is large.
+
+    def step(xp, v, w, length):
+        update(xp, v, w, xp.arange(size) < length)
+
+    expected = np.random.default_rng(0).normal(size=(2, size))
+    tensors, compiled = [un.asarray(x.copy()) for x in expected], native(partial(step, un))
+    for length in (5, 1000, 0):
+        compiled(*tensors, np.array(length))
+        step(np, *expected, length)
+        assert_equal(tensors, expected)

@@ -6,7 +6,7 @@ A store may stop at a length if beyond that it changes nothing, or if all that r
 import collections
 import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from attrs import evolve, field, frozen
 
@@ -113,6 +113,16 @@ def _masked_loads(store: Store, known: Mapping[Expr, Expr]) -> list[Load]:
     ]
 
 
+def _may_be_limited(step: Step) -> TypeGuard[Kernel]:
+    """Whether it is a kernel whose stores could each run in a loop of its own, to its own end.
+
+    After `Schedule.overwrite`, one store may replace a parameter that another still reads.
+    """
+    if not isinstance(step, Kernel):
+        return False
+    return len(step.stores) == 1 or set(step.writes()).isdisjoint(step.reads())
+
+
 class _Analysis:
     def __init__(self, steps: Sequence[Step], outputs: Collection[Buffer]) -> None:
         self._number = Numbering()
@@ -135,7 +145,7 @@ class _Analysis:
         #: For a load in a store's value: the lengths beyond which the store has no use for it.
         self._masked: dict[tuple[Store, Load], _Limits] = collections.defaultdict(dict)
         for step in steps:
-            for store in step.stores if isinstance(step, Kernel) else ():
+            for store in step.stores if _may_be_limited(step) else ():
                 self._follow_masks(store)
         for position in reversed(range(len(steps))):
             self._follow_reads(steps[position], position)
@@ -192,7 +202,7 @@ class _Analysis:
             self._reads[step.buffers[0]].append((step.offset, dict([mask])))
             self._reads[step.buffers[1]].append((None, {}))
             return
-        if not isinstance(step, Kernel) or step.condition is not None:
+        if not _may_be_limited(step) or step.condition is not None:
             for buffer in step.reads():
                 self._reads[buffer].append((None, {}))
             return
