@@ -15,13 +15,11 @@ def transposed_vectors(code: Code, rows: list[str], kind: str) -> list[str]:
     """As many vectors as each has lanes, transposed by swapping ever smaller corners."""
     size = len(rows)
     for half in (size >> shift for shift in range(1, size.bit_length())):
-        pairs = [f"{kind} {rows[i & ~half]}, {kind} {rows[i | half]}" for i in range(size)]
+        pairs = [(rows[i & ~half], rows[i | half]) for i in range(size)]
         rows = []
         for i, pair in enumerate(pairs):
-            picks = (
-                f"i32 {(j & ~half | i & half) + (size if j & half else 0)}" for j in range(size)
-            )
-            rows.append(code.let(f"shufflevector {pair}, <{size} x i32> <{', '.join(picks)}>"))
+            picks = [(j & ~half | i & half) + (size if j & half else 0) for j in range(size)]
+            rows.append(code.shuffle(kind, *pair, picks))
     return rows
 
 

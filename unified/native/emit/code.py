@@ -189,6 +189,11 @@ class Code:
             f"zeroinitializer"
         )
 
+    def shuffle(self, kind: str, one: str, other: str, lanes: Sequence[int]) -> str:
+        """These lanes of two vectors of one type, which count as if laid end to end."""
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self.let(f"shufflevector {kind} {one}, {kind} {other}, {mask}")
+
     def call_intrinsic(self, name: str, dtype: DType, width: int, operands: Sequence[str]) -> str:
         """Call an intrinsic whose operands and result have one type."""
         kind = register_type(dtype, width)

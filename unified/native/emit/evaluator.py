@@ -312,18 +312,14 @@ class Evaluator:
             for address in (first, code.offset(first, element, width - 1))
         )
         lanes = [i if i < width else i + 1 for i in range(0, 2 * width, 2)]
-        return self._shuffle(kind, low, high, lanes)
-
-    def _shuffle(self, kind: str, one: str, other: str, lanes: Sequence[int]) -> str:
-        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        return self.code.let(f"shufflevector {kind} {one}, {kind} {other}, {mask}")
+        return code.shuffle(kind, low, high, lanes)
 
     def store_in_turns(self, place: Load, first: Expr, second: Expr) -> None:
         """Write the lanes of two formulas by turns, from this place on."""
         element, width = memory_type(place.dtype), self.width
         self.prepare([place.offset])
         lanes = [lane + side for lane in range(width) for side in (0, width)]
-        both = self._shuffle(
+        both = self.code.shuffle(
             vector_of(element, width), self.value(first), self.value(second), lanes
         )
         target = f"ptr {self.address(place)}, align {place.dtype.alignment}"

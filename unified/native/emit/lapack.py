@@ -28,14 +28,9 @@ def _multiply(code: Code, kind: str, x: str, y: str) -> str:
     """The instruction that gives `x * y`, for doubles or for pairs that are complex numbers."""
     if kind != _COMPLEX:
         return f"fmul double {x}, {y}"
-
-    def lanes(one: str, other: str, first: int, second: int) -> str:
-        mask = f"<2 x i32> <i32 {first}, i32 {second}>"
-        return code.let(f"shufflevector {kind} {one}, {kind} {other}, {mask}")
-
-    times_i = lanes(y, code.let(f"fneg {kind} {y}"), 3, 0)
-    by_real = code.let(f"fmul {kind} {lanes(x, x, 0, 0)}, {y}")
-    by_imag = code.let(f"fmul {kind} {lanes(x, x, 1, 1)}, {times_i}")
+    times_i = code.shuffle(kind, y, code.let(f"fneg {kind} {y}"), [3, 0])
+    by_real = code.let(f"fmul {kind} {code.shuffle(kind, x, x, [0, 0])}, {y}")
+    by_imag = code.let(f"fmul {kind} {code.shuffle(kind, x, x, [1, 1])}, {times_i}")
     return f"fadd {kind} {by_real}, {by_imag}"
 
 

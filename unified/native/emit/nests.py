@@ -205,11 +205,7 @@ class _NestWriter:
         kind = register_type(filler.dtype, width)
         if len(lanes) == 1:
             return self._code.let(f"extractelement {kind} {register}, i64 {lanes[0]}")
-        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        return self._code.let(
-            f"shufflevector {kind} {register}, {kind} "
-            f"{literal(filler.value, filler.dtype, width)}, {mask}"
-        )
+        return self._code.shuffle(kind, register, literal(filler.value, filler.dtype, width), lanes)
 
     def _reduce_lanes(
         self, here: Evaluator, store: Store, accumulator: _Accumulator, register: str
