@@ -304,7 +304,6 @@ class ProgramWriter:
         write: Callable[[Code, list[str]], None],
         *,
         tasks: int = 1,
-        inline: bool = False,
         workspace: Place | None = None,
         key: Hashable = None,
     ) -> None:
@@ -323,7 +322,7 @@ class ProgramWriter:
         if workspace is not None:
             given.append(self.address(workspace))
         if key is None or key not in self._functions:
-            self._functions[key] = self._define(role, len(given), write_body, tasks, inline=inline)
+            self._functions[key] = self._define(role, len(given), write_body, tasks, inline=False)
         self._invoke(self._functions[key], given, tasks)
 
     def _define(

@@ -15,7 +15,7 @@ from unified.core.process import lazy
 from unified.native.target import fourier_loops, ufunc_loops
 
 SPECIAL_UFUNCS = "scipy.special._ufuncs"
-_SYMBOL = re.compile(r'@"(([\w.]+):(\w+))"')
+_SYMBOL = re.compile(r'@"([\w.]+:\w+)"')
 _SORTS = "numpy.sort"
 # Places that NumPy 2 keeps fixed: of `_PyDataType_GetArrFuncs` in its table of functions, and of
 # the quick sort in the `PyArray_ArrFuncs` which that gives.
@@ -77,7 +77,7 @@ def _address(module: str, name: str) -> int:
 
 def named_in(text: str) -> list[str]:
     """The name of each such function that some LLVM IR has."""
-    return sorted({whole for whole, _, _ in _SYMBOL.findall(text)})
+    return sorted(set(_SYMBOL.findall(text)))
 
 
 def address_of(name: str) -> int:
