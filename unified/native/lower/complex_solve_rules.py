@@ -14,10 +14,9 @@ from unified.native.ir.lapack import EachMatrix, LuFactorisation, Routine
 from unified.native.ir.traversal import substitute
 from unified.native.lower.complex_rules import interleave, parts_of
 from unified.native.lower.lowering import Lowering, lowers_complex, shape_of
-from unified.native.lower.math_rules import reduce
+from unified.native.lower.math_rules import any_along, reduce
 from unified.native.lower.solve_rules import (
     LU,
-    any_along,
     in_triangle,
     raise_if,
     solving_routines,

@@ -15,8 +15,8 @@ from unified.native.ir.expr import Buffer, Expr, const, select
 from unified.native.ir.indexing import view
 from unified.native.ir.lapack import Argument, EachMatrix, Memory, Routine
 from unified.native.lower.lowering import Lowering, Rule, lowers, shape_of
+from unified.native.lower.math_rules import any_along
 from unified.native.lower.solve_rules import (
-    any_along,
     from_column_major,
     in_triangle,
     stack_size,

@@ -70,8 +70,13 @@ def _reduction(lowering: Lowering, node: Node) -> Expr:
     return view(buffer, shape_of(node.outputs[0]))
 
 
+def any_along(lowering: Lowering, flags: Expr, shape: FixedShape, axes: Sequence[int]) -> Buffer:
+    """Whether any flag along these axes is set."""
+    return reduce(lowering, flags, shape, axes, operator.or_, const(False, bool_))
+
+
 def _any(lowering: Lowering, flags: Expr, shape: FixedShape) -> Buffer:
-    return reduce(lowering, flags, shape, range(len(shape)), operator.or_, const(False, bool_))
+    return any_along(lowering, flags, shape, range(len(shape)))
 
 
 def raise_where(lowering: Lowering, node: Node, faulty: Expr, shape: FixedShape) -> None:

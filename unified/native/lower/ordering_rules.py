@@ -12,7 +12,7 @@ from unified.native.ir.expr import Buffer, Builder, Conversion, Expr, const, sel
 from unified.native.ir.indexing import view
 from unified.native.ir.ordering import ArgSort, BinarySearch, RunningTotal, Sort
 from unified.native.lower.lowering import Lowering, lowers, shape_of
-from unified.native.lower.solve_rules import any_along
+from unified.native.lower.math_rules import any_along
 from unified.native.math.exact import cast
 from unified.native.math.registry import NoFormulaError
 from unified.native.target import externals

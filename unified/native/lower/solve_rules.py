@@ -8,7 +8,6 @@ and reach LAPACK only if they are close to having a fault.
 
 import math
 import operator
-from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -25,7 +24,7 @@ from unified.native.ir.steps import HostCall
 from unified.native.ir.traversal import loads
 from unified.native.lower import tiny_matrices
 from unified.native.lower.lowering import Lowering, at_index, lowers, shape_of
-from unified.native.lower.math_rules import reduce
+from unified.native.lower.math_rules import any_along, reduce
 from unified.native.lower.tiny_matrices import Stack, is_tiny
 from unified.native.math.exact import cast
 from unified.native.math.registry import FORMULAS, NoFormulaError, is_native
@@ -75,11 +74,6 @@ def in_triangle(shape: FixedShape, *, lower: bool) -> Expr:
     numbers = one_based_range(max(shape[-2:]))
     row, column = map(numbers.at, indices(shape)[-2:])
     return row >= column if lower else row <= column
-
-
-def any_along(lowering: Lowering, flags: Expr, shape: FixedShape, axes: Sequence[int]) -> Buffer:
-    """Whether any flag along these axes is set."""
-    return reduce(lowering, flags, shape, axes, operator.or_, const(False, bool_))
 
 
 def raise_if(lowering: Lowering, node: Node, faults: Expr, shape: FixedShape) -> None:
