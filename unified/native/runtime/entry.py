@@ -3,7 +3,6 @@
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from unified.native.runtime.binary import Binary
 from unified.native.runtime.host import host_function
 from unified.native.runtime.threads import pool_services
 from unified.native.target import externals, tuning
-from unified.native.target.externals import capsule_address, python_function
+from unified.native.target.externals import numpy_api_address, python_function
 
 # Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_API = {"PyArray_Type": 2, "PyArray_FromAny": 69, "PyArray_NewFromDescr": 94}
@@ -49,9 +48,7 @@ class _Runtime:
     """The shared entry point, compiled once in each process."""
 
     def __init__(self) -> None:
-        table = capsule_address(import_module("numpy._core._multiarray_umath")._ARRAY_API)
-        numpy_api = ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
-        imports = {name: numpy_api[position] for name, position in _NUMPY_API.items()}
+        imports = {name: numpy_api_address(position) for name, position in _NUMPY_API.items()}
         self.services = jit.load_services(entry_text(), imports)
         self._method = _MethodDef(b"run", self.services["unified_entry"], _METH_FASTCALL, None)
         self._new_builtin = python_function(

@@ -49,11 +49,15 @@ def symbol(module: str, name: str) -> str:
     return f'@"{module}:{name}"'
 
 
-def _sort_address(dtype: DType) -> int:
-    pointers = ctypes.POINTER(ctypes.c_void_p)
+def numpy_api_address(position: int) -> int:
+    """The pointer at this position in the table of NumPy's C interface."""
     table = capsule_address(lazy.load("numpy._core._multiarray_umath")._ARRAY_API)
-    address = ctypes.cast(table, pointers)[_GET_FUNCTIONS_OF_DTYPE]
-    functions_of = ctypes.PYFUNCTYPE(pointers, ctypes.py_object)(address)
+    return int(ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))[position])
+
+
+def _sort_address(dtype: DType) -> int:
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object)
+    functions_of = signature(numpy_api_address(_GET_FUNCTIONS_OF_DTYPE))
     return int(functions_of(dtype)[_QUICK_SORT] or 0)
 
 
