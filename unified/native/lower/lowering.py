@@ -56,6 +56,7 @@ _LOADED_LATER = (
     "lower.solve_rules",
     "lower.special_rules",
     "lower.structured_solve_rules",
+    "lower.window_rules",
 )
 
 
