@@ -95,7 +95,7 @@ def bounds(index: Expr) -> tuple[float, float]:
 
 
 def clamp(index: Expr, size: int) -> Expr:
-    """The nearest index in `range(size)`. Every computed address goes through this."""
+    """The nearest index in `range(size)`. That is the index itself, if it is known to be there."""
     low, high = bounds(index)
     if high <= 0 or low >= size - 1 or size == 1:
         return const(0 if high <= 0 else size - 1)

@@ -1,7 +1,9 @@
 """Stage 3: the formula of each elementwise op, as a function from `Expr`s to an `Expr`.
 
 Read `registry`, whose `FORMULAS` lists them by op type, and then `exponentials` as an example. The
-formulas have no branches, so that they vectorise, and are made of `floats` and `polynomials`.
+formulas branch only for rare operands, so they vectorise. They are made of `floats` and
+`polynomials`.
+
 `special`, `gamma` and `random` load only when a graph needs more than the others offer.
 """
 

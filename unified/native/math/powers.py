@@ -1,4 +1,4 @@
-"""Powers and roots as branch-free formulas, which vectorise."""
+"""Powers and roots as formulas that vectorise. Only a rare operand of a power takes a branch."""
 
 import math
 
