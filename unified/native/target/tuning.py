@@ -1,4 +1,4 @@
-"""The sizes and costs at which the compiler changes its ways. None decides what is computed.
+"""The sizes and costs at which the compiler changes its ways. They affect only rounding.
 
 Read them as `tuning.NAME`, and never import one by name: the fuzzer changes them here, to take
 small programs down the paths for large ones.
