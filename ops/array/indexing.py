@@ -12,7 +12,7 @@ from unified.core.dims import Size, same, symbols_in
 from unified.core.dtypes import bool_, int64
 from unified.core.errors import DTypeError, IndexingError, ShapeError, TracingError
 from unified.core.handles import Array, ArrayHandle
-from unified.core.memory import is_table
+from unified.core.memory import is_large
 from unified.core.shapes import Key, broadcast_shapes, broadcasts_to, normalize_axis, sliced_shape
 from unified.core.spec import Shape, as_size, promote
 from unified.core.tensor import Tensor
@@ -350,7 +350,7 @@ def _picks_few(mask: Tensor, x: Tensor) -> bool:
     """Whether a mask is known to pick so little of a large tensor that writing in place pays."""
     if not (current_frame().has_values and isinstance(x._handle, ArrayHandle)):
         return False
-    known = _known(mask) if is_table(x._handle) else None
+    known = _known(mask) if is_large(x._handle) else None
     return (
         known is not None and int(np.count_nonzero(known)) <= known.size // _LEAST_ELEMENTS_PER_PICK
     )

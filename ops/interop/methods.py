@@ -7,6 +7,7 @@ from unified.core.process import lazy
 from unified.core.tensor.tensor import Tensor, library
 from unified.ops.array.indexing import region_of, with_item
 from unified.ops.basic.identity import weaken
+from unified.ops.effects.checks import require
 from unified.ops.interop.dlpack import to_dlpack
 from unified.ops.interop.numpy_dispatch import call_function, call_method
 from unified.ops.interop.other_arrays import (
@@ -33,7 +34,7 @@ def connect(namespace: ModuleType) -> None:
     library.namespace, library.functions = namespace, vars(namespace)
     library.get_item, library.with_item, library.weaken = get_labelled_item, with_item, weaken
     library.call_function, library.call_ufunc = call_function, call_ufunc
-    library.call_method = call_method
+    library.call_method, library.require = call_method, require
     library.answer_function, library.answer_ufunc = answer_function, answer_ufunc
     library.has_own_meaning, library.pass_operator_on = has_own_meaning, pass_operator_on
     library.region_of, library.to_dlpack = region_of, to_dlpack

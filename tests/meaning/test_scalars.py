@@ -128,3 +128,11 @@ def test_the_copy_method_keeps_a_scalar_a_scalar_and_an_array_an_array(mode):
         return found
 
     assert [y.item() for y in un.function(program)(np.ones(2))] == program(np.ones(2))
+
+
+def test_round_gives_an_integer_or_raises(mode):
+    nearest = un.function(lambda x: round(x))
+    assert [nearest(np.float64(x)).item() for x in (2.5, -3.5, 1e18)] == [2, -4, 10**18]
+    for x in (1e20, -np.inf, np.nan):
+        with pytest.raises(un.errors.RangeError, match="round cannot"):
+            nearest(np.float64(x))

@@ -42,7 +42,7 @@ def as_dtype(value: DTypeLike) -> DType:
     """The supported dtype, in native byte order, that `value` names."""
     try:
         dtype: DType = np.dtype(value)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         raise DTypeError(f"{value!r} is not a dtype; give one such as un.float32") from None
     if dtype in SUPPORTED:
         return dtype

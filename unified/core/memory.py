@@ -19,7 +19,7 @@ _LEAST_TABLE_BYTES = 1 << 17
 _MOST_DETACHED_BYTES = 16384
 
 
-def is_table(x: HasSpec) -> bool:
+def is_large(x: HasSpec) -> bool:
     """Whether a value of fixed sizes is large enough to be written in place behind its handle."""
     return math.prod(x.shape) * x.dtype.itemsize >= _LEAST_TABLE_BYTES
 

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from unified.core.handles import Array, ArrayHandle, Handle
 from unified.core.kernels import quiet
-from unified.core.memory import is_small_part, is_table
+from unified.core.memory import is_large, is_small_part
 from unified.core.opdef import Attrs, OpDef
 from unified.eager.operation import EagerOperation
 from unified.eager.versions import Layout, Place, VersionHandle, take_over
@@ -85,7 +85,7 @@ class UpdatingOperation(EagerOperation):
     def execute(self, *handles: Any) -> tuple[Handle, ...]:
         """Write in place if that pays and nobody could tell, and otherwise to a copy."""
         is_plain = len(handles) > 1 and type(handles[0]) in _AT_HAND
-        if is_plain and is_table(handles[0]) and _are_at_hand(handles):
+        if is_plain and is_large(handles[0]) and _are_at_hand(handles):
             try:
                 if place := quiet().run(self._updated, *handles):
                     return (VersionHandle(place),)

@@ -12,7 +12,7 @@ from unified.core.context import current_frame, stack
 from unified.core.devices import DeviceLike, check_device
 from unified.core.dims import Dim, differ, same
 from unified.core.dtypes import SCALAR_DTYPES
-from unified.core.errors import ArgumentError, DTypeError, ShapeError, TracingError
+from unified.core.errors import ArgumentError, DTypeError, RangeError, ShapeError, TracingError
 from unified.core.handles import AbstractTensorHandle, Array, Handle, in_memory
 from unified.core.marks import MARKED
 from unified.core.spec import ShapeLike
@@ -62,6 +62,7 @@ class Library:
     #: The elements that an index picks.
     region_of: Callable[[object], Region]
     weaken: Callable[["Tensor"], "Tensor"]
+    require: Callable[..., None]
     call_ufunc: Callable[[np.ufunc, str, Sequence[object], dict[str, object]], object]
     call_function: Callable[[Callable[..., object], Sequence[object], dict[str, object]], object]
     #: The same two, for operands that may be of other array types.
@@ -397,7 +398,12 @@ class Tensor(BaseTensor):
 
     def __round__(self, ndigits: int | None = None) -> "Tensor":
         rounded = _call("round", self, ndigits or 0)
-        return rounded.astype(int) if ndigits is None else rounded
+        if ndigits is not None:
+            return rounded
+        if rounded.dtype.kind == "f":
+            fits = abs(rounded.astype(float)) < 2.0**63
+            library.require(fits, "round cannot make an int64 of {}", rounded, error=RangeError)
+        return rounded.astype(int)
 
     def __contains__(self, value: TensorLike) -> bool:
         return bool(_call("any", self == value))
