@@ -108,3 +108,15 @@ def test_a_state_far_below_the_absolute_tolerance_warns():
 
 def test_a_state_that_only_decays_does_not_warn():
     assert_close(last(lambda y, t, k: -k * y, end=60, start=1.0)(1.0), 0, atol=1e-7)
+
+
+def test_friction_that_stops_a_vector_warns():
+    def slope(y, t):
+        return un.concat([y[2:], -y[2:] / un.linalg.norm(y[2:])])
+
+    def distance(speed):
+        start = speed * f64([0, 0, 0.6, 0.8])
+        return un.integrate.odeint(slope, start, [0, 2.0], rtol=1e-4, atol=1e-4)[-1, 0]
+
+    with pytest.warns(un.errors.SwitchWarning, match="may be wrong"):
+        un.function(un.grad(distance), implementation="native")(1.0)

@@ -56,10 +56,32 @@ def _factors(value: Value, makers: Mapping[Value, Node], is_within: bool) -> Ite
         yield value
 
 
+def _components(value: Value, makers: Mapping[Value, Node], is_squared: bool) -> list[Value]:
+    """What a value is the length of, or its square if `is_squared`. Empty if it is neither."""
+    if (node := makers.get(value)) is None:
+        return []
+    name, operands = node.op_type, node.inputs
+    if name in ("Identity", "Reshape") or (is_squared and name == "Sum"):
+        return _components(operands[0], makers, is_squared)
+    if not is_squared:
+        if name in ("Sqrt", "RootOfSquares"):
+            return _components(operands[0], makers, is_squared=True)
+        return list(operands) if name in ("Norm", "Hypot") else []
+    if name == "Add":
+        parts = [_components(x, makers, is_squared) for x in operands]
+        return [x for part in parts for x in part] if all(parts) else []
+    is_product = name == "MatMul" or (name == "Mul" and operands[0] is operands[1])
+    return [operands[0]] if is_product or name in ("Square", "Pow") else []
+
+
 def _levels(node: Node, makers: Mapping[Value, Node]) -> Iterator[Value]:
     """The values at whose zeros the node's result may jump."""
     if node.op_type == "Div":
         yield from _factors(node.inputs[1], makers, is_within=False)
+        # A direction jumps where its vector passes zero, as a velocity does under friction. For
+        # many vectors, a stop at each zero of each component would cost too much.
+        if guess(node.inputs[1].spec.size) == 1:
+            yield from _components(node.inputs[1], makers, is_squared=False)
     elif node.op_type == "Atan2":
         yield node.inputs[0]
     elif node.op_type in ("Atan", "Tanh"):
