@@ -32,7 +32,7 @@ def _functions_of_one_operand(*namespaces):
 
 # The domain in the record of `cbrt` includes 0, where its slope is infinite.
 FUNCTIONS = _functions_of_one_operand(un, un.nn) | {"un.cbrt": (1.2, 4)}
-SPECIAL_FUNCTIONS = _functions_of_one_operand(un.special)
+SPECIAL_FUNCTIONS = _functions_of_one_operand(un.special) | {"un.special.cbrt": (1.2, 4)}
 
 
 def _within(domain, x, *, may_leave=False):
