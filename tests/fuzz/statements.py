@@ -152,9 +152,8 @@ def jump(w):
     return w.random.choice(templates), True
 
 
-def _moves(w, shape):
+def _moves(w, index):
     """Lines for the body of a loop with the carries `a` and `b`, an index `i` and a fixed `k`."""
-    index = w.index(shape)
     return [
         "a[i] = b[i - 1] / 2",
         "a[i] += a[0] * k[i]",
@@ -184,12 +183,13 @@ def updating_loop(w):
     dtype, exact = f"un.{w.random.choice(dtypes)}", w.random.random() < 0.7
     a, b, k = (f"un.astype({w.with_shape(shape)}, {dtype})" for _ in "abk")
     fixed = [*w.definitions.get(w.used[-1], ()), f"k = {k}"]
-    moves = w.random.choices(_moves(w, shape), k=w.random.randint(1, 5))
+    index = w.index(shape)
+    moves = w.random.choices(_moves(w, index), k=w.random.randint(1, 5))
     if not exact:
         square = f"un.astype({w.with_shape((shape[-1],) * 2)}, {dtype})"
         left = w.random.choice(["a", "b", "k"])
         moves.insert(w.random.randint(0, len(moves)), f"a = un.tanh({left} @ {square} / 9) + a / 2")
-    for operand in [k] if exact else [k, square]:
+    for operand in [k, f"un.zeros({shape})[{index}]", *([] if exact else [square])]:
         if not w.can_be_traced(operand):  # Eager would not meet the error in a loop of no steps.
             return operand, False
     body = "\n".join(["a, b = carry", *fixed, "y = i", *moves, "return (a, b), y"])
