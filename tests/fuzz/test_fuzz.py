@@ -42,6 +42,8 @@ ROUNDED_TERMS = {
 ROUNDED_IF_COMPLEX = {"Mul", "Square", "Div", "DivNoNan", "Sqrt", "CumProd", "Recurrence"}
 # Where BLAS gives NaN in both parts of a complex number, other modes may keep more of it.
 COMPLEX_PRODUCTS = {"MatMul", "Convolve", "PaddedConvolve", "ConvolveVectors"}
+# Of an infinite right-hand side, BLAS makes NaN in some places, which depend on the layout.
+SOLVES = {"Solve", "SolveTriangular"}
 
 # What to try for each size at which the compiler changes its ways.
 THRESHOLDS = {
@@ -131,13 +133,14 @@ class JitteredOperation(un.AbstractOperation):
         self.operation, self.op_type, self.shake = operation, op_type, context.shake
 
     def execute(self, *handles):
+        meets_infinity = self.op_type in SOLVES and np.isinf(handles[1].numpy()).any()
         if self.op_type in ROUNDED_TERMS:
             handles = map(self.shake, handles)
         outputs = self.operation.execute(*handles)
         is_complex = any(y.dtype.kind == "c" for y in outputs)
-        if is_complex and self.op_type in COMPLEX_PRODUCTS:
+        if meets_infinity or (is_complex and self.op_type in COMPLEX_PRODUCTS):
             z = outputs[0].numpy()
-            return (un.asarray(np.where(np.isfinite(z), z, 1 + 1j)).handle,)
+            return (un.asarray(np.where(np.isfinite(z), z, 1 + 1j if is_complex else 1)).handle,)
         if self.op_type in ROUNDED_RESULTS or (is_complex and self.op_type in ROUNDED_IF_COMPLEX):
             return tuple(map(self.shake, outputs))
         return outputs
