@@ -9,7 +9,7 @@ from unified.core.spec import Shape
 from unified.core.tensor import Tensor
 from unified.core.tensor.dispatch import apply
 from unified.formulas.sizes import fixed_shape
-from unified.formulas.windows import covered
+from unified.formulas.windows import covered, span
 from unified.gradients.engine.forward_rules import forward, sum_tangents
 from unified.gradients.masks import Masked, any_along, guard, guarded
 from unified.gradients.registry import rule
@@ -77,15 +77,39 @@ def _window_of_ones(op: Op) -> Tensor:
     return ones((*w.shape[:count], 1, *w.shape[count + 1 : -1], 1), dtype=float32)
 
 
+def _axis_may_have_gaps(
+    size: int, window: int, stride: int, dilation: int, margins: Sequence[int]
+) -> bool:
+    length = span(window, dilation)
+    moves, left_over = divmod(size + sum(margins) - length, stride)
+    if max(margins) >= length or left_over > margins[1]:
+        return True
+    return stride > window if dilation == 1 else stride > 1 or min(moves + 1, size) < dilation
+
+
+def _may_have_gaps(op: Op) -> bool:
+    """Whether some pixel may be under no window, or some window over nothing but padding."""
+    (x, w), stride, dilation = op.inputs, op.attrs["stride"], op.attrs["dilation"]
+    sizes, window = fixed_shape(x.shape[1 : len(stride) + 1]), fixed_shape(w.shape[: len(stride)])
+    return any(map(_axis_may_have_gaps, sizes, window, stride, dilation, _margins(op.attrs)))
+
+
+def _live_pixels(op: Op, derivative: Masked) -> Tensor | None:
+    """1 for each pixel that is live in any channel. None if all that these reach is live too."""
+    if derivative.live is not None:
+        return _in_any_channel(derivative.live)
+    return ones((*derivative.value.shape[:-1], 1), dtype=float32) if _may_have_gaps(op) else None
+
+
 @rule("Convolve", kind=MaskedRule)
 @rule("PaddedConvolve", kind=MaskedRule)
 def _convolve(op: Op, g: Masked) -> Derivatives:
     (x, w), live = op.inputs, None
     if same(g.value.size, 0) or same(x.size, 0):
         return None, None
-    if g.live is not None:
+    if (selected := _live_pixels(op, g)) is not None:
         # Pixels that no selected output covers add exactly zero, whatever they hold.
-        live = _input_gradient(_in_any_channel(g.live), _window_of_ones(op), x.shape, op.attrs) != 0
+        live = _input_gradient(selected, _window_of_ones(op), x.shape, op.attrs) != 0
         x = guarded(x, live)
     return (
         guard(_input_gradient(g.value, w, x.shape, op.attrs), live) if op.needs[0] else None,
@@ -98,8 +122,8 @@ def _convolve_forward(op: Op, of_x: Masked | None, of_w: Masked | None) -> Deriv
     (x, w), name, terms = op.inputs, op.definition.name, []
     if of_x is not None:
         live = None
-        if of_x.live is not None and not same(x.size, 0):
-            live = apply(name, _in_any_channel(of_x.live), _window_of_ones(op), **op.attrs) != 0
+        if not same(x.size, 0) and (moving := _live_pixels(op, of_x)) is not None:
+            live = apply(name, moving, _window_of_ones(op), **op.attrs) != 0
         terms.append(guard(apply(name, of_x.value, w, **op.attrs), live))
     if of_w is not None:
         terms.append(Masked(apply(name, x, of_w.value, **op.attrs)))

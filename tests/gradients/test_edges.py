@@ -27,6 +27,18 @@ def convolved(w):
     return un.sum(relu(un.nn.conv1d(pixels, w.reshape(1, 1, 1))))
 
 
+def strided(x):
+    return un.sum(un.nn.conv1d(un.sqrt(x).reshape(1, 2, 1), f64([[[2]]]), stride=2))
+
+
+def over_padding(x):
+    return un.sum(un.sqrt(un.nn.conv1d(x.reshape(1, 1, 1), f64([[[4]]]), padding=1)))
+
+
+def pooled_with_a_stride(x):
+    return un.sum(un.nn.avg_pool1d(un.sqrt(x).reshape(1, 2, 1), 1, stride=2))
+
+
 def looped(x):
     return un.scan(lambda total, t: (total + un.sqrt(x * t), None), 0.0 * x, TIMES)[0]
 
@@ -65,6 +77,9 @@ LEFT_OUT = {
     "relu of a product": (lambda w: un.sum(relu(ROWS @ w) ** 2), [1, 1], [6, 12], [[2, 4], [4, 8]]),
     "max of a product": (lambda w: un.max(ROWS @ w), [1, 1], [1, 2], diagonal(0, 0)),
     "relu of a convolution": (convolved, 1, 2, 0),
+    "a pixel between windows": (strided, [1, 0], [1, 0], diagonal(-1 / 2, 0)),
+    "a window over padding": (over_padding, 1, 1, -1 / 2),
+    "a pixel between pools": (pooled_with_a_stride, [1, 0], [1 / 2, 0], diagonal(-1 / 4, 0)),
 }
 PINNED = {
     "time zero": (lambda k: un.sum(un.sqrt(k * TIMES)), 1, 1, -1 / 2),
