@@ -95,11 +95,15 @@ THRESHOLDS = {
 
 
 class Jitter(un.EagerContext):
-    """Exaggerates the rounding that modes may differ in, to see how far it moves each result."""
+    """Exaggerates the rounding that modes may differ in, to see how far it moves each result.
+
+    With no seed it rounds to fewer bits. That lands on a pole, as another mode may in
+    `atanh(z / z)`, where noise never would.
+    """
 
     def __init__(self, seed):
         super().__init__()
-        self.rng = np.random.default_rng(seed)
+        self.rng = None if seed is None else np.random.default_rng(seed)
 
     def create_operation(self, op_type, /, **attrs):
         return JitteredOperation(super().create_operation(op_type, **attrs), op_type, self)
@@ -110,16 +114,21 @@ class Jitter(un.EagerContext):
         x = handle.numpy()
         with np.errstate(all="ignore"):
             if x.dtype.kind == "f":
-                return un.asarray((x * (1 + self.noise(x))).astype(x.dtype)).handle
+                return un.asarray(self.moved(x, np.abs(x))).handle
             # Each part is rounded beside the size of the whole.
             parts = as_reals(x)
             size = np.abs(parts).max(-1, keepdims=True, initial=0, where=np.isfinite(parts))
-            shaken = (parts + size * self.noise(parts)).astype(parts.dtype)
-            return un.asarray(shaken.view(x.dtype)[..., 0]).handle
+            return un.asarray(self.moved(parts, size).view(x.dtype)[..., 0]).handle
 
-    def noise(self, x):
-        sizes = self.rng.uniform(4, 16, x.shape) * self.rng.choice([-1, 1], x.shape)
-        return sizes * np.finfo(x.dtype).eps
+    def moved(self, x, size):
+        """Off by at most 16 roundings of `size`."""
+        if self.rng is None:
+            grid = 16 * np.spacing(size)
+            result = np.rint(x / grid) * grid
+        else:
+            roundings = self.rng.uniform(4, 16, x.shape) * self.rng.choice([-1, 1], x.shape)
+            result = x + np.copysign(size, x) * (roundings * np.finfo(x.dtype).eps)
+        return np.where(np.isfinite(x) & (size != 0), result, x).astype(x.dtype)
 
     def add_cotangents(self, one, other):
         """Those of one value are a sum too, which a traced loop or branch groups otherwise."""
@@ -208,7 +217,9 @@ def assert_modes_agree(function, inputs, exact=(), earlier=None):
                 np.testing.assert_array_equal(one, other, err_msg=implementation)
                 assert np.array_equal(np.signbit(one[one == 0]), np.signbit(other[one == 0]))
             elif not within_rounding(one, other, [other]).all():
-                agrees = within_rounding(one, other, [shaken(seed)[i] for seed in range(6)])
+                agrees = within_rounding(
+                    one, other, [shaken(seed)[i] for seed in (None, *range(6))]
+                )
                 assert agrees.all(), (implementation, one[~agrees], other[~agrees])
 
 
