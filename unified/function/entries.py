@@ -60,7 +60,7 @@ class Entry:
         A tensor that is both passed and captured has to be one box, as it is in Python. And if
         only a traced flag tells whether a tensor is a scalar, a `+=` on it has to see that flag.
         """
-        written = (x for i, x in enumerate(call.inputs) if i in self.trace.changes)
+        written = (call.inputs[i] for i in self.trace.written if i < len(call.inputs))
         flagged = {id(x) for x in written if isinstance(x, Tensor) and x._view and x._view.twin}
         return flagged | self.captured_ids.intersection(map(id, call.inputs))
 

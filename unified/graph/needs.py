@@ -24,12 +24,10 @@ def needed_values(graph: Graph) -> set[Value]:
 
 def _operands_read(node: Node) -> Iterator[Value]:
     """All its operands, but for those that it only hands to subgraphs that do not need them."""
-    yield from node.inputs[: (start := _first_read_only(node))]
-    if start < len(node.inputs):
-        for inner in node.subgraphs():
-            needed = needed_values(inner)
-            pairs = zip(inner.parameters[::-1], node.inputs[start:][::-1], strict=False)
-            yield from (operand for parameter, operand in pairs if parameter in needed)
+    yield from node.inputs[: _first_read_only(node)]
+    for inner, pairs in _handed_on(node):
+        needed = needed_values(inner)
+        yield from (operand for parameter, operand in pairs if parameter in needed)
 
 
 def _is_needed(node: Node, needed: set[Value]) -> bool:
@@ -69,6 +67,13 @@ def _first_read_only(node: Node) -> int:
     return len(node.inputs)
 
 
+def _handed_on(node: Node) -> Iterator[tuple[Graph, Iterator[tuple[Value, Value]]]]:
+    """Each subgraph, with the parameter that it has for each of those operands."""
+    if operands := node.inputs[_first_read_only(node) :]:
+        for inner in node.subgraphs():
+            yield inner, zip(inner.parameters[::-1], operands[::-1], strict=False)
+
+
 def _within_reach(gather: Node, x: Array, known: Mapping[Value, Array]) -> Array:
     """The elements that a Gather may pick, if an index that is not known may be any."""
     indices, key = gather.inputs[1:], gather.attrs["key"]
@@ -103,9 +108,8 @@ def _used_positions(graph: Graph, positions: dict[Value, Array]) -> Iterator[Arr
             used += others
             yield _within_reach(node, positions[first], indices)
         else:
-            used += node.inputs[: (start := _first_read_only(node))]
-            for inner in node.subgraphs():
-                pairs = zip(inner.parameters[::-1], node.inputs[start:][::-1], strict=False)
+            used += node.inputs[: _first_read_only(node)]
+            for inner, pairs in _handed_on(node):
                 if given := {x: positions[y] for x, y in pairs if y in positions}:
                     yield from _used_positions(inner, given)
     yield from (positions[value] for value in positions.keys() & used)

@@ -97,8 +97,7 @@ def with_jumps_shown(graph: Graph) -> Graph:
         for level in _levels(node, makers):
             if level not in shown and level.constant is None and level.spec.dtype.kind == "f":
                 shown.add(level)
-                (spec,) = OPS["Sign"].output_specs([level.spec], {})
-                nodes.append(Node(OPS["Sign"], {}, (level,), (Value(spec),), node.origin))
+                nodes.append(Node.of(OPS["Sign"], {}, [level], node.origin))
         nodes.append(node)
         makers.update(dict.fromkeys(node.outputs, node))
     return evolve(graph, nodes=nodes) if shown else graph
